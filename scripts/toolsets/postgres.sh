@@ -1,0 +1,1 @@
+conda_tools "postgresql=18.6" postgres initdb psql

@@ -1,0 +1,1 @@
+conda_tools "terraform=1.15.5" terraform

@@ -1,0 +1,1 @@
+conda_tools "terragrunt=1.0.6" terragrunt
