@@ -1,0 +1,225 @@
+// Package engine is the interface between the lifecycle and the kinds of stack,
+// which live in the folders below it. An engine knows nothing of the graph, the
+// ledger or the terminal: all that it has is the Session that it is given.
+//
+// One Engine value serves every stack of its kind in a run, from many goroutines.
+// If it is an io.Closer it is closed when the run ends, so it may pool connections.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+// Engine plans and applies one kind of stack. An error may be hcl.Diagnostics,
+// as Stack.Errorf makes. When ctx ends (Ctrl-C, a timeout) an engine stops
+// cleanly, and returns only once its work has ended.
+type Engine interface {
+	// Schema describes the kind's settings. It drives decoding, validation and
+	// the reference docs.
+	Schema() *Schema
+	// Target says where the stack lives. It starts no tool. All settings are known.
+	Target(ctx context.Context, s *Session) (Target, error)
+	// Plan works out what Apply would do, and changes nothing. All settings are known.
+	Plan(ctx context.Context, s *Session, req Request) (*plan.Plan, error)
+	// Apply carries out a plan that has work, and returns an object of the
+	// outputs (empty after a destroy). The plan may have been made by another
+	// process on another machine: only its fields carry over, and nothing in Dirs.
+	Apply(ctx context.Context, s *Session, p *plan.Plan) (cty.Value, error)
+	// Outputs returns an object of the current outputs, or ErrNotApplied. The
+	// stack is not locked, and settings that read other stacks may be unknown;
+	// if it needs one of those it returns ErrNotKnown, as Stack.Decode does,
+	// and is called again with them.
+	Outputs(ctx context.Context, s *Session) (cty.Value, error)
+}
+
+// Target is where a stack lives. It holds no credentials, and does not depend
+// on where the checkout is.
+type Target struct {
+	// Location is readable, and part of the digest.
+	Location string `json:"location"`
+	// Exclusive is true for a state location or a cloud stack's name, which two
+	// stacks must not share and a stack must not leave behind; false for a
+	// cluster or a host.
+	Exclusive bool `json:"exclusive,omitempty"`
+}
+
+// Request says how to plan.
+type Request struct {
+	Mode plan.Mode `json:"mode"`
+	// Targets and Replace name objects in the stack. They are set only if
+	// Schema.Targetable, and the engine checks them before it passes them on.
+	Targets []string `json:"targets,omitempty"`
+	Replace []string `json:"replace,omitempty"`
+	// NoRefresh asks to trust the tool's state rather than look at what exists.
+	NoRefresh bool `json:"no_refresh,omitempty"`
+	// Upgrade lets the tool take newer providers and modules.
+	Upgrade bool `json:"upgrade,omitempty"`
+	// RetryUnknown allows a command whose outcome is unknown to run again.
+	// Without it the engine sets Plan.Hold, unless a guard settles the matter.
+	RetryUnknown bool `json:"retry_unknown,omitempty"`
+	// Drift asks for Plan.Drift to be filled. Such a plan is never applied.
+	Drift bool `json:"drift,omitempty"`
+}
+
+var (
+	// ErrNotApplied means that the stack was never applied, or was destroyed.
+	ErrNotApplied = errors.New("the stack has not been applied")
+	// ErrNotKnown means that a setting that is needed is not known yet.
+	ErrNotKnown = errors.New("not known yet")
+	// ErrUnknownOutcome, wrapped by the error of Apply, ends the stack as
+	// "unknown": something may have started, and there is no word on how it ended.
+	ErrUnknownOutcome = errors.New("the outcome is unknown")
+)
+
+// HeldError ends a stack as "held" rather than "failed": it was refused, with
+// nothing done.
+type HeldError struct{ Reason string }
+
+func (e *HeldError) Error() string { return e.Reason }
+
+// Held returns a *HeldError.
+func Held(format string, args ...any) error { return &HeldError{fmt.Sprintf(format, args...)} }
+
+// The optional interfaces, all in one place.
+type (
+	// Resolver completes a stack from its files. It is called before the digest
+	// is taken, on settings that may be unknown; ErrNotKnown is no fault.
+	Resolver interface {
+		Resolve(ctx context.Context, s *Session) (Resolution, error)
+	}
+	// Claimer names a stack's exclusive location from its settings and local
+	// files alone, so that a clash is refused before anything runs. It is asked
+	// about every stack in the project, and returns "" if it cannot tell.
+	Claimer interface {
+		Claim(st *Stack) string
+	}
+	// Scoper supplies the scopes for the blocks that have a Block.Scope, from
+	// the other settings. It may return ErrNotKnown.
+	Scoper interface {
+		Scopes(st *Stack) ([]Scope, error)
+	}
+	// Discoverer adds to the graph before it is built. Only attributes that are
+	// Static are known. It is asked about every stack in the project, so it
+	// starts no tool and uses no network. Warnings may accompany a result.
+	Discoverer interface {
+		Discover(st *Stack) (Discovery, hcl.Diagnostics)
+	}
+	// Validator checks a stack for `corbel validate`, with no credentials and no
+	// state, on settings that may be unknown.
+	Validator interface {
+		Validate(ctx context.Context, s *Session) hcl.Diagnostics
+	}
+	// Renderer returns the documents that the stack would send, for `corbel
+	// render`, with sensitive values masked. It may return ErrNotKnown.
+	Renderer interface {
+		Render(ctx context.Context, s *Session) ([]Document, error)
+	}
+	// Describer documents a stack from its source, on settings that may be unknown.
+	Describer interface {
+		Describe(ctx context.Context, s *Session) (Description, error)
+	}
+	// Discarder removes what a plan left outside corbel, such as a change set,
+	// once that plan will be neither applied nor saved.
+	Discarder interface {
+		Discard(ctx context.Context, s *Session, p *plan.Plan) error
+	}
+	// Refresher updates the tool's state to match what exists.
+	Refresher interface {
+		Refresh(ctx context.Context, s *Session) error
+	}
+	// StateKeeper exports and imports the tool's state. Force overrides the
+	// tool's checks that the state pushed belongs there.
+	StateKeeper interface {
+		PullState(ctx context.Context, s *Session) ([]byte, error)
+		PushState(ctx context.Context, s *Session, state []byte, force bool) error
+	}
+	// Repairer clears what a crash left in the tool's state, after a backup.
+	Repairer interface {
+		Repair(ctx context.Context, s *Session) error
+	}
+	// Adopter imports existing objects. ask gets an id that was left empty.
+	Adopter interface {
+		Adopt(ctx context.Context, s *Session, ask func(question string) (string, error)) error
+	}
+	// Sheller prepares for `corbel exec`: it returns argv as a command with the
+	// folder and environment in which the tool sees this stack.
+	Sheller interface {
+		Shell(ctx context.Context, s *Session, argv []string) (proc.Command, error)
+	}
+)
+
+// Resolution is what a Resolver found.
+type Resolution struct {
+	// Source is added to the files that the settings name.
+	Source []source.Path
+	// Generated are files of the source that planning itself may write, such as
+	// a lock file. The plan is good with them as they were before or after.
+	Generated []source.Path
+	// Pins fix what the settings leave open, such as the commit of a git ref.
+	// They are in the digest, and come back in Stack.Pins for a saved plan.
+	Pins map[string]string
+	// Unused lists entries of map attributes to drop, as {attribute, key}: those
+	// that were inherited and that this stack has no use for.
+	Unused [][2]string
+}
+
+// Scope is one evaluation of the scoped blocks.
+type Scope struct {
+	Key string
+	// Value is what the Block.Scope name stands for.
+	Value cty.Value
+}
+
+// Discovery is what a Discoverer found.
+type Discovery struct {
+	// Provides are names by which other stacks may need this one.
+	Provides []string
+	Needs    []Need
+	Hooks    []Hook
+}
+
+// Need is an edge to the nearest stack that provides a name.
+type Need struct {
+	Name string
+	// Output, if set, is read from that stack and given by Stack.Found.
+	Output string
+	// Optional keeps quiet if no stack provides the name, which is else a warning.
+	Optional bool
+}
+
+// Hook is a command that runs at events of a stack's lifecycle.
+type Hook struct {
+	Name    string      `json:"name"`
+	On      []string    `json:"on"`
+	Command []string    `json:"command"`
+	Dir     source.Path `json:"dir"`
+}
+
+// Document is one rendered file.
+type Document struct {
+	// Name is a file name, unique within the stack.
+	Name    string
+	Content []byte
+}
+
+// Description documents a stack's interface.
+type Description struct {
+	Summary string
+	Inputs  []Field
+	Outputs []Field
+}
+
+// Field is one input or output. Default is as it would be written, or empty.
+type Field struct {
+	Name, Type, Default, Description string
+	Required, Sensitive              bool
+}

@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/secret"
+)
+
+// Session is all that an engine has for one call about one stack.
+type Session struct {
+	Stack *Stack
+	Dirs  Dirs
+	// Proc runs every child. Its Env has the stack's env and credentials, so an
+	// engine that works in process reads its environment there too.
+	Proc *proc.Runner
+	Log  Log
+	// Memory is the record that the engine last saved for this stack.
+	Memory Memory
+	// Secrets knows the stack's sensitive settings. An engine adds each secret
+	// that it comes by otherwise, before anything could print it.
+	Secrets *secret.Scrubber
+	// Keys is for a secret that the engine must keep beside its state.
+	Keys *secret.Keyring
+}
+
+// Dirs are absolute folders. None may exist yet: make one before writing in it.
+type Dirs struct {
+	// State is the project's folder for local state, which is precious. A stack
+	// keeps its own under Session.StateDir.
+	State string
+	// Work is this stack's, kept between runs and safe to lose. Nothing
+	// sensitive goes here.
+	Work string
+	// Cache is like Work, but shared by the stacks of this kind, in every
+	// corbel that runs on the project.
+	Cache string
+	// Temp is this stack's, for what a tool must read or write in clear. It is
+	// private, is removed when the call returns, and is swept after a crash.
+	Temp string
+}
+
+// Log takes what the user should see while an engine works. Lines are scrubbed
+// of known secrets and shown with the stack's address. It is safe for
+// concurrent use.
+type Log interface {
+	// Stdout and Stderr take a whole line of a tool's output, or of progress.
+	Stdout(line string)
+	Stderr(line string)
+	// Debug takes a line that is shown only under --verbose.
+	Debug(line string)
+	// Warn takes something that the user should act on, and may be several lines.
+	Warn(text string)
+}
+
+// Memory keeps an engine's opaque record of one stack, encrypted. It is lost
+// with the ledger, and dropped after a destroy.
+type Memory interface {
+	// Load returns the last record saved, or nil.
+	Load(ctx context.Context) ([]byte, error)
+	// Save returns once the record would survive a crash. It works even after
+	// ctx has ended, so that what was done before a Ctrl-C can be recorded.
+	Save(ctx context.Context, record []byte) error
+}
+
+// StateDir is the folder for this stack's default local state.
+func (s *Session) StateDir() string {
+	return filepath.Join(s.Dirs.State, s.Stack.Slug('-', 80))
+}
+
+// TempPath makes Dirs.Temp and returns the path of a name in it.
+func (s *Session) TempPath(name string) (string, error) {
+	return filepath.Join(s.Dirs.Temp, name), os.MkdirAll(s.Dirs.Temp, 0o700)
+}
+
+// WriteTemp writes a 0600 file in Dirs.Temp and returns its path.
+func (s *Session) WriteTemp(name string, content []byte) (string, error) {
+	path, err := s.TempPath(name)
+	if err == nil {
+		err = os.WriteFile(path, content, 0o600)
+	}
+	return path, err
+}
+
+// Lines returns a writer that passes a stream on to emit line by line, never
+// cutting a secret in two. Close it to pass on the last line.
+func (s *Session) Lines(emit func(line string)) io.WriteCloser {
+	return &secret.Lines{Emit: emit, Secrets: s.Secrets}
+}
+
+// Printf logs a line of progress.
+func (s *Session) Printf(format string, args ...any) { s.Log.Stdout(fmt.Sprintf(format, args...)) }
+
+// Warnf logs a warning.
+func (s *Session) Warnf(format string, args ...any) { s.Log.Warn(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Keys in Settings that no attribute can have.
+const (
+	// LabelKey holds a block's label.
+	LabelKey = "$label"
+	// ScopesKey holds a tuple with an object for each scope, in the engine's
+	// order: the scope's key under LabelKey, and its scoped blocks.
+	ScopesKey = "$scopes"
+	// FoundKey holds the outputs that discovery asked for, by name and output.
+	FoundKey = "$found"
+)
+
+// Stack is one evaluated stack. It is self-contained: it can be stored, or sent
+// to another machine along with the files of its Source.
+type Stack struct {
+	Kind    string     `json:"kind"`
+	Address addr.Stack `json:"address"`
+	Identity
+	// Settings is an object of the kind's attributes and blocks, with marks.
+	// Decode reads it. A block that repeats is a tuple of objects, in order.
+	Settings value.Stored `json:"settings"`
+	// Origins says where each setting was written, by its path joined with
+	// dots: "source", "inputs.cidr", "backend.bucket", "step.NAME.run". The
+	// stack's own block is "".
+	Origins map[string]Origin `json:"origins"`
+	// Source lists the files that the stack is made from. It is set for Plan
+	// and Apply, as is Digest.
+	Source source.Snapshot `json:"source,omitempty"`
+	// Digest changes whenever settings, env, source or target do.
+	Digest string `json:"digest,omitempty"`
+	// Pins are those of the Resolution. If set before Resolve, it honours them.
+	Pins map[string]string `json:"pins,omitempty"`
+	// Root is the absolute folder that a source.Path starts from: the checkout,
+	// or a copy restored from a snapshot. Nothing is to be written under it
+	// unless a setting asks for that.
+	Root string `json:"root"`
+}
+
+// Identity is what default state locations and names derive from.
+type Identity struct {
+	// Deployment is empty outside a server.
+	Deployment string `json:"deployment,omitempty"`
+	Project    string `json:"project"`
+	ID         string `json:"id"`
+}
+
+// Key is [DEPLOYMENT/]PROJECT/ID.
+func (i Identity) Key() string {
+	if i.Deployment == "" {
+		return i.Project + "/" + i.ID
+	}
+	return i.Deployment + "/" + i.Project + "/" + i.ID
+}
+
+// Slug is a readable, unique name of at most limit bytes of a-z, 0-9 and sep.
+func (i Identity) Slug(sep byte, limit int) string { return addr.Slug(i.Key(), sep, limit) }
+
+// DashedName is [DEPLOYMENT-]PROJECT-ID with a dash for each run of characters
+// other than ASCII letters and digits. Unlike a slug it may not be unique.
+func (i Identity) DashedName() string {
+	return strings.Join(strings.FieldsFunc(i.Key(), func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
+	}), "-")
+}
+
+// Origin is where a setting was written.
+type Origin struct {
+	// Range has a file name from the root.
+	Range hcl.Range `json:"range"`
+	// Inherited is true if it comes from a defaults block.
+	Inherited bool `json:"inherited,omitempty"`
+}
+
+// Origin returns where the setting at a path was written or, failing that, the
+// nearest thing that holds it.
+func (s *Stack) Origin(setting ...string) Origin {
+	for n := len(setting); n > 0; n-- {
+		if o, ok := s.Origins[strings.Join(setting[:n], ".")]; ok {
+			return o
+		}
+	}
+	return s.Origins[""]
+}
+
+// Errorf returns an error that points at a setting. The title is a fixed
+// phrase; the detail gives the reason and the remedy.
+func (s *Stack) Errorf(setting []string, title, detail string, args ...any) hcl.Diagnostics {
+	d := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: title, Detail: fmt.Sprintf(detail, args...)}
+	if at := s.Origin(setting...).Range; at.Filename != "" {
+		d.Subject = &at
+	}
+	return hcl.Diagnostics{d}
+}
+
+// Abs returns a path of the settings as a path on disk.
+func (s *Stack) Abs(p source.Path) string { return p.Abs(s.Root) }
+
+// DirOf returns the folder in which the command of a setting runs: that of the
+// file with the stack's block.
+func (s *Stack) DirOf(setting ...string) source.Path {
+	o := s.Origin(setting...)
+	if o.Inherited {
+		o = s.Origins[""]
+	}
+	return source.Path("//").Join(path.Dir(o.Range.Filename))
+}
+
+// Setting returns one attribute or block, with its marks; null if it is unset.
+func (s *Stack) Setting(name string) cty.Value {
+	if v := s.Settings.Value; value.IsMap(v) && v.Type().HasAttribute(name) {
+		return v.GetAttr(name)
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}
+
+// Found returns the output that a Need asked for, if a stack provides it.
+func (s *Stack) Found(need Need) (cty.Value, bool) {
+	v, ok := value.Fields(value.Fields(s.Setting(FoundKey))[need.Name])[need.Output]
+	return v, ok
+}

@@ -1,0 +1,123 @@
+// Package plan describes what an apply would do, as plain values. It runs
+// nothing and knows no kind of stack.
+package plan
+
+import (
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Mode says what a plan works towards.
+type Mode string
+
+// The modes.
+const (
+	// Apply makes the stack match its configuration.
+	Apply Mode = "apply"
+	// Destroy removes all that the stack made.
+	Destroy Mode = "destroy"
+)
+
+// Action is what happens to one object.
+type Action string
+
+// The actions.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Import  Action = "import"
+	Forget  Action = "forget"
+	Run     Action = "run"
+)
+
+// Actions lists every action, in the order in which counts are shown.
+var Actions = []Action{Create, Update, Replace, Delete, Import, Forget, Run}
+
+// Destructive reports whether the action removes something that exists.
+func (a Action) Destructive() bool { return a == Delete || a == Replace }
+
+// Change is one planned action on one object.
+type Change struct {
+	// Address names the object within its stack, in the tool's own terms.
+	Address string `json:"address"`
+	Type    string `json:"type"`
+	Action  Action `json:"action"`
+	// Before and After are the object's attributes, with sensitive parts marked
+	// and parts that only the apply will tell unknown. Either may be zero.
+	// Views derive the attribute diff from them, and show a changed text of
+	// several lines as a line diff.
+	Before value.Stored `json:"before,omitzero"`
+	After  value.Stored `json:"after,omitzero"`
+	// Reason says in a few words why, such as which attribute forces a replace.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Plan is what one engine would do to one stack.
+type Plan struct {
+	Mode Mode `json:"mode"`
+	// Exact is true if Apply carries out this very plan (a Terraform plan file,
+	// a change set), and false for a preview of what Apply will work out again.
+	Exact bool `json:"exact"`
+	// Exists is true if the tool knows of an earlier apply at this target that
+	// has not been destroyed.
+	Exists  bool     `json:"exists"`
+	Changes []Change `json:"changes,omitempty"`
+	// Pending is true if Apply has work that Changes does not list, such as
+	// storing changed outputs.
+	Pending bool `json:"pending,omitempty"`
+	// Outputs is an object of the outputs as they will be after Apply. What
+	// cannot be predicted is unknown, never the old value; cty.DynamicVal means
+	// that even the names are unknown. With nothing to do, they are the current
+	// outputs.
+	Outputs value.Stored `json:"outputs,omitzero"`
+	// PriorOutputs is an object of the current outputs, if the engine has them.
+	PriorOutputs value.Stored `json:"prior_outputs,omitzero"`
+	// ReadsOthers is true if the tool reads other stacks' outputs by itself.
+	ReadsOthers bool `json:"reads_others,omitempty"`
+	// Drift lists what was changed outside the tool: Before is what the tool
+	// recorded and After is what is there. Only Request.Drift needs it.
+	Drift []Change `json:"drift,omitempty"`
+	// Hold, if set, says why this plan must not be applied and what to do.
+	Hold string `json:"hold,omitempty"`
+	// Notes are shown with the plan, a line each.
+	Notes []string `json:"notes,omitempty"`
+	// Payload is the engine's own, and comes back to Apply, perhaps on another
+	// machine and in a later release. It is stored only encrypted.
+	Payload []byte `json:"payload,omitempty"`
+}
+
+// HasWork reports whether there is anything to apply.
+func (p *Plan) HasWork() bool { return len(p.Changes) > 0 || p.Pending }
+
+// Covers reports whether later does only what p showed: the same addresses and
+// actions, and the same values wherever p knew them.
+func (p *Plan) Covers(later *Plan) bool {
+	type key struct {
+		address string
+		action  Action
+	}
+	approved := make(map[key]cty.Value, len(p.Changes))
+	for _, c := range p.Changes {
+		approved[key{c.Address, c.Action}] = c.After.Value
+	}
+	for _, c := range later.Changes {
+		after, ok := approved[key{c.Address, c.Action}]
+		if !ok || !value.Refines(c.After.Value, after) {
+			return false
+		}
+	}
+	return true
+}
+
+// Safe reports whether the plan may be applied unseen: it only creates and
+// updates, or runs commands on a stack that was never applied.
+func (p *Plan) Safe() bool {
+	return !slices.ContainsFunc(p.Changes, func(c Change) bool {
+		return c.Action != Create && c.Action != Update && (c.Action != Run || p.Exists)
+	})
+}
