@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -30,7 +31,9 @@ type Stack struct {
 	Kind    string     `json:"kind"`
 	Address addr.Stack `json:"address"`
 	Identity
-	// Settings is an object of the kind's attributes and blocks, with marks.
+	Common
+	// Settings is an object of the kind's attributes and blocks, with marks and
+	// without those that are unset.
 	// Decode reads it. A block that repeats is a tuple of objects, in order.
 	Settings value.Stored `json:"settings"`
 	// Origins says where each setting was written, by its path joined with
@@ -48,6 +51,33 @@ type Stack struct {
 	// or a copy restored from a snapshot. Nothing is to be written under it
 	// unless a setting asks for that.
 	Root string `json:"root"`
+}
+
+// Common is the settings that every kind takes. The lifecycle acts on them.
+type Common struct {
+	// Env and Credentials are objects of strings, for the children's environment.
+	Env         value.Stored  `json:"env,omitzero"`
+	Credentials value.Stored  `json:"credentials,omitzero"`
+	Timeout     time.Duration `json:"timeout,omitempty"`
+	Protect     bool          `json:"protect,omitempty"`
+	Hooks       []Hook        `json:"hooks,omitempty"`
+}
+
+// Environ returns what is known of Env and Credentials, as NAME=VALUE. A null
+// gives a bare NAME, which removes the variable.
+func (c Common) Environ() []string {
+	var env []string
+	for _, vars := range []cty.Value{c.Env.Value, c.Credentials.Value} {
+		fields := value.Fields(vars)
+		for _, name := range value.Keys(vars) {
+			if text, ok := value.Text(fields[name]); ok {
+				env = append(env, name+"="+text)
+			} else if fields[name].IsNull() {
+				env = append(env, name)
+			}
+		}
+	}
+	return env
 }
 
 // Identity is what default state locations and names derive from.

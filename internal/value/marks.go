@@ -139,3 +139,6 @@ func Leaves(v cty.Value, f func(cty.Value)) {
 		f(v)
 	}
 }
+
+// Known reports whether every part of v is known.
+func Known(v cty.Value) bool { return v == cty.NilVal || Plain(v).IsWhollyKnown() }

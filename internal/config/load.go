@@ -1,0 +1,218 @@
+package config
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+type loader struct {
+	project *Project
+	kinds   Kinds
+	// files holds each file once, however many folders include it.
+	files map[string]*file
+	diags hcl.Diagnostics
+}
+
+// Load reads the project at root. It reports every fault that it finds, and
+// returns what could be read even so.
+func Load(root string, kinds Kinds) (*Project, hcl.Diagnostics) {
+	l := newLoader(root, kinds)
+	var found []*file
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	err := walk(root, "", func(name string) {
+		f := &file{}
+		found = append(found, f)
+		group.Go(func() error {
+			*f = *l.read(name)
+			return nil
+		})
+	})
+	_ = group.Wait() // faults are in each file's diags
+	if err != nil {
+		// A folder that cannot be read may hold stacks, but is more often a
+		// database's data or the like.
+		l.diags = append(l.diags, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: "Unreadable folder", Detail: err.Error() + ". Any stacks in it are left out."})
+	}
+	l.assemble(withoutNestedProjects(found))
+	return l.project, Tidy(l.diags)
+}
+
+// LoadText is Load for a project whose only file is a corbel.hcl with this text.
+func LoadText(root, text string, kinds Kinds) (*Project, hcl.Diagnostics) {
+	l := newLoader(root, kinds)
+	body, diags := ParseSyntax([]byte(text), FileName)
+	if diags.HasErrors() {
+		return l.project, diags
+	}
+	f := decodeFile(FileName, body, kinds)
+	f.src = []byte(text)
+	l.assemble([]*file{f})
+	return l.project, Tidy(l.diags)
+}
+
+func newLoader(root string, kinds Kinds) *loader {
+	return &loader{
+		project: &Project{Root: root, Folders: map[string]*Folder{}, Sources: map[string][]byte{}},
+		kinds:   kinds, files: map[string]*file{},
+	}
+}
+
+func (l *loader) read(name string) *file {
+	body, src, diags := ReadSyntax(l.project.Root, name)
+	f := &file{name: name, diags: diags}
+	if !diags.HasErrors() {
+		f = decodeFile(name, body, l.kinds)
+	} else if projectHeader.Match(src) {
+		f.project = &projectBlock{}
+	}
+	f.src = src
+	return f
+}
+
+func withoutNestedProjects(files []*file) []*file {
+	var nested []string
+	for _, f := range files {
+		if dir := ParentDir(f.name); f.project != nil && dir != "" && filepath.Base(f.name) == FileName {
+			nested = append(nested, dir)
+		}
+	}
+	return slices.DeleteFunc(files, func(f *file) bool {
+		return slices.ContainsFunc(nested, func(dir string) bool { return addr.Within(f.name, dir) })
+	})
+}
+
+func (l *loader) keep(f *file) {
+	l.files[f.name], l.project.Sources[f.name] = f, f.src
+	l.diags = append(l.diags, f.diags...)
+	if f.project == nil {
+		return
+	}
+	if f.name == FileName {
+		l.project.Name, l.project.Recipients = f.project.name, f.project.recipients
+	} else if f.project.name != "" {
+		l.diags = append(l.diags, Errorf(f.project.at, "Misplaced project block", "A project block belongs in the root's %s, and nowhere else.", FileName))
+	}
+}
+
+// assemble takes files with each folder's together, and parents first.
+func (l *loader) assemble(files []*file) {
+	for _, f := range files {
+		l.keep(f)
+	}
+	for len(files) > 0 {
+		dir, n := ParentDir(files[0].name), 1
+		for n < len(files) && ParentDir(files[n].name) == dir {
+			n++
+		}
+		l.addFolder(dir, files[:n])
+		files = files[n:]
+	}
+	slices.SortFunc(l.project.Stacks, func(a, b *Stack) int { return addr.Compare(a.Address, b.Address) })
+}
+
+func (l *loader) addFolder(dir string, files []*file) {
+	folder := &Folder{Path: dir, Parent: l.project.FolderAt(dir)}
+	l.project.Folders[dir] = folder
+	included := map[string]bool{}
+	for _, f := range files {
+		l.include(folder, f, []string{f.name}, included)
+	}
+	l.lay(folder, l.together(files))
+	for name, declared := range folder.stacks {
+		if strings.Contains(dir, ":") {
+			l.diags = append(l.diags, Errorf(declared.Range, "Invalid folder name", "The folder %q has a colon, which in an address starts a for_each key. Rename it.", dir))
+			continue
+		}
+		schema := &l.kinds[declared.Kind].Body
+		l.project.Stacks = append(l.project.Stacks, &Stack{
+			Kind: declared.Kind, Address: addr.Stack{Folder: dir, Name: name}, Folder: folder, Range: declared.Range,
+			Body: mergeBodies(folder.inherited(declared.Kind, name, schema), declared.Body, schema),
+		})
+	}
+	folder.stacks = nil
+}
+
+// together joins the files of one folder, of which none wins over another.
+func (l *loader) together(files []*file) *content {
+	if len(files) == 1 {
+		return &files[0].content
+	}
+	all := &content{vars: map[string]*Setting{}, stacks: map[string]*Stack{}}
+	for _, f := range files {
+		for name, s := range f.vars {
+			if first := all.vars[name]; first != nil {
+				l.diags = append(l.diags, duplicate("var", name, s.Range, first.Range))
+			}
+			all.vars[name] = s
+		}
+		for name, s := range f.stacks {
+			if first := all.stacks[name]; first != nil {
+				l.diags = append(l.diags, duplicate("stack", name, s.Range, first.Range))
+			}
+			all.stacks[name] = s
+		}
+		for _, p := range f.policies {
+			l.diags = append(l.diags, all.addPolicy(p)...)
+		}
+		all.defaults = append(all.defaults, f.defaults...)
+	}
+	return all
+}
+
+func (l *loader) lay(folder *Folder, near *content) {
+	for name, s := range near.stacks {
+		if far := folder.stacks[name]; far != nil && far.Kind != s.Kind {
+			l.diags = append(l.diags, Errorf(s.Range, "Duplicate stack", "The included stack %q, at %s, is of the kind %s. Use that kind to override it, or another name.", name, Place(far.Range), far.Kind))
+		}
+	}
+	folder.lay(near, l.kinds)
+}
+
+// include lays what f includes into the folder: later files over earlier ones,
+// and each over its own includes.
+func (l *loader) include(folder *Folder, f *file, chain []string, done map[string]bool) {
+	root := l.project.Root
+	for _, written := range f.includes {
+		abs := source.Resolve(root, filepath.Join(root, ParentDir(f.name)), written).Abs(root)
+		name := source.Rel(root, abs).Display()
+		if slices.Contains(chain, name) {
+			l.diags = append(l.diags, Errorf(f.includeRange, "Include cycle", "%s. Remove one of these includes.", strings.Join(append(slices.Clip(chain), name), " includes ")))
+			continue
+		}
+		if done[name] {
+			continue
+		}
+		done[name] = true
+		if l.files[name] == nil {
+			if info, err := os.Stat(abs); err != nil || info.IsDir() {
+				l.diags = append(l.diags, Errorf(f.includeRange, "Included file not found", "There is no file %s. A path is relative to this file, or to the root if it starts with //.", name))
+				continue
+			}
+			l.keep(l.read(name))
+		}
+		l.include(folder, l.files[name], append(slices.Clip(chain), name), done)
+		l.lay(folder, &l.files[name].content)
+	}
+}
+
+// Tidy sorts faults by place and drops repeats, of which one blueprint in many
+// folders makes many.
+func Tidy(diags hcl.Diagnostics) hcl.Diagnostics {
+	compare := func(a, b *hcl.Diagnostic) int {
+		x, y := cmp.Or(a.Subject, &hcl.Range{}), cmp.Or(b.Subject, &hcl.Range{})
+		return cmp.Or(cmp.Compare(x.Filename, y.Filename), cmp.Compare(x.Start.Byte, y.Start.Byte), cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.Detail, b.Detail))
+	}
+	slices.SortStableFunc(diags, compare)
+	return slices.CompactFunc(diags, func(a, b *hcl.Diagnostic) bool { return compare(a, b) == 0 })
+}

@@ -1,0 +1,212 @@
+package eval
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Result is one stack, evaluated as far as its upstreams' outputs allow.
+type Result struct {
+	Stack *engine.Stack
+	// Paths are the files and folders of the stack's source.
+	Paths []source.Path
+	// Named are those of Paths that only an argv names. The command may be what
+	// writes them.
+	Named []source.Path
+	// Generated is as in engine.Resolution.
+	Generated []source.Path
+
+	// hooks is the hooks as a value, for the digest; waiting is true if the
+	// scopes, or a hook that runs before the apply, are not known yet.
+	hooks   cty.Value
+	waiting bool
+}
+
+// Evaluate works out a stack's settings. outputs may be nil, for none known.
+func (p *Project) Evaluate(n *Node, outputs Outputs, depth Depth) (*Result, hcl.Diagnostics) {
+	b := p.newBuilder(&scope{p: p, node: n, outputs: outputs, depth: depth})
+	b.kindSettings()
+	b.commonSettings()
+	b.scopes()
+	st := b.result.Stack
+	for _, v := range []value.Stored{st.Settings, st.Env, st.Credentials} {
+		p.opts.Secrets.AddValue(v.Value)
+	}
+	return b.result, config.Tidy(b.diags)
+}
+
+// Standalone evaluates one stack outside any project. body is what stands
+// inside its block, and vars are its vars.
+func Standalone(root string, e engine.Engine, id, body string, vars map[string]cty.Value) (*Result, error) {
+	engines := map[string]engine.Engine{"standalone": e}
+	text := fmt.Sprintf("project \"test\" {}\nstack \"standalone\" %q {\n%s\n}\n", id, body)
+	cfg, diags := config.LoadText(root, text, Kinds(engines))
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	p, diags := build(&Project{Config: cfg, opts: Options{Engines: engines}, fixedVars: vars})
+	if diags.HasErrors() {
+		return nil, diags
+	} else if len(p.Nodes) != 1 {
+		return nil, errors.New("a standalone stack must have one enabled instance")
+	}
+	result, diags := p.Evaluate(p.Nodes[0], nil, Full)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return result, nil
+}
+
+// Known reports whether the stack can be planned: nothing that it needs is unknown.
+func (r *Result) Known() bool {
+	st := r.Stack
+	return !r.waiting && value.Known(st.Settings.Value) && value.Known(st.Env.Value) && value.Known(st.Credentials.Value)
+}
+
+// Resolved takes in what the engine found.
+func (r *Result) Resolved(res engine.Resolution) {
+	r.Paths = slices.Concat(r.Paths, res.Source, res.Generated)
+	r.Generated, r.Stack.Pins = res.Generated, res.Pins
+	if len(res.Unused) == 0 {
+		return
+	}
+	settings := value.Fields(r.Stack.Settings.Value)
+	for _, unused := range res.Unused {
+		if attribute := settings[unused[0]]; value.IsMap(attribute) {
+			fields := value.Fields(attribute)
+			delete(fields, unused[1])
+			if settings[unused[0]] = cty.ObjectVal(fields); len(fields) == 0 {
+				delete(settings, unused[0])
+			}
+		}
+	}
+	r.Stack.Settings = value.Store(cty.ObjectVal(settings))
+}
+
+// Digest sums up the stack as it is now, with its Source set.
+func (r *Result) Digest(target engine.Target) plan.Digest {
+	st := r.Stack
+	sum := func(v cty.Value) string {
+		root := value.Quote(st.Root)
+		return string(bytes.ReplaceAll(value.Canonical(withoutVolatile(v)), []byte(root[1:len(root)-1]), []byte("\x00root")))
+	}
+	pins := map[string]cty.Value{}
+	for name, pin := range st.Pins {
+		pins[name] = cty.StringVal(pin)
+	}
+	d := plan.Digest{
+		Settings: plan.Sum(st.Kind, sum(st.Settings.Value), sum(st.Env.Value)),
+		Source:   plan.Sum(st.Source.Digest(), sum(cty.ObjectVal(pins))),
+		Target:   plan.Sum(target.Location),
+	}
+	if r.hooks != cty.NilVal {
+		d.Hooks = plan.Sum(sum(r.hooks))
+	}
+	return d
+}
+
+// withoutVolatile drops credentials, so that giving one changes no digest.
+func withoutVolatile(v cty.Value) cty.Value {
+	switch {
+	case !value.Has(v, value.Volatile) || v.HasMark(value.Volatile):
+		return v
+	case value.IsMap(v):
+		fields := map[string]cty.Value{}
+		for key, field := range value.Fields(v) {
+			if !field.HasMark(value.Volatile) {
+				fields[key] = withoutVolatile(field)
+			}
+		}
+		return cty.ObjectVal(fields)
+	}
+	elements := value.Elements(v)
+	for i, e := range elements {
+		elements[i] = withoutVolatile(e)
+	}
+	return cty.TupleVal(elements)
+}
+
+func (b *builder) commonSettings() {
+	st, body := b.result.Stack, b.s.node.body
+	get := func(name string) cty.Value {
+		return b.attribute(config.Common.Attribute(name), body.Attributes[name], []string{name})
+	}
+	st.Env, st.Credentials = value.Store(get("env")), value.Store(get("credentials"))
+	for attribute, vars := range map[string]value.Stored{"env": st.Env, "credentials": st.Credentials} {
+		for name, v := range value.Fields(vars.Value) {
+			if text, _ := value.Text(v); name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(text, "\x00") {
+				b.errorf(st.Origin(attribute, name).Range, "Invalid environment variable", "The name %q is empty or holds = or NUL, or its value holds NUL.", name)
+			}
+		}
+	}
+	if len(value.Fields(st.Env.Value)) == 0 && value.Known(st.Env.Value) {
+		st.Env = value.Stored{}
+	}
+	if text, ok := value.Text(get("timeout")); ok {
+		st.Timeout, _ = time.ParseDuration(text) // its role has checked it
+	}
+	if protect := get("protect"); protect != cty.NilVal {
+		st.Protect = !value.Plain(protect).RawEquals(cty.False)
+	}
+	get("watch")
+	st.Hooks = b.hooks(cty.DynamicVal)
+}
+
+// scopes evaluates the scoped blocks once for each of the engine's scopes.
+func (b *builder) scopes() {
+	st, e := b.result.Stack, b.s.p.Engine(b.s.node.Kind)
+	scoper, ok := e.(engine.Scoper)
+	if !ok || b.diags.HasErrors() {
+		return
+	}
+	scopes, err := scoper.Scopes(st)
+	if errors.Is(err, engine.ErrNotKnown) {
+		// One evaluation with an unknown scope still finds faults, and files.
+		b.result.waiting, scopes = true, []engine.Scope{{Value: cty.DynamicVal}}
+	} else if err != nil {
+		b.diags = append(b.diags, Diagnose(err, b.s.node)...)
+		return
+	}
+	all := make([]cty.Value, len(scopes))
+	for i, sc := range scopes {
+		fields := map[string]cty.Value{engine.LabelKey: cty.StringVal(sc.Key)}
+		for _, spec := range e.Schema().Blocks {
+			if spec.Scope != "" {
+				b.s.extra = map[string]cty.Value{spec.Scope: sc.Value}
+				b.blocks(&spec, b.s.node.body, nil, fields)
+			}
+		}
+		all[i] = cty.ObjectVal(fields)
+	}
+	b.s.extra = nil
+	settings := value.Fields(st.Settings.Value)
+	settings[engine.ScopesKey] = cty.TupleVal(all)
+	if err != nil {
+		settings[engine.ScopesKey], settings[unscopedKey] = cty.DynamicVal, cty.TupleVal(all)
+	}
+	st.Settings = value.Store(cty.ObjectVal(settings))
+}
+
+// unscopedKey keeps the scoped blocks in the digest while the scopes are unknown.
+const unscopedKey = "$unscoped"
+
+// Diagnose turns an engine's error about a stack into faults with a place.
+func Diagnose(err error, n *Node) hcl.Diagnostics {
+	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok {
+		return diags
+	}
+	return hcl.Diagnostics{config.Errorf(n.Block.Range, "Invalid stack", "%s: %v", n.Address, err)}
+}

@@ -1,0 +1,163 @@
+package funcs
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const (
+	maxFileBytes     = 64 << 20
+	maxTemplateDepth = 16
+)
+
+// Files is where the functions that take a path start from.
+type Files struct {
+	// Root is the project's root, and Dir the folder of the file with the call.
+	Root, Dir string
+	// Outer gives templates the functions that are not about files.
+	Outer *hcl.EvalContext
+
+	depth int
+}
+
+// Abs resolves a path as it was written.
+func (f Files) Abs(written cty.Value) string {
+	return source.Resolve(f.Root, f.Dir, written.AsString()).Abs(f.Root)
+}
+
+// Table returns the functions.
+func (f Files) Table() Table {
+	vars := function.Parameter{Name: "vars", Type: cty.DynamicPseudoType, AllowMarked: true}
+	t := Table{
+		"abspath": Define(cty.String, func(args []cty.Value) (cty.Value, error) { return cty.StringVal(f.Abs(args[0])), nil }, Text("path")),
+		"pathexpand": textFunc(infallible(func(p string) string {
+			if p == "" || p[0] != '~' {
+				return p
+			}
+			return source.Path(p).Abs(f.Root)
+		})),
+		"file": Define(cty.String, func(args []cty.Value) (cty.Value, error) {
+			text, err := f.text(args[0])
+			return cty.StringVal(string(text)), err
+		}, Text("path")),
+		"fileexists":     Define(cty.Bool, f.exists, Text("path")),
+		"fileset":        Define(cty.Set(cty.String), f.set, Text("path"), Text("pattern")),
+		"filebase64":     f.ofBytes(base64.StdEncoding.EncodeToString),
+		"templatefile":   Define(cty.DynamicPseudoType, f.templateFile, Text("path"), vars),
+		"templatestring": Define(cty.DynamicPseudoType, f.templateString, Text("template"), vars),
+	}
+	for name, sum := range digests {
+		t["file"+name] = f.ofBytes(sum)
+	}
+	return t
+}
+
+func (f Files) display(written cty.Value) string { return source.Rel(f.Root, f.Abs(written)).Display() }
+
+func (f Files) read(written cty.Value) ([]byte, error) {
+	data, err := textfile.ReadRaw(f.Abs(written), maxFileBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, function.NewArgErrorf(0, "there is no file %s; a path is relative to the file that holds the call, or to the root if it starts with //", f.display(written))
+	}
+	return data, err
+}
+
+// text keeps a UTF-8 file byte for byte, as Terraform does, and converts UTF-16.
+func (f Files) text(written cty.Value) ([]byte, error) {
+	data, err := f.read(written)
+	if err != nil || utf8.Valid(data) {
+		return data, err
+	}
+	if data, err = textfile.Clean(data); err != nil {
+		return nil, function.NewArgErrorf(0, "%s: %v, or read it with filebase64", f.display(written), err)
+	}
+	return data, nil
+}
+
+func (f Files) ofBytes(encode func([]byte) string) function.Function {
+	return Define(cty.String, func(args []cty.Value) (cty.Value, error) {
+		data, err := f.read(args[0])
+		return cty.StringVal(encode(data)), err
+	}, Text("path"))
+}
+
+func (f Files) exists(args []cty.Value) (cty.Value, error) {
+	info, err := os.Stat(f.Abs(args[0]))
+	if errors.Is(err, fs.ErrNotExist) {
+		return cty.False, nil
+	} else if err == nil && info.IsDir() {
+		err = function.NewArgErrorf(0, "%s is a folder, not a file", f.display(args[0]))
+	}
+	return cty.True, err
+}
+
+func (f Files) set(args []cty.Value) (cty.Value, error) {
+	base, pattern := doublestar.SplitPattern(path.Clean(args[1].AsString()))
+	names, err := doublestar.Glob(os.DirFS(filepath.Join(f.Abs(args[0]), base)), pattern, doublestar.WithFilesOnly())
+	if err != nil || len(names) == 0 {
+		return cty.SetValEmpty(cty.String), err
+	}
+	found := make([]cty.Value, len(names))
+	for i, name := range names {
+		found[i] = cty.StringVal(path.Join(base, name))
+	}
+	return cty.SetVal(found), nil
+}
+
+func (f Files) templateFile(args []cty.Value) (cty.Value, error) {
+	text, err := f.text(args[0])
+	if err != nil {
+		return cty.NilVal, err
+	}
+	name := f.display(args[0])
+	f.Dir = filepath.Dir(f.Abs(args[0]))
+	return f.render(text, name, args[1])
+}
+
+func (f Files) templateString(args []cty.Value) (cty.Value, error) {
+	return f.render([]byte(args[0].AsString()), "template", args[1])
+}
+
+func (f Files) render(text []byte, name string, vars cty.Value) (cty.Value, error) {
+	if !value.IsMap(vars) {
+		return cty.NilVal, function.NewArgErrorf(1, "it must be a map")
+	}
+	if f.depth++; f.depth > maxTemplateDepth {
+		return cty.NilVal, fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
+	}
+	if d := config.CheckNesting(append(append([]byte("x=<<\u0394END\n"), text...), "\n\u0394END\n"...), name); d != nil {
+		return cty.NilVal, fmt.Errorf("%s: %s", name, d.Detail)
+	}
+	template, diags := hclsyntax.ParseTemplate(text, name, hcl.InitialPos)
+	if diags.HasErrors() {
+		return cty.NilVal, diags
+	}
+	ctx := f.Outer.NewChild()
+	ctx.Variables, ctx.Functions = value.Fields(vars), f.Table()
+	v, diags := template.Value(ctx)
+	if diags.HasErrors() {
+		return cty.NilVal, diags
+	}
+	if v.Type().IsPrimitiveType() {
+		return convert.Convert(v, cty.String)
+	}
+	return v, nil
+}

@@ -1,0 +1,196 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// linker finds the edges of one stack.
+type linker struct {
+	p     *Project
+	node  *Node
+	index map[addr.Stack]int
+	diags hcl.Diagnostics
+}
+
+func (p *Project) link(n *Node) hcl.Diagnostics {
+	l := &linker{p: p, node: n}
+	n.body = l.body(n.Block.Body, &p.Engine(n.Kind).Schema().Body)
+	return l.diags
+}
+
+// body returns the body less the inherited settings that refer to the stack
+// itself. It is shared with other stacks, so it is copied if it must change.
+func (l *linker) body(body *config.Body, schema *engine.Body) *config.Body {
+	out := body
+	edit := func() *config.Body {
+		if out == body {
+			out = &config.Body{Attributes: maps.Clone(body.Attributes), Blocks: slices.Clone(body.Blocks)}
+		}
+		return out
+	}
+	for name, setting := range body.Attributes {
+		spec := config.AttributeSpec(schema, name)
+		switch {
+		case spec == config.Common.Attribute("depends_on"):
+			l.dependsOn(setting)
+		case spec != nil && spec.Static:
+			// Evaluation refuses any reference here, so there is no edge to find.
+		default:
+			if kept := l.setting(setting); kept == nil {
+				delete(edit().Attributes, name)
+			} else if kept != setting {
+				edit().Attributes[name] = kept
+			}
+		}
+	}
+	for i, block := range body.Blocks {
+		spec := config.BlockSpec(schema, block.Type)
+		if spec == config.Common.Block("task") {
+			continue // a task reads outputs when it is run, and orders nothing
+		}
+		if kept := l.body(block.Body, &spec.Body); kept != block.Body {
+			changed := *block
+			changed.Body = kept
+			edit().Blocks[i] = &changed
+		}
+	}
+	return out
+}
+
+func (l *linker) refs(setting *config.Setting) (refs []ref) {
+	w := &walker{s: &scope{p: l.p, node: l.node}, seenVars: map[string]bool{}, visit: func(r ref) {
+		if r.fault != nil {
+			l.diags = append(l.diags, r.fault)
+		} else {
+			refs = append(refs, r)
+		}
+	}}
+	w.setting(setting)
+	l.diags = append(l.diags, w.keyFaults...)
+	return refs
+}
+
+// setting adds a setting's edges, and returns what is left of it.
+func (l *linker) setting(setting *config.Setting) *config.Setting {
+	if !setting.Inherited && setting.Fields == nil && setting.Under == nil {
+		l.add(l.refs(setting), true)
+		return setting
+	}
+	out := *setting
+	changed := false
+	if setting.Fields == nil {
+		alone := config.Setting{Expr: setting.Expr}
+		refs := l.refs(&alone)
+		if setting.Inherited && slices.ContainsFunc(refs, l.isSelf) {
+			if setting.Under == nil {
+				return nil
+			}
+			return l.setting(setting.Under)
+		}
+		l.add(refs, true)
+	}
+	for key, field := range setting.Fields {
+		if kept := l.setting(field); kept != field {
+			if !changed {
+				out.Fields, changed = maps.Clone(setting.Fields), true
+			}
+			if out.Fields[key] = kept; kept == nil {
+				delete(out.Fields, key)
+			}
+		}
+	}
+	if setting.Under != nil {
+		if l.replaces(setting) {
+			out.Under = nil
+		} else {
+			out.Under = l.setting(setting.Under)
+		}
+	}
+	if changed || out.Under != setting.Under {
+		return &out
+	}
+	return setting
+}
+
+func (l *linker) replaces(setting *config.Setting) bool {
+	return (&walker{s: &scope{p: l.p, node: l.node}}).replaces(setting)
+}
+
+// isSelf counts the other instances of the stack's own block too: an input that
+// each of them inherits from one of them would be a cycle or a surprise.
+func (l *linker) isSelf(r ref) bool { return r.group == l.node.Address.Group() }
+
+func (l *linker) dependsOn(setting *config.Setting) {
+	refs := l.refs(setting)
+	if setting.Inherited {
+		refs = slices.DeleteFunc(refs, l.isSelf)
+	}
+	l.add(refs, false)
+	if !namesOnlyStacks(l.p, l.node, setting) {
+		l.diags = append(l.diags, config.Errorf(setting.Range, "Invalid depends_on", `It must be a list of references, with no quotes around them: [stack.network, stack["../shared/db"]].`))
+	}
+}
+
+func (l *linker) add(refs []ref, reads bool) {
+	for _, r := range refs {
+		if !strings.HasPrefix(r.written, "/") {
+			if l.node.Bindings == nil {
+				l.node.Bindings = map[string]addr.Stack{}
+			}
+			l.node.Bindings[r.written] = r.group
+		}
+		for _, upstream := range r.nodes {
+			e := l.edge(upstream.Address, r.at)
+			if reads {
+				e.read(r.output)
+			}
+		}
+	}
+}
+
+func (l *linker) edge(upstream addr.Stack, at hcl.Range) *Edge {
+	if l.index == nil {
+		l.index = map[addr.Stack]int{}
+		for i, e := range l.node.Edges {
+			l.index[e.Upstream] = i
+		}
+	}
+	i, ok := l.index[upstream]
+	if !ok {
+		i = len(l.node.Edges)
+		l.index[upstream], l.node.Edges = i, append(l.node.Edges, Edge{Upstream: upstream, Range: at})
+	}
+	e := &l.node.Edges[i]
+	if at.Filename == e.Range.Filename && at.Start.Byte < e.Range.Start.Byte {
+		e.Range = at
+	}
+	return e
+}
+
+// read notes that an output flows along the edge; "" stands for all of them.
+func (e *Edge) read(output string) {
+	if output == "" {
+		e.Whole = true
+	} else if i, found := slices.BinarySearch(e.Outputs, output); !found {
+		e.Outputs = slices.Insert(e.Outputs, i, output)
+	}
+}
+
+// namesOnlyStacks catches depends_on = ["network"], which would order nothing.
+// With no output known, anything but a stack is a known value.
+func namesOnlyStacks(p *Project, n *Node, setting *config.Setting) bool {
+	v, diags := (&scope{p: p, node: n, depth: Dry}).value(setting)
+	ok := diags.HasErrors() || !v.IsKnown() || v.IsNull() || value.IsList(v)
+	value.Leaves(v, func(leaf cty.Value) { ok = ok && (!leaf.IsKnown() || leaf.IsNull()) })
+	return ok
+}

@@ -1,0 +1,94 @@
+package eval
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Verdict is what the policies say of a plan, a sentence for each finding.
+type Verdict struct {
+	// Denied includes the policies that failed to evaluate.
+	Denied []string
+	// Undecided are those whose answer hangs on a value that only the apply will tell.
+	Undecided []string
+}
+
+// Judge evaluates every policy at or above the stack's folder for each change.
+// The node may be one that stands for an orphan, with no block.
+func (p *Project) Judge(n *Node, changes []plan.Change) Verdict {
+	var verdict Verdict
+	s := p.earlyScope(n, "A policy")
+	for _, policy := range s.folder().Policies() {
+		for _, c := range changes {
+			s.extra = map[string]cty.Value{"change": changeValue(c)}
+			deny, diags := s.condition(policy)
+			about := fmt.Sprintf("policy %q (%s)", policy.Name, config.Place(policy.Range))
+			switch {
+			case diags.HasErrors():
+				verdict.Denied = append(verdict.Denied, fmt.Sprintf("%s cannot be evaluated for %s: %s Guard what only some changes have with try().", about, c.Address, diags[0].Detail))
+			case !deny.IsKnown():
+				verdict.Undecided = append(verdict.Undecided, fmt.Sprintf("%s cannot be decided for %s, because it reads a value that is known only after the apply", about, c.Address))
+			case deny.RawEquals(cty.True):
+				verdict.Denied = append(verdict.Denied, fmt.Sprintf("%s denies %s of %s%s", about, c.Action, c.Address, s.message(policy)))
+			}
+		}
+	}
+	return verdict
+}
+
+// CheckPolicies finds the faults in a stack's policies that show for any change.
+func (p *Project) CheckPolicies(n *Node) (diags hcl.Diagnostics) {
+	s := p.earlyScope(n, "A policy")
+	text := cty.UnknownVal(cty.String)
+	s.depth, s.extra = Offline, map[string]cty.Value{"change": cty.ObjectVal(map[string]cty.Value{
+		"address": text, "type": text, "action": text, "before": cty.DynamicVal, "after": cty.DynamicVal,
+	})}
+	for _, policy := range s.folder().Policies() {
+		_, more := s.condition(policy)
+		diags = append(diags, more...)
+	}
+	return diags
+}
+
+func (s *scope) condition(policy *config.Policy) (cty.Value, hcl.Diagnostics) {
+	v, diags := s.value(policy.Deny)
+	if diags.HasErrors() {
+		return v, diags
+	}
+	return convertTo(value.Plain(v), cty.Bool, "deny", policy.Deny.Range)
+}
+
+func (s *scope) message(policy *config.Policy) string {
+	if policy.Message == nil {
+		return ""
+	}
+	v, diags := s.value(policy.Message)
+	switch text, ok := value.Text(v); {
+	case diags.HasErrors():
+		return " (its message has a fault: " + diags[0].Detail + ")"
+	case value.IsSensitive(v):
+		return ": " + value.Masked
+	case ok:
+		return ": " + text
+	}
+	return ""
+}
+
+func changeValue(c plan.Change) cty.Value {
+	side := func(s value.Stored) cty.Value {
+		if s.IsZero() {
+			return cty.NullVal(cty.DynamicPseudoType)
+		}
+		return s.Value
+	}
+	return cty.ObjectVal(map[string]cty.Value{
+		"address": cty.StringVal(c.Address), "type": cty.StringVal(c.Type), "action": cty.StringVal(string(c.Action)),
+		"before": side(c.Before), "after": side(c.After),
+	})
+}

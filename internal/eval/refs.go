@@ -1,0 +1,157 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/suggest"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// ref is one use of `stack` in an expression.
+type ref struct {
+	at hcl.Range
+	// written is the name or path after `stack`, and group the block it found.
+	written string
+	group   addr.Stack
+	// byKey is true if the reference gives a map of instances.
+	byKey bool
+	nodes []*Node
+	// output is the one output that is read, or "" if any may be.
+	output string
+	// fault, if set, says why the reference finds nothing.
+	fault *hcl.Diagnostic
+}
+
+// resolve follows the keys that come after `stack`.
+func (s *scope) resolve(at hcl.Range, keys []cty.Value) ref {
+	r := ref{at: at}
+	fail := func(title, detail string, args ...any) ref {
+		r.fault = config.Errorf(at, title, detail, args...)
+		return r
+	}
+	next := func() (string, bool) {
+		if len(keys) == 0 {
+			return "", false
+		}
+		text, ok := value.Text(keys[0])
+		keys = keys[1:]
+		return text, ok
+	}
+	if s.noOutputs != "" {
+		return fail("Outputs not allowed here", "%s is needed before any stack has run, so it cannot read outputs. Use a var that reads none.", s.noOutputs)
+	}
+	var named bool
+	if r.written, named = next(); !named {
+		return fail("Invalid stack reference", `Write stack.NAME or stack["PATH"]. The path may use vars and each, but no outputs.`)
+	}
+	g, key := s.findGroup(r.written)
+	if g == nil {
+		return fail("Unknown stack", "%s", s.explainMissing(r.written))
+	}
+	r.group = g.block.Address
+	if g.broken {
+		return r
+	}
+	single := key != "" || !g.keyed
+	if r.byKey = !single; r.byKey {
+		key, single = next()
+	}
+	switch n := g.instances[key]; {
+	case !single:
+		for _, key := range slices.Sorted(maps.Keys(g.instances)) {
+			r.nodes = append(r.nodes, g.instances[key])
+		}
+	case n != nil:
+		r.nodes = []*Node{n}
+	case slices.Contains(g.disabled, key):
+		return fail("Reference to a disabled stack", "%s is not enabled (see %s). Enable it, or choose with a condition: var.on ? stack.NAME.OUTPUT : null.", addr.Stack{Folder: r.group.Folder, Name: r.group.Name, Key: key}, config.Place(g.block.Range))
+	default:
+		return fail("Unknown instance", "%s has no instance %q; one is written stack.%s[\"KEY\"].%s", r.group, key, r.group.Name, suggest.OrList(key, slices.Collect(maps.Keys(g.instances)), "keys"))
+	}
+	r.output, _ = next()
+	return r
+}
+
+// findGroup looks for a name in this folder and then upward, and for a path
+// exactly where it points.
+func (s *scope) findGroup(written string) (*group, string) {
+	target, _, _ := strings.Cut(written, ":")
+	for folder := s.node.Address.Folder; ; folder = config.ParentDir(folder) {
+		if full, ok := addr.Resolve(folder, written); ok {
+			if a := addr.Parse(full); s.p.groups[a.Group()] != nil {
+				return s.p.groups[a.Group()], a.Key
+			}
+		}
+		if folder == "" || strings.Contains(target, "/") {
+			return nil, ""
+		}
+	}
+}
+
+func (s *scope) explainMissing(written string) string {
+	from := s.node.Address.Folder
+	var paths, visible []string
+	for a := range s.p.groups {
+		paths = append(paths, "/"+a.String())
+		if addr.Within(from, a.Folder) {
+			visible = append(visible, a.Name)
+		}
+	}
+	if strings.Contains(written, "/") {
+		full, _ := addr.Resolve(from, written)
+		return "There is no stack at /" + full + ". A path starts at the stack's folder, or at the root if it starts with a slash." + suggest.Sentence("/"+full, paths)
+	}
+	hint := suggest.Sentence(written, visible)
+	if elsewhere := suggest.Near(written, paths); hint == "" && len(elsewhere) > 0 {
+		hint = ` Did you mean stack["` + elsewhere[0] + `"]?`
+	}
+	return "There is no stack \"" + written + "\" in " + folderName(from) + " or above it." + hint
+}
+
+// bindStacks builds the `stack` object with just the stacks that e refers to.
+func (s *scope) bindStacks(e hclsyntax.Expression, locals map[string]cty.Value) (cty.Value, []fault) {
+	stacks, instances := map[string]cty.Value{}, map[string]map[string]cty.Value{}
+	var faults []fault
+	w := &walker{s: s, visit: func(r ref) {
+		switch {
+		case r.fault != nil:
+			faults = append(faults, faultOf(r.fault))
+			return
+		case s.p.groups[r.group].broken:
+			stacks[r.written] = cty.DynamicVal
+		case r.byKey && instances[r.written] == nil:
+			instances[r.written] = map[string]cty.Value{}
+		}
+		for _, n := range r.nodes {
+			outputs := cty.DynamicVal
+			if s.outputs != nil {
+				outputs = s.outputs(n.Address)
+			}
+			if r.byKey {
+				instances[r.written][n.Address.Key] = outputs
+			} else {
+				stacks[r.written] = outputs
+			}
+			if r.output != "" && value.IsMap(outputs) && !outputs.Type().HasAttribute(r.output) {
+				faults = append(faults, faultOf(missingOutput(r.at, n.Address, r.output, outputs)))
+			}
+		}
+	}}
+	w.walk(e, locals)
+	for written, byKey := range instances {
+		stacks[written] = cty.ObjectVal(byKey)
+	}
+	return cty.ObjectVal(stacks), faults
+}
+
+func missingOutput(at hcl.Range, a addr.Stack, name string, outputs cty.Value) *hcl.Diagnostic {
+	return config.Errorf(at, "Unknown output", "%s has no output %q.%s", a, name, suggest.OrList(name, value.Keys(outputs), "outputs"))
+}

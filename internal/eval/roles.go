@@ -1,0 +1,118 @@
+package eval
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// applyRole checks and resolves the text in a value, as its attribute's role says.
+func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) cty.Value {
+	if spec.Role == engine.Text {
+		return v
+	}
+	name, origin := strings.Join(at, "."), b.result.Stack.Origin(at...)
+	if spec.Role == engine.Command || spec.Role == engine.LocalCommand {
+		b.checkCommand(v, name, origin.Range)
+	}
+	return value.Map(v, func(leaf cty.Value) cty.Value {
+		text, known := value.Text(leaf)
+		if !known || leaf.Type() != cty.String {
+			return leaf
+		}
+		switch spec.Role {
+		case engine.Duration:
+			if d, err := time.ParseDuration(text); err != nil || d < 0 {
+				b.errorf(origin.Range, "Invalid duration", `%s must be a duration with its unit, such as "90s", "30m" or "2h".`, name)
+			}
+		case engine.LocalCommand:
+			text = b.argument(text, at)
+		case engine.Program:
+			if strings.Contains(text, "/") {
+				text = b.path(engine.OtherPath, text, name, origin.Range)
+			}
+		case engine.SourcePath, engine.SourceGlob, engine.OtherPath:
+			text = b.path(spec.Role, text, name, origin.Range)
+		}
+		return cty.StringVal(text).WithSameMarks(leaf)
+	})
+}
+
+func (b *builder) checkCommand(v cty.Value, name string, at hcl.Range) {
+	switch {
+	case value.IsSensitive(v):
+		b.errorf(at, "Sensitive value in a command", "%s would put a secret on a command line, where any user of the machine can read it. Pass it in env, and read the variable in the command.", name)
+	case value.IsList(v) && len(value.Elements(v)) == 0:
+		b.errorf(at, "Empty command", "%s needs at least the program to run.", name)
+	}
+	for _, e := range value.Elements(v) {
+		if e.IsNull() {
+			b.errorf(at, "Null in a command", "An element of %s is null. Give it a value, or drop it with compact().", name)
+		}
+	}
+}
+
+func (b *builder) dirOf(at hcl.Range) string {
+	return filepath.Join(b.result.Stack.Root, config.ParentDir(at.Filename))
+}
+
+func (b *builder) path(role engine.Role, written, name string, at hcl.Range) string {
+	if strings.Contains(written, "::") || strings.Contains(written, "://") {
+		return written
+	}
+	if written == "" {
+		b.errorf(at, "Empty path", `%s is empty. Use "." for the folder of this file, or null for no path.`, name)
+		return written
+	}
+	root := b.result.Stack.Root
+	p := source.Resolve(root, b.dirOf(at), written)
+	switch role {
+	case engine.SourcePath:
+		if _, err := os.Stat(p.Abs(root)); err != nil {
+			b.errorf(at, "Path not found", "%s names %s, which does not exist. A path is relative to the file that holds it, or to the root if it starts with //.", name, p.Display())
+		}
+		b.result.Paths = append(b.result.Paths, p)
+	case engine.SourceGlob:
+		matches, err := source.Glob(root, p)
+		if err != nil {
+			b.errorf(at, "Invalid glob", "%v.", err)
+		}
+		b.result.Paths = append(b.result.Paths, matches...)
+	}
+	return string(p)
+}
+
+// argument makes a path in an argv work from the folder in which the command
+// runs, and counts the file that it names as source.
+func (b *builder) argument(arg string, at []string) string {
+	st := b.result.Stack
+	if arg == "" || len(arg) > 1024 || strings.ContainsRune(arg, '\n') {
+		return arg
+	}
+	runsIn, origin := st.Abs(st.DirOf(at...)), st.Origin(at...)
+	if strings.HasPrefix(arg, "//") || origin.Inherited && (strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")) {
+		if abs := source.Resolve(st.Root, b.dirOf(origin.Range), arg).Abs(st.Root); exists(abs) {
+			arg = abs
+		}
+	}
+	p := source.Resolve(st.Root, runsIn, arg)
+	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() && !b.notSource {
+		b.result.Paths = append(b.result.Paths, p)
+		b.result.Named = append(b.result.Named, p)
+	}
+	return arg
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

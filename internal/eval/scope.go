@@ -1,0 +1,262 @@
+package eval
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Outputs gives an object of a stack's outputs, with what is not known unknown.
+type Outputs func(addr.Stack) cty.Value
+
+// Depth says how far evaluation reaches outside the configuration.
+type Depth int
+
+const (
+	// Full evaluates everything.
+	Full Depth = iota
+	// Dry needs no key and runs no program: decrypt() and sops() are unknown.
+	Dry
+	// Offline is Dry, and an environment variable that is not set is unknown too.
+	Offline
+)
+
+// scope is the names that the expressions of one stack see. It is used by one
+// goroutine.
+type scope struct {
+	p    *Project
+	node *Node
+	// outputs is nil if no stack's outputs are known.
+	outputs Outputs
+	depth   Depth
+	// noOutputs, if set, names the setting for which reading outputs is an error.
+	noOutputs string
+	// selfOutputs is NilVal where self.outputs is not in scope.
+	selfOutputs cty.Value
+	// extra holds names such as host and change.
+	extra map[string]cty.Value
+	// fresh evaluates vars again rather than trust the folder's cache.
+	fresh bool
+
+	vars      map[string]evaluatedVar
+	resolving []string
+	// personal is set by whatever makes a value differ between a folder's stacks.
+	personal bool
+}
+
+func (p *Project) earlyScope(n *Node, setting string) *scope {
+	return &scope{p: p, node: n, noOutputs: setting}
+}
+
+// early evaluates a setting that the graph is built from.
+func (s *scope) early(setting *config.Setting, t cty.Type) (cty.Value, hcl.Diagnostics) {
+	v, diags := s.value(setting)
+	if diags.HasErrors() {
+		return cty.DynamicVal, diags
+	}
+	return convertTo(v, t, s.noOutputs, setting.Range)
+}
+
+func convertTo(v cty.Value, t cty.Type, name string, at hcl.Range) (cty.Value, hcl.Diagnostics) {
+	out, err := convert.Convert(v, t)
+	if err != nil {
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(at, "Wrong type of value", "%s must be %s: %v.", name, TypeName(t), err)}
+	}
+	return out, nil
+}
+
+// TypeName describes a type in words.
+func TypeName(t cty.Type) string {
+	switch {
+	case t == cty.Bool:
+		return "true or false"
+	case t.IsListType() && t.ElementType().IsPrimitiveType():
+		return "a list of " + t.ElementType().FriendlyName() + "s"
+	case t.IsMapType() && t.ElementType().IsPrimitiveType():
+		return "a map of " + t.ElementType().FriendlyName() + "s"
+	case t.IsObjectType():
+		return "an object"
+	}
+	return "a " + t.FriendlyName()
+}
+
+// value evaluates a setting and merges it with what lies under it.
+func (s *scope) value(setting *config.Setting) (v cty.Value, diags hcl.Diagnostics) {
+	if setting.Fields == nil {
+		v, diags = s.expr(setting.Expr, nil)
+	} else {
+		fields := make(map[string]cty.Value, len(setting.Fields))
+		for key, field := range setting.Fields {
+			var more hcl.Diagnostics
+			fields[key], more = s.value(field)
+			diags = append(diags, more...)
+		}
+		v = cty.ObjectVal(fields)
+	}
+	if setting.Under == nil || !value.IsMap(v) {
+		return v, diags
+	}
+	far, more := s.value(setting.Under)
+	return mergeValues(far, v), append(diags, more...)
+}
+
+// mergeValues is config's rule of inheritance, for what only evaluation shows.
+func mergeValues(far, near cty.Value) cty.Value {
+	switch {
+	case !value.IsMap(near):
+		return near
+	case !far.IsKnown():
+		return cty.DynamicVal.WithSameMarks(far, near)
+	case !value.IsMap(far):
+		return near
+	}
+	fields := value.Fields(far)
+	for key, v := range value.Fields(near) {
+		if under, ok := fields[key]; ok {
+			v = mergeValues(under, v)
+		}
+		fields[key] = v
+	}
+	return cty.ObjectVal(fields)
+}
+
+// fault is why a name was left out of an expression's context. It counts only
+// if HCL trips over that name: not in try(), nor in the branch not taken.
+type fault struct {
+	at    hcl.Range
+	diags func() hcl.Diagnostics
+}
+
+func faultOf(d *hcl.Diagnostic) fault {
+	return fault{*d.Subject, func() hcl.Diagnostics { return hcl.Diagnostics{d} }}
+}
+
+// expr evaluates one expression. locals are the variables of enclosing for
+// expressions.
+func (s *scope) expr(e hclsyntax.Expression, locals map[string]cty.Value) (cty.Value, hcl.Diagnostics) {
+	if literal, ok := e.(*hclsyntax.LiteralValueExpr); ok {
+		return literal.Val, nil
+	}
+	ctx := s.functions(e).NewChild()
+	var faults []fault
+	ctx.Variables, faults = s.bind(e, locals)
+	v, diags := e.Value(ctx)
+	if !diags.HasErrors() {
+		return v, diags
+	}
+	var out hcl.Diagnostics
+	for _, d := range diags {
+		i := slices.IndexFunc(faults, func(f fault) bool {
+			return d.Subject != nil && f.at.Filename == d.Subject.Filename && f.at.ContainsOffset(d.Subject.Start.Byte) && d.Subject.End.Byte <= f.at.End.Byte
+		})
+		if i >= 0 {
+			out = append(out, faults[i].diags()...)
+		} else {
+			out = append(out, &hcl.Diagnostic{Severity: d.Severity, Summary: d.Summary, Detail: d.Detail, Subject: d.Subject})
+		}
+	}
+	return cty.DynamicVal, out
+}
+
+// bind builds just the names that an expression uses, which is what makes vars
+// lazy.
+func (s *scope) bind(e hclsyntax.Expression, locals map[string]cty.Value) (map[string]cty.Value, []fault) {
+	names := maps.Clone(locals)
+	if names == nil {
+		names = map[string]cty.Value{}
+	}
+	var faults []fault
+	var vars map[string]cty.Value
+	for _, t := range e.Variables() {
+		root, at := t.RootName(), t.SourceRange()
+		if _, local := locals[root]; local {
+			continue
+		}
+		switch extra, isExtra := s.extra[root]; {
+		case root == "var":
+			if vars == nil {
+				vars = map[string]cty.Value{}
+			}
+			faults = append(faults, s.bindVar(t, vars)...)
+		case root == "stack":
+			if s.personal = true; names[root] == cty.NilVal {
+				var more []fault
+				names[root], more = s.bindStacks(e, locals)
+				faults = append(faults, more...)
+			}
+		case root == "self":
+			names[root] = s.self()
+			attr := attributeOf(t)
+			s.personal = s.personal || attr != "dir" && attr != "folder"
+			if attr == "outputs" && s.selfOutputs == cty.NilVal {
+				faults = append(faults, faultOf(config.Errorf(at, "Own outputs not available", "self.outputs is known only in tasks, and in hooks that run after an apply.")))
+			}
+		case root == "each":
+			if s.personal = true; s.node.each != cty.NilVal {
+				names[root] = s.node.each
+			} else {
+				faults = append(faults, faultOf(config.Errorf(at, "No for_each here", "each is known only in the other settings of a stack that has for_each.")))
+			}
+		case root == "project":
+			names[root] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(s.p.Config.Name), "root": cty.StringVal(s.p.Config.Root)})
+		case root == "deployment":
+			names[root] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(s.p.opts.Deployment)})
+		case isExtra && len(s.resolving) == 0:
+			names[root] = extra
+		default:
+			faults = append(faults, s.unknownName(t))
+		}
+	}
+	if vars != nil {
+		names["var"] = cty.ObjectVal(vars)
+	}
+	return names, faults
+}
+
+// attributeOf returns the second step of a traversal, or "".
+func attributeOf(t hcl.Traversal) string {
+	if len(t) < 2 {
+		return ""
+	}
+	text, _ := value.Text(stepKey(t[1]))
+	return text
+}
+
+func stepKey(step hcl.Traverser) cty.Value {
+	switch step := step.(type) {
+	case hcl.TraverseAttr:
+		return cty.StringVal(step.Name)
+	case hcl.TraverseIndex:
+		return step.Key
+	}
+	return cty.DynamicVal
+}
+
+func (s *scope) self() cty.Value {
+	a := s.node.Address
+	fields := map[string]cty.Value{
+		"name": cty.StringVal(a.Name), "address": cty.StringVal(a.String()), "kind": cty.StringVal(s.node.Kind),
+		"folder": cty.StringVal(a.Folder), "dir": cty.StringVal(filepath.Join(s.p.Config.Root, a.Folder)),
+	}
+	if s.node.ID != "" {
+		fields["id"] = cty.StringVal(s.node.ID)
+		labels := make([]cty.Value, len(s.node.Labels))
+		for i, label := range s.node.Labels {
+			labels[i] = cty.StringVal(label)
+		}
+		fields["labels"] = cty.TupleVal(labels)
+	}
+	if s.selfOutputs != cty.NilVal {
+		fields["outputs"] = s.selfOutputs
+	}
+	return cty.ObjectVal(fields)
+}

@@ -1,0 +1,155 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/suggest"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+type evaluatedVar struct {
+	value cty.Value
+	diags hcl.Diagnostics
+}
+
+type folderVar struct {
+	folder, name string
+	depth        Depth
+}
+
+func (s *scope) folder() *config.Folder { return s.p.Config.FolderAt(s.node.Address.Folder) }
+
+// varsIn returns the vars that a traversal needs: one, or all for var[KEY].
+func (s *scope) varsIn(t hcl.Traversal) []string {
+	if name := attributeOf(t); name != "" {
+		return []string{name}
+	}
+	return slices.DeleteFunc(s.folder().VarNames(), func(name string) bool { return slices.Contains(s.resolving, name) })
+}
+
+func (s *scope) bindVar(t hcl.Traversal, into map[string]cty.Value) (faults []fault) {
+	at := t.SourceRange()
+	for _, name := range s.varsIn(t) {
+		got, defined := s.variable(name, at)
+		switch {
+		case !defined:
+			faults = append(faults, fault{at, func() hcl.Diagnostics {
+				return hcl.Diagnostics{config.Errorf(at, "Unknown var", "No vars block in %s or above it sets %q.%s", folderName(s.node.Address.Folder), name, suggest.OrList(name, s.folder().VarNames(), "vars there"))}
+			}})
+		case got.diags.HasErrors():
+			faults = append(faults, fault{at, func() hcl.Diagnostics { return got.diags }})
+		default:
+			into[name] = got.value
+		}
+	}
+	return faults
+}
+
+func folderName(folder string) string {
+	if folder == "" {
+		return "the root folder"
+	}
+	return folder + "/"
+}
+
+// variable evaluates a var in the stack's folder, once.
+func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defined bool) {
+	if v, ok := s.p.fixedVars[name]; ok {
+		return evaluatedVar{value: v}, true
+	}
+	key := folderVar{s.node.Address.Folder, name, s.depth}
+	if cached, ok := s.p.folderVars.Load(key); ok && !s.fresh {
+		return cached.(evaluatedVar), true
+	}
+	if got, ok := s.vars[name]; ok {
+		s.personal = true
+		return got, true
+	}
+	if i := slices.Index(s.resolving, name); i >= 0 {
+		s.personal = true
+		chain := "var." + strings.Join(append(slices.Clone(s.resolving[i:]), name), " -> var.")
+		return evaluatedVar{diags: hcl.Diagnostics{config.Errorf(usedAt, "Var cycle", "%s. A var cannot use itself, not even its inherited value; maps merge by themselves.", chain)}}, true
+	}
+	setting := s.folder().Var(name)
+	override, overridden := s.p.opts.Vars[name]
+	if setting == nil && !overridden {
+		return got, false
+	}
+	outer := s.personal
+	s.personal, s.resolving = false, append(s.resolving, name)
+	got.value = cty.DynamicVal
+	if setting != nil {
+		got.value, got.diags = s.value(setting)
+	}
+	if overridden {
+		got.value, got.diags = s.readOverride(name, override, got.value)
+	}
+	s.resolving = s.resolving[:len(s.resolving)-1]
+	if s.personal || s.fresh {
+		if s.vars == nil {
+			s.vars = map[string]evaluatedVar{}
+		}
+		s.vars[name] = got
+	} else {
+		s.p.folderVars.Store(key, got)
+	}
+	s.personal = s.personal || outer
+	return got, true
+}
+
+// readOverride reads the text of a --var as the type that the var has. Where
+// that type cannot be told, the text is a string.
+func (s *scope) readOverride(name, text string, was cty.Value) (cty.Value, hcl.Diagnostics) {
+	v, want := cty.StringVal(text), ""
+	switch t := was.Type(); {
+	case t == cty.Number || t == cty.Bool:
+		var err error
+		if v, err = convert.Convert(v, t); err != nil {
+			want = TypeName(t)
+		}
+	case value.IsMap(was) || value.IsList(was):
+		v = cty.DynamicVal
+		if config.CheckNesting([]byte(text), name) == nil {
+			if e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos); !diags.HasErrors() {
+				if parsed, diags := e.Value(nil); !diags.HasErrors() {
+					v = parsed
+				}
+			}
+		}
+		if value.IsMap(was) && !value.IsMap(v) {
+			want = `a map, such as {a = "b"}`
+		} else if value.IsList(was) && !value.IsList(v) {
+			want = `a list, such as ["a", "b"]`
+		}
+	}
+	if want != "" {
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid --var", "The value of --var %s must be %s, as the var is.", name, want)}
+	}
+	if value.IsSensitive(was) {
+		v = v.Mark(value.Sensitive)
+		s.p.opts.Secrets.AddValue(v)
+	}
+	return v, nil
+}
+
+func (s *scope) unknownName(t hcl.Traversal) fault {
+	return fault{t.SourceRange(), func() hcl.Diagnostics {
+		root := t.RootName()
+		names := slices.AppendSeq([]string{"var", "stack", "self", "each", "project", "deployment"}, maps.Keys(s.extra))
+		hint := suggest.OrList(root, names, "names in scope")
+		if s.folder().Var(root) != nil {
+			hint = " Did you mean var." + root + "?"
+		} else if len(t) == 1 {
+			hint = " If it is text, put it in double quotes."
+		}
+		return hcl.Diagnostics{config.Errorf(t[0].SourceRange(), "Unknown name", "Nothing here is named %q.%s", root, hint)}
+	}}
+}

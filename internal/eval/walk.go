@@ -1,0 +1,224 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// walker finds the references to stacks in expressions, with no output known.
+// It evaluates only what decides which stack is meant: keys, the collection of a
+// for expression, and the condition that chooses between references.
+type walker struct {
+	s     *scope
+	visit func(ref)
+	// seenVars, if not nil, has the walk go on into the vars that are used.
+	seenVars map[string]bool
+	// keyFaults collects the errors in the keys of references.
+	keyFaults hcl.Diagnostics
+
+	static *scope
+}
+
+// eval gives the same answer while the graph is built and whenever the stack is
+// evaluated, so that no reference is met that has no edge.
+func (w *walker) eval(e hclsyntax.Expression, locals map[string]cty.Value) (cty.Value, hcl.Diagnostics) {
+	if w.static == nil {
+		w.static = &scope{p: w.s.p, node: w.s.node, depth: Dry, noOutputs: w.s.noOutputs, resolving: slices.Clone(w.s.resolving)}
+	}
+	v, diags := w.static.expr(e, locals)
+	return value.Plain(v), diags
+}
+
+func (w *walker) setting(setting *config.Setting) {
+	for ; setting != nil; setting = setting.Under {
+		for _, field := range setting.Fields {
+			w.setting(field)
+		}
+		w.walk(setting.Expr, nil)
+		if setting.Under != nil && w.replaces(setting) {
+			return
+		}
+	}
+}
+
+// replaces reports whether a setting is known not to be a map, so that what lies
+// under it is never used.
+func (w *walker) replaces(setting *config.Setting) bool {
+	if setting.Expr == nil {
+		return false
+	}
+	v, _ := w.eval(setting.Expr, nil)
+	return v.IsKnown() && !value.IsMap(v)
+}
+
+// matters reports whether a walk of the expressions could find anything.
+func (w *walker) matters(exprs ...hclsyntax.Expression) bool {
+	return slices.ContainsFunc(exprs, func(e hclsyntax.Expression) bool {
+		return e != nil && slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
+			return t.RootName() == "stack" || t.RootName() == "var" && w.seenVars != nil
+		})
+	})
+}
+
+func (w *walker) walk(e hclsyntax.Expression, locals map[string]cty.Value) {
+	all := func(exprs ...hclsyntax.Expression) {
+		for _, e := range exprs {
+			w.walk(e, locals)
+		}
+	}
+	switch e := e.(type) {
+	case *hclsyntax.ScopeTraversalExpr, *hclsyntax.RelativeTraversalExpr, *hclsyntax.IndexExpr:
+		w.chain(e, locals)
+	case *hclsyntax.ConditionalExpr:
+		w.conditional(e, locals)
+	case *hclsyntax.ForExpr:
+		w.loop(e, locals)
+	case *hclsyntax.ParenthesesExpr:
+		all(e.Expression)
+	case *hclsyntax.FunctionCallExpr:
+		all(e.Args...)
+	case *hclsyntax.TupleConsExpr:
+		all(e.Exprs...)
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range e.Items {
+			all(item.KeyExpr, item.ValueExpr)
+		}
+	case *hclsyntax.ObjectConsKeyExpr:
+		if e.ForceNonLiteral || hcl.ExprAsKeyword(e.Wrapped) == "" {
+			all(e.Wrapped)
+		}
+	case *hclsyntax.TemplateExpr:
+		all(e.Parts...)
+	case *hclsyntax.TemplateWrapExpr:
+		all(e.Wrapped)
+	case *hclsyntax.TemplateJoinExpr:
+		all(e.Tuple)
+	case *hclsyntax.BinaryOpExpr:
+		all(e.LHS, e.RHS)
+	case *hclsyntax.UnaryOpExpr:
+		all(e.Val)
+	case *hclsyntax.SplatExpr:
+		all(e.Source, e.Each)
+	}
+}
+
+// chain handles a name followed by attributes and indexes.
+func (w *walker) chain(whole hclsyntax.Expression, locals map[string]cty.Value) {
+	// Each step is a fixed key or an expression; they are gathered last first.
+	type step struct {
+		key  cty.Value
+		expr hclsyntax.Expression
+	}
+	var steps []step
+	fixed := func(t hcl.Traversal) {
+		for _, traverser := range slices.Backward(t) {
+			steps = append(steps, step{key: stepKey(traverser)})
+		}
+	}
+	var root hcl.Traversal
+	for e := whole; root == nil; {
+		switch part := e.(type) {
+		case *hclsyntax.IndexExpr:
+			w.walk(part.Key, locals)
+			steps, e = append(steps, step{expr: part.Key}), part.Collection
+		case *hclsyntax.RelativeTraversalExpr:
+			fixed(part.Traversal)
+			e = part.Source
+		case *hclsyntax.ScopeTraversalExpr:
+			root = part.Traversal
+			fixed(root[1:])
+		default:
+			w.walk(e, locals)
+			return
+		}
+	}
+	switch _, local := locals[root.RootName()]; {
+	case local:
+	case root.RootName() == "var" && w.seenVars != nil:
+		w.vars(root)
+	case root.RootName() == "stack":
+		var keys []cty.Value
+		for _, s := range slices.Backward(steps) {
+			if s.expr != nil && len(keys) < 3 {
+				var diags hcl.Diagnostics
+				if s.key, diags = w.eval(s.expr, locals); len(keys) == 0 && diags.HasErrors() {
+					w.keyFaults = append(w.keyFaults, diags...)
+					return
+				}
+			}
+			keys = append(keys, s.key)
+		}
+		w.visit(w.s.resolve(whole.Range(), keys))
+	}
+}
+
+func (w *walker) vars(t hcl.Traversal) {
+	for _, name := range w.s.varsIn(t) {
+		if _, overridden := w.s.p.opts.Vars[name]; !overridden && !w.seenVars[name] {
+			w.seenVars[name] = true
+			w.setting(w.s.folder().Var(name))
+		}
+	}
+}
+
+// decided returns a condition's value if it is known without outputs.
+func (w *walker) decided(condition hclsyntax.Expression, locals map[string]cty.Value) (result, known bool) {
+	v, _ := w.eval(condition, locals)
+	v, err := convert.Convert(v, cty.Bool)
+	if err != nil || !v.IsKnown() || v.IsNull() {
+		return false, false
+	}
+	return v.True(), true
+}
+
+func (w *walker) conditional(e *hclsyntax.ConditionalExpr, locals map[string]cty.Value) {
+	w.walk(e.Condition, locals)
+	if !w.matters(e.TrueResult, e.FalseResult) {
+		return
+	}
+	result, known := w.decided(e.Condition, locals)
+	if !known || result {
+		w.walk(e.TrueResult, locals)
+	}
+	if !known || !result {
+		w.walk(e.FalseResult, locals)
+	}
+}
+
+func (w *walker) loop(e *hclsyntax.ForExpr, locals map[string]cty.Value) {
+	w.walk(e.CollExpr, locals)
+	if !w.matters(e.KeyExpr, e.ValExpr, e.CondExpr) {
+		return
+	}
+	inner := map[string]cty.Value{}
+	maps.Copy(inner, locals)
+	body := func(key, element cty.Value) {
+		if inner[e.ValVar] = element; e.KeyVar != "" {
+			inner[e.KeyVar] = key
+		}
+		if e.CondExpr != nil {
+			w.walk(e.CondExpr, inner)
+			if result, known := w.decided(e.CondExpr, inner); known && !result {
+				return
+			}
+		}
+		w.walk(e.KeyExpr, inner)
+		w.walk(e.ValExpr, inner)
+	}
+	collection, _ := w.eval(e.CollExpr, locals)
+	if !value.IsMap(collection) && !value.IsList(collection) {
+		body(cty.DynamicVal, cty.DynamicVal)
+		return
+	}
+	for it := collection.ElementIterator(); it.Next(); {
+		body(it.Element())
+	}
+}
