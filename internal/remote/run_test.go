@@ -1,0 +1,273 @@
+package remote_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/testenv"
+)
+
+// both runs a test of the contract over each transport.
+func both(t *testing.T, test func(t *testing.T, transport string)) {
+	t.Parallel()
+	for _, transport := range []string{remote.Native, remote.OpenSSH} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			test(t, transport)
+		})
+	}
+}
+
+func client(t *testing.T, h remote.Host) *remote.Client {
+	pool := new(remote.Pool)
+	t.Cleanup(pool.Close)
+	return pool.Client(h)
+}
+
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+func run(t *testing.T, c *remote.Client, cmd remote.Command) result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	status, err := c.Run(t.Context(), cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result{stdout.String(), stderr.String(), status}
+}
+
+func want(t *testing.T, got, want result) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got %.300s, want %.300s", fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+	}
+}
+
+func wantError(t *testing.T, err, kind error, parts ...string) {
+	t.Helper()
+	if err == nil || kind != nil && !errors.Is(err, kind) {
+		t.Fatalf("got %v, want an error (%v)", err, kind)
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("the error %q does not say %q", err, part)
+		}
+	}
+}
+
+func write(t *testing.T, path, text string, mode os.FileMode) string {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), mode), os.Chmod(path, mode)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func read(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
+
+func noise(n int) string {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{1}).Read(data)
+	return string(data)
+}
+
+var awkward = []string{"a b", "it's", `"q"`, "$(echo no)", "`echo no`", "one\ntwo\n", "-n", "--", `back\slash\n`, "*", "", "\t é 日本 \x01\x7f\xff", "!x", "%s"}
+
+func TestCommands(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		server := remotetest.Start(t, remotetest.Options{})
+		write(t, server.Dir+"/home/.bashrc", "echo chatter; printf 'Password: ' >&2\n", 0o644)
+		proxy := remotetest.NewProxy(t, server)
+		h := server.Host(transport)
+		h.Port = proxy.Port
+		c := client(t, h)
+
+		want(t, run(t, c, remote.Command{Shell: "printf out; printf err >&2; exit 255"}), result{"out", "err", 255})
+		want(t, run(t, c, remote.Command{Shell: "cat; printf '\\036'"}), result{"\036", "", 0})
+		want(t, run(t, c, remote.Command{Argv: append([]string{"printf", "<%s>"}, awkward...)}), result{stdout: "<" + strings.Join(awkward, "><") + ">"})
+		text := strings.Join(awkward, "")
+		want(t, run(t, c, remote.Command{Shell: `printf %s "$V"`, Env: map[string]string{"V": text}}), result{stdout: text})
+		want(t, run(t, c, remote.Command{Script: "#!/usr/bin/env bash\nread -r x; echo \"${x^^}\"; exit 3", Stdin: strings.NewReader("up\n")}), result{"UP\n", "", 3})
+		want(t, run(t, c, remote.Command{Shell: "test -t 0 && test -t 1 && echo tty && echo err >&2", TTY: true}), result{stdout: "tty\nerr\n"})
+		want(t, run(t, c, remote.Command{Shell: "test -t 1 && cat", TTY: true, Stdin: strings.NewReader("typed")}), result{stdout: "typed"})
+		want(t, run(t, c, remote.Command{Shell: "true", Stdin: strings.NewReader(noise(4 << 20))}), result{})
+		big := noise(6 << 20)
+		want(t, run(t, c, remote.Command{Shell: "head -c 3000000 /dev/zero >&2; cat", Stdin: strings.NewReader(big)}), result{big, string(make([]byte, 3000000)), 0})
+
+		bin := filepath.Dir(write(t, t.TempDir()+"/-l", "#!/bin/sh\necho \"dash $1\"\n", 0o755))
+		want(t, run(t, c, remote.Command{Argv: []string{"-l", "x"}, Env: map[string]string{"PATH": bin}}), result{stdout: "dash x\n"})
+		if got := run(t, c, remote.Command{Argv: []string{"no-such-program"}}); got.status != 127 {
+			t.Errorf("a missing program gave %+v", got)
+		}
+		got := run(t, c, remote.Command{Shell: `cat /proc/$$/cmdline /proc/$PPID/cmdline`, Env: map[string]string{"TOKEN": "hunter2"}})
+		if got.stdout == "" || strings.Contains(got.stdout, "hunter2") {
+			t.Errorf("command lines on the host: %q", got.stdout)
+		}
+		if n := proxy.Accepted.Load(); n != 1 {
+			t.Errorf("%d connections, want 1", n)
+		}
+	})
+}
+
+func TestDaemonDoesNotHoldTheCommand(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		c := client(t, remotetest.Start(t, remotetest.Options{}).Host(transport))
+		hold := write(t, t.TempDir()+"/hold", "", 0o644)
+		want(t, run(t, c, remote.Command{Shell: "while [ -e " + hold + " ]; do sleep 0.1; done & echo started"}), result{stdout: "started\n"})
+	})
+}
+
+func running(pidFile string) bool {
+	stat := read("/proc/" + strings.TrimSpace(read(pidFile)) + "/stat")
+	return stat != "" && !strings.Contains(stat, ") Z ")
+}
+
+// testStop cancels a command whose child has left its process group.
+func testStop(t *testing.T, c *remote.Client, cmd remote.Command, prelude, dir string) {
+	t.Helper()
+	pids := filepath.Join(dir, "pid"+strconv.Itoa(rand.Int()))
+	cmd.Shell = prelude + "setsid sleep 300 & echo $! >" + pids + ".child; echo $$ >" + pids + "; wait"
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		remotetest.Eventually(t, "the command starts", func() bool { return read(pids) != "" })
+		cancel()
+	}()
+	_, err := c.Run(ctx, cmd)
+	if !errors.Is(err, context.Canceled) || errors.Is(err, remote.ErrUnknown) {
+		t.Errorf("got %v, want a clean stop", err)
+	}
+	remotetest.Eventually(t, "its processes end", func() bool { return !running(pids) && !running(pids+".child") })
+}
+
+func TestStop(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		c := client(t, remotetest.Start(t, remotetest.Options{}).Host(transport))
+		testStop(t, c, remote.Command{}, "", t.TempDir())
+		testStop(t, c, remote.Command{TTY: true}, "", t.TempDir())
+		if transport == remote.Native {
+			testStop(t, c, remote.Command{}, "trap '' TERM; ", t.TempDir())
+		}
+		_, err := c.Run(t.Context(), remote.Command{Shell: "sleep 300", Timeout: 50 * time.Millisecond})
+		wantError(t, err, remote.ErrTimeout, "after 50ms")
+		if errors.Is(err, remote.ErrUnknown) {
+			t.Error(err)
+		}
+	})
+}
+
+func TestRunsOnce(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		server := remotetest.Start(t, remotetest.Options{})
+		proxy := remotetest.NewProxy(t, server)
+		h := server.Host(transport)
+		h.Port, h.Retries = proxy.Port, 3
+		c := client(t, h)
+		counter := t.TempDir() + "/counter"
+		count := remote.Command{Shell: "printf x >>" + counter}
+		ran := func(times int) {
+			t.Helper()
+			if got := len(read(counter)); got != times {
+				t.Fatalf("the command ran %d times, want %d", got, times)
+			}
+		}
+
+		proxy.Refuse.Store(1)
+		run(t, c, count)
+		ran(1)
+
+		proxy.CutAfter.Store(1) // as the session is opened
+		run(t, c, count)
+		ran(2)
+
+		hold := write(t, t.TempDir()+"/hold", "", 0o644)
+		go func() {
+			remotetest.Eventually(t, "the command starts", func() bool { return len(read(counter)) == 3 })
+			proxy.Cut()
+		}()
+		_, err := c.Run(t.Context(), remote.Command{Shell: count.Shell + "; while [ -e " + hold + " ]; do sleep 0.1; done"})
+		wantError(t, err, remote.ErrUnknown, "box", "127.0.0.1:"+strconv.Itoa(proxy.Port))
+		ran(3)
+
+		// Half of a long command arrives: none of it may run.
+		long := remote.Command{Shell: count.Shell + "\n#" + strings.Repeat("x", 100000), OnStart: func() error { proxy.CutAfter.Store(70000); return nil }}
+		_, err = c.Run(t.Context(), long)
+		wantError(t, err, remote.ErrUnknown)
+		refusal := errors.New("cannot record the intent")
+		count.OnStart = func() error { return refusal }
+		_, err = c.Run(t.Context(), count)
+		wantError(t, err, refusal)
+		run(t, c, remote.Command{Shell: "true"})
+		ran(3)
+	})
+}
+
+func TestKeepaliveFindsADeadNetwork(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		server := remotetest.Start(t, remotetest.Options{})
+		proxy := remotetest.NewProxy(t, server)
+		h := server.Host(transport)
+		h.Port, h.Options = proxy.Port, []remote.Option{{Name: "ServerAliveInterval", Value: "1"}, {Name: "ServerAliveCountMax", Value: "2"}}
+		_, err := client(t, h).Run(t.Context(), remote.Command{Shell: "true", OnStart: func() error { proxy.Silent.Store(true); return nil }})
+		wantError(t, err, remote.ErrUnknown, "connection was lost")
+	})
+}
+
+func TestReboot(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		server := remotetest.Start(t, remotetest.Options{})
+		proxy := remotetest.NewProxy(t, server)
+		h := server.Host(transport)
+		h.Port = proxy.Port
+		c := client(t, h)
+		if id, err := c.BootID(t.Context(), remote.Reboot{}); err != nil || id != strings.TrimSpace(read("/proc/sys/kernel/random/boot_id")) {
+			t.Errorf("boot id %q, %v", id, err)
+		}
+		id := write(t, t.TempDir()+"/id", "first", 0o644)
+		go func() {
+			remotetest.Eventually(t, "the reboot is asked for", func() bool { return read(id+".asked") != "" })
+			proxy.Refuse.Store(1)
+			proxy.Cut()
+			remotetest.Eventually(t, "corbel tries again", func() bool { return proxy.Refuse.Load() == 0 })
+			_ = os.WriteFile(id, []byte("second"), 0o644)
+		}()
+		if err := c.Reboot(t.Context(), remote.Reboot{Command: "printf x >>" + id + ".asked", BootID: "cat " + id}); err != nil {
+			t.Fatal(err)
+		}
+		if read(id) != "second" || read(id+".asked") != "x" {
+			t.Errorf("it returned with boot id %q after %q", read(id), read(id+".asked"))
+		}
+		wantError(t, c.Reboot(t.Context(), remote.Reboot{Command: "echo not allowed; exit 1", BootID: "cat " + id}), nil, "not allowed")
+		ctx, cancel := context.WithCancel(t.Context())
+		never := remote.Reboot{Command: "true", BootID: "cat " + id, OnStart: func(string) error { time.AfterFunc(time.Second, cancel); return nil }}
+		wantError(t, c.Reboot(ctx, never), remote.ErrUnknown, "waiting for the reboot")
+	})
+}
+
+// busyboxPath returns a folder in which busybox is the only program, less some applets.
+func busyboxPath(t *testing.T, applets ...string) string {
+	busybox, dir := testenv.Tool(t, "busybox"), t.TempDir()
+	for _, applet := range append(applets, "cat", "ls", "mkdir", "rm", "mv", "chmod", "chown", "sleep") {
+		if err := os.Symlink(busybox, filepath.Join(dir, applet)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}

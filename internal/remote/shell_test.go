@@ -1,0 +1,51 @@
+package remote
+
+import (
+	"bytes"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
+)
+
+// TestListenerInEveryShell gives the listener to each program that may be a
+// host's /bin/sh.
+func TestListenerInEveryShell(t *testing.T) {
+	for _, shell := range [][]string{{"dash"}, {"busybox", "sh"}, {"bash", "--posix"}} {
+		t.Run(shell[0], func(t *testing.T) {
+			program, l := testenv.Tool(t, shell[0]), newListener()
+			text := "a 'b' \"c\" $(d) `e` \\n\n\t*é\x01\n"
+			command := Command{Script: `printf '%s|' "$V"; cat; exit 4`, Env: map[string]string{"V": text}}
+			cmd := exec.Command(program, append(shell[1:], "-c", l.script())...)
+			cmd.Stdin = strings.NewReader("a password that nobody asked for\n" + l.line(command.script("END")) + "input")
+			out, _ := cmd.Output()
+			if _, _, got, _ := l.cut(out, 'O'); string(got) != text+"|input\036END004" {
+				t.Errorf("got %q", out)
+			}
+			stop := exec.Command(program, append(shell[1:], "-c", "setsid sleep 300 & p=$!; while [ $(cut -d' ' -f5 /proc/$p/stat) != $p ]; do :; done; set -- $p; "+stopScript)...)
+			if out, err := stop.CombinedOutput(); err != nil || strings.Contains(string(out), ":") {
+				t.Errorf("stopping a command: %v: %s", err, out)
+			}
+		})
+	}
+}
+
+func TestEndFilterAtAnySplit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringOf(rapid.SampledFrom([]rune("\036EN1x")))
+		before, after := text.Draw(t, "before"), text.Draw(t, "after")
+		var out bytes.Buffer
+		f := &endFilter{token: []byte("\036END"), out: &out}
+		for rest := []byte(before + "\036END042" + after); len(rest) > 0; {
+			n := rapid.IntRange(1, len(rest)).Draw(t, "chunk")
+			f.write(bytes.Clone(rest[:n]))
+			rest = rest[n:]
+		}
+		if out.String() != before+after || !f.ended || f.status != 42 {
+			t.Fatalf("got %q, status %d", out.String(), f.status)
+		}
+	})
+}
