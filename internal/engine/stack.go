@@ -21,6 +21,9 @@ const (
 	// ScopesKey holds a tuple with an object for each scope, in the engine's
 	// order: the scope's key under LabelKey, and its scoped blocks.
 	ScopesKey = "$scopes"
+	// UnscopedKey is set while ScopesKey is unknown. It holds one evaluation of
+	// the scoped blocks with an unknown scope, for the digest and for validation.
+	UnscopedKey = "$unscoped"
 	// FoundKey holds the outputs that discovery asked for, by name and output.
 	FoundKey = "$found"
 )

@@ -195,13 +195,10 @@ func (b *builder) scopes() {
 	settings := value.Fields(st.Settings.Value)
 	settings[engine.ScopesKey] = cty.TupleVal(all)
 	if err != nil {
-		settings[engine.ScopesKey], settings[unscopedKey] = cty.DynamicVal, cty.TupleVal(all)
+		settings[engine.ScopesKey], settings[engine.UnscopedKey] = cty.DynamicVal, cty.TupleVal(all)
 	}
 	st.Settings = value.Store(cty.ObjectVal(settings))
 }
-
-// unscopedKey keeps the scoped blocks in the digest while the scopes are unknown.
-const unscopedKey = "$unscoped"
 
 // Diagnose turns an engine's error about a stack into faults with a place.
 func Diagnose(err error, n *Node) hcl.Diagnostics {

@@ -61,8 +61,8 @@ type Difference struct {
 // Path returns where a file of the upload goes.
 func (u Upload) Path(f File) string { return path.Join(u.Dest, f.Name) }
 
-// shellPath is a word for a path that no program takes for an option.
-func shellPath(p string) string {
+// ShellPath is a word for a path that no program takes for an option.
+func ShellPath(p string) string {
 	switch {
 	case p == "~" || strings.HasPrefix(p, "~/"):
 		return `"$HOME"` + Quote(p[1:])
@@ -144,7 +144,7 @@ func (k *link) compare(ctx context.Context, c conn, u Upload) ([]Difference, err
 	var script strings.Builder
 	script.WriteString(sumFunction + probeFunction)
 	for _, f := range u.Files {
-		fmt.Fprintf(&script, "probe %s %s\n", shellPath(u.Path(f)), Quote(u.Owner))
+		fmt.Fprintf(&script, "probe %s %s\n", ShellPath(u.Path(f)), Quote(u.Owner))
 	}
 	out, err := k.shell(ctx, c, u.Become, script.String())
 	if err != nil {
@@ -210,7 +210,7 @@ func parseFound(line, name string, folder bool) (Found, error) {
 }
 
 func readCommand(name string, b *Become, to io.Writer) Command {
-	return Command{Shell: "exec cat " + shellPath(name), Stdout: to, Become: b}
+	return Command{Shell: "exec cat " + ShellPath(name), Stdout: to, Become: b}
 }
 
 // Sum returns the SHA-256 of a file on the host, in hex, or "" if there is none.

@@ -65,7 +65,7 @@ func (c *Client) Reboot(ctx context.Context, r Reboot) error {
 	var said tail
 	started := false
 	status, err := c.Run(ctx, Command{Shell: cmp.Or(r.Command, defaultReboot), Become: r.Become, Stdout: &said, Stderr: &said,
-		OnStart: func() (err error) {
+		OnStart: func(Process) (err error) {
 			if r.OnStart != nil {
 				err = r.OnStart(before)
 			}

@@ -34,7 +34,7 @@ type Command struct {
 	Timeout time.Duration
 	// OnStart is called at most once, at the last moment before the command may
 	// start. If it fails, the command does not.
-	OnStart func() error
+	OnStart func(Process) error
 }
 
 var envName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -165,7 +165,7 @@ func (k *link) run(ctx context.Context, c conn, cmd Command) (int, error) {
 	}
 	defer l.close()
 	if cmd.OnStart != nil {
-		if err := cmd.OnStart(); err != nil {
+		if err := cmd.OnStart(Process{l.pid, string(l.listener)}); err != nil {
 			return 0, err
 		}
 	}

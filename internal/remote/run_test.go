@@ -207,11 +207,11 @@ func TestRunsOnce(t *testing.T) {
 		ran(3)
 
 		// Half of a long command arrives: none of it may run.
-		long := remote.Command{Shell: count.Shell + "\n#" + strings.Repeat("x", 100000), OnStart: func() error { proxy.CutAfter.Store(70000); return nil }}
+		long := remote.Command{Shell: count.Shell + "\n#" + strings.Repeat("x", 100000), OnStart: func(remote.Process) error { proxy.CutAfter.Store(70000); return nil }}
 		_, err = c.Run(t.Context(), long)
 		wantError(t, err, remote.ErrUnknown)
 		refusal := errors.New("cannot record the intent")
-		count.OnStart = func() error { return refusal }
+		count.OnStart = func(remote.Process) error { return refusal }
 		_, err = c.Run(t.Context(), count)
 		wantError(t, err, refusal)
 		run(t, c, remote.Command{Shell: "true"})
@@ -225,7 +225,7 @@ func TestKeepaliveFindsADeadNetwork(t *testing.T) {
 		proxy := remotetest.NewProxy(t, server)
 		h := server.Host(transport)
 		h.Port, h.Options = proxy.Port, []remote.Option{{Name: "ServerAliveInterval", Value: "1"}, {Name: "ServerAliveCountMax", Value: "2"}}
-		_, err := client(t, h).Run(t.Context(), remote.Command{Shell: "true", OnStart: func() error { proxy.Silent.Store(true); return nil }})
+		_, err := client(t, h).Run(t.Context(), remote.Command{Shell: "true", OnStart: func(remote.Process) error { proxy.Silent.Store(true); return nil }})
 		wantError(t, err, remote.ErrUnknown, "connection was lost")
 	})
 }

@@ -98,3 +98,19 @@ func (k *link) stop(ctx context.Context, c conn, b *Become, pid string) error {
 	}
 	return nil
 }
+
+// Process identifies a command on its host, even to a later connection.
+type Process struct {
+	PID string `json:"pid"`
+	// Mark is in the command line of that process, and of no later one with its id.
+	Mark string `json:"mark"`
+}
+
+// Running reports whether a command whose connection was lost is still running.
+func (c *Client) Running(ctx context.Context, p Process, b *Become) (bool, error) {
+	const script = `case $(cat "/proc/$1/cmdline" || ps -ww -o args= -p "$1") in *"$2"*) exit 0;; esac; exit 1`
+	status, err := c.Query(ctx, func() Command {
+		return Command{Argv: []string{"/bin/sh", "-c", script, "sh", p.PID, p.Mark}, Become: b}
+	})
+	return status == 0 && err == nil, err
+}

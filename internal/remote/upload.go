@@ -44,7 +44,7 @@ func (c *Client) Upload(ctx context.Context, u Upload) (changed bool, err error)
 		if err != nil && !isDone(conn) {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 			defer cancel()
-			_, _ = c.link.shell(ctx, conn, u.Become, "rm -rf "+shellPath(staging))
+			_, _ = c.link.shell(ctx, conn, u.Become, "rm -rf "+ShellPath(staging))
 		}
 		return err
 	})
@@ -65,7 +65,7 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 	if len(files) == 0 {
 		return nil
 	}
-	script := fmt.Sprintf("mkdir -p %s && rm -rf %s && mkdir -m 700 %[2]s && cd %[2]s && pwd", shellPath(path.Dir(staging)), shellPath(staging))
+	script := fmt.Sprintf("mkdir -p %s && rm -rf %s && mkdir -m 700 %[2]s && cd %[2]s && pwd", ShellPath(path.Dir(staging)), ShellPath(staging))
 	out, err := k.shell(ctx, c, u.Become, script)
 	if err != nil {
 		return err
@@ -164,7 +164,7 @@ func (v *verified) finish(err error) error {
 func commitScript(u Upload, differences []Difference, staging string) string {
 	var prepare, rename strings.Builder
 	for i, d := range differences {
-		dest := shellPath(u.Path(d.File))
+		dest := ShellPath(u.Path(d.File))
 		target, mode := dest, d.File.NewMode
 		if u.Mode != nil {
 			mode = *u.Mode
@@ -175,7 +175,7 @@ func commitScript(u Upload, differences []Difference, staging string) string {
 		case d.File.Folder:
 			fmt.Fprintf(&prepare, "mkdir -p %s\n", dest)
 		case d.Content:
-			target = shellPath(path.Join(staging, strconv.Itoa(i)))
+			target = ShellPath(path.Join(staging, strconv.Itoa(i)))
 			fmt.Fprintf(&rename, "mv -f %s %s\n", target, dest)
 			if d.Found.Exists {
 				// Only root can always keep the owner.
@@ -189,5 +189,5 @@ func commitScript(u Upload, differences []Difference, staging string) string {
 			fmt.Fprintf(&prepare, "chmod %04o %s\n", mode, target)
 		}
 	}
-	return "set -e\n" + prepare.String() + rename.String() + "rm -rf " + shellPath(staging)
+	return "set -e\n" + prepare.String() + rename.String() + "rm -rf " + ShellPath(staging)
 }

@@ -1,0 +1,239 @@
+package ssh
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/remote"
+)
+
+// Apply takes each host through its steps, deciding on each when its turn comes.
+func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
+	var allowed payload
+	if err := json.Unmarshal(p.Payload, &allowed); err != nil || allowed.Version > payloadVersion {
+		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	}
+	f, m, turns, err := e.begin(ctx, s, p.Mode)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	j := newJournal(ctx, s, m)
+	var failures atomic.Int64
+	// Hosts leave first: one may be a staying host under its old name.
+	staying := 0
+	for staying < len(turns) && turns[staying].leaving {
+		staying++
+	}
+	for _, group := range [][]*turn{turns[:staying], turns[staying:]} {
+		f.rollout.roll(ctx, group, &failures, func(t *turn) bool {
+			t.started, t.err = true, (&application{t, j, allowed.Hosts[t.Name]}).run(ctx)
+			return t.err == nil
+		})
+	}
+	if err = f.report(ctx, turns); err == nil {
+		j.setApplied(p.Mode == plan.Apply)
+	}
+	if unsaved := j.sync(); unsaved != nil {
+		return cty.NilVal, errors.Join(err, fmt.Errorf("%w: %w", engine.ErrUnknownOutcome, unsaved))
+	} else if err != nil {
+		return cty.NilVal, err
+	}
+	records := map[string]*hostRecord{}
+	for _, t := range turns[staying:] {
+		records[t.Name] = t.record
+	}
+	return outputsOf(records, nil), nil
+}
+
+// report logs the summary by host, and returns the apply's error.
+func (f *fleet) report(ctx context.Context, turns []*turn) error {
+	var unknown, failed []error
+	waiting, width := 0, 0
+	for _, t := range turns {
+		width = max(width, len(t.Name))
+	}
+	for _, t := range turns {
+		counts := fmt.Sprintf("%d of %d steps ran", t.changed, len(t.todo()))
+		result := "ok"
+		switch {
+		case !t.started:
+			result, counts, waiting = "skipped", "not started", waiting+1
+		case errors.Is(t.err, remote.ErrUnknown):
+			result, unknown = "unknown", append(unknown, t.err)
+		case t.err != nil && ctx.Err() != nil:
+			result, failed = "stopped", append(failed, t.err)
+		case t.err != nil:
+			result, failed = "failed", append(failed, t.err)
+		case t.leaving:
+			result = "removed"
+		}
+		f.s.Printf("%-*s  %-7s  %s", width, t.Name, result, counts)
+	}
+	err := joinSome(append(unknown, failed...))
+	if waiting > 0 && ctx.Err() == nil {
+		err = errors.Join(err, fmt.Errorf("%d of %d hosts were not started, since more than max_failures (%d) failed", waiting, len(turns), f.rollout.maxFailures))
+	} else if waiting > 0 {
+		err = errors.Join(err, context.Cause(ctx))
+	}
+	if unknown != nil {
+		return unknownError{err}
+	}
+	return err
+}
+
+// unknownError is engine.ErrUnknownOutcome in words that say so already.
+type unknownError struct{ error }
+
+func (e unknownError) Unwrap() []error { return []error{e.error, engine.ErrUnknownOutcome} }
+
+// application is a turn that changes the host.
+type application struct {
+	*turn
+	journal  *journal
+	approval approval
+}
+
+var errNotPlanned = errors.New("the host has changed since the plan was made, which did not list this; plan again")
+
+func (a *application) run(ctx context.Context) error {
+	if err := a.arrive(ctx); err != nil {
+		return err
+	}
+	if a.fresh != "" && !a.approval.Fresh && !a.leaving {
+		return fmt.Errorf("%s: %s since the plan was made; plan again", a.Name, a.fresh)
+	}
+	if a.gone != "" {
+		a.f.s.Warnf("%s is forgotten without its on_destroy steps, since %s", a.Name, a.gone)
+	}
+	for _, s := range a.todo() {
+		err := context.Cause(ctx)
+		if err == nil {
+			err = a.step(ctx, s)
+		}
+		if a.journal.put(a.Name, a.record); err != nil {
+			return a.stepError(s, err)
+		}
+	}
+	if a.leaving {
+		a.journal.put(a.Name, nil)
+	} else {
+		a.journal.put(a.Name, a.record)
+	}
+	return nil
+}
+
+// start is called at the last moment before a step changes anything. A step
+// that the plan did not list may follow from one that it did, and from nothing else.
+func (a *application) start(s *step, running *intent) error {
+	if a.changed == 0 && !slices.Contains(a.approval.Steps, s.Name) {
+		return errNotPlanned
+	}
+	undo := a.record.clone()
+	a.starting(s)
+	a.record.update(s.Name, func(r *stepRecord) { r.Running = running })
+	a.journal.put(a.Name, a.record)
+	if err := a.journal.sync(); err != nil {
+		a.record = undo
+		return err
+	}
+	a.f.s.Log.Stdout(a.prefix() + "step " + s.Name)
+	return nil
+}
+
+func (a *application) step(ctx context.Context, s *step) error {
+	running := a.record.Steps[s.Name].Running
+	why, err := a.why(ctx, s, running != nil && slices.Contains(a.approval.Retry, running.ID))
+	if why == "" || err != nil {
+		return err
+	}
+	ctx, cancel := s.limit(ctx)
+	defer cancel()
+	ran := false
+	var stdout *string
+	switch s.action {
+	case doRead:
+		var text string
+		if text, ran, err = a.read(ctx, s); ran {
+			a.starting(s)
+		}
+		stdout = &text
+	case doUpload:
+		var u remote.Upload
+		if u, err = a.upload(s); err == nil {
+			u.OnStart = func() error { return a.start(s, nil) }
+			ran, err = a.client.Upload(ctx, u)
+		}
+	case doFetch:
+		if _, ran, err = a.compareFetch(ctx, s); ran && err == nil {
+			if err = a.start(s, nil); err == nil {
+				err = a.fetch(ctx, s)
+			}
+		}
+	default:
+		ran = true
+		stdout, err = a.command(ctx, s)
+	}
+	if err != nil {
+		return err
+	}
+	if a.succeeded(s, stdout); ran {
+		a.changed++
+	}
+	return nil
+}
+
+// command runs a command once. Only if its outcome is unknown is it left on
+// record as running.
+func (a *application) command(ctx context.Context, s *step) (stdout *string, err error) {
+	own := &intent{ID: rand.Text()[:12]}
+	defer func() {
+		if a.record.Steps[s.Name].Running == own && !errors.Is(err, remote.ErrUnknown) {
+			a.record.update(s.Name, func(r *stepRecord) { r.Running = nil })
+		}
+	}()
+	if s.action == doReboot {
+		reboot := s.reboot
+		reboot.OnStart = func(bootID string) error { own.BootID = bootID; return a.start(s, own) }
+		return nil, a.client.Reboot(ctx, reboot)
+	}
+	cmd := s.withInput()
+	cmd.OnStart = func(p remote.Process) error { own.Process = p; return a.start(s, own) }
+	var kept capture
+	var said lastLines
+	outs, errs := []io.Writer{}, []io.Writer{&said}
+	if s.Output != "" {
+		outs = append(outs, &kept)
+	}
+	if s.command.TTY {
+		outs = append(outs, &said)
+	}
+	if log := a.f.s.Log; !s.Sensitive {
+		out := a.f.s.Lines(func(line string) { log.Stdout(a.prefix() + line) })
+		defer out.Close()
+		errOut := a.f.s.Lines(func(line string) { log.Stderr(a.prefix() + line) })
+		defer errOut.Close()
+		outs, errs = append(outs, out), append(errs, errOut)
+	}
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(outs...), io.MultiWriter(errs...)
+	status, err := a.client.Run(ctx, cmd)
+	switch {
+	case err != nil:
+		return nil, err
+	case status != 0:
+		return nil, a.exitError(s, status, &said)
+	case s.Output == "":
+		return nil, nil
+	}
+	text, err := a.captured(s, &kept)
+	return &text, err
+}

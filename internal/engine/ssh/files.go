@@ -1,0 +1,213 @@
+package ssh
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+func (t *turn) secretUpload(s *step) bool {
+	return s.Sensitive || value.IsSensitive(s.Upload.Content)
+}
+
+// upload returns a step's upload.
+func (t *turn) upload(s *step) (remote.Upload, error) {
+	u := remote.Upload{Dest: s.Upload.Dest, Mode: s.Upload.mode, Owner: s.Upload.Owner, Become: s.command.Become}
+	if content, ok := value.Text(s.Upload.Content); ok {
+		u.Files = []remote.File{{Sum: source.Hash([]byte(content)), NewMode: 0o644, Open: func() (io.ReadCloser, error) {
+			return io.NopCloser(strings.NewReader(content)), nil
+		}}}
+	} else {
+		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]remote.File, error) { return t.f.list(s.Upload.Source) }))
+		files, err := list.(func() ([]remote.File, error))()
+		if err != nil {
+			return u, err
+		}
+		if u.Files = append(u.Files, files...); !files[0].Folder && strings.HasSuffix(u.Dest, "/") {
+			u.Dest += path.Base(string(s.Upload.Source))
+		}
+	}
+	if t.secretUpload(s) {
+		for i := range u.Files {
+			u.Files[i].NewMode &= 0o700
+		}
+	}
+	return u, nil
+}
+
+// list returns the files of the stack's snapshot at or below a path: those that
+// the plan's digest covers.
+func (f *fleet) list(root source.Path) ([]remote.File, error) {
+	st := f.s.Stack
+	var files []remote.File
+	folders := map[string]bool{}
+	var addFolder func(name string)
+	addFolder = func(name string) {
+		if name = strings.TrimPrefix(path.Clean("/"+name), "/"); !folders[name] {
+			if folders[name] = true; name != "" {
+				addFolder(path.Dir(name))
+			}
+			files = append(files, remote.File{Name: name, Folder: true})
+		}
+	}
+	err := fs.WalkDir(os.DirFS(st.Abs(root)), ".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case name == "." && (d == nil || !d.IsDir()):
+			return nil
+		case err != nil:
+			return err
+		case name != "." && source.Ignored(d.Name()):
+			f.s.Warnf("%s is not uploaded, since it is no part of a stack's source; pack it in an archive to send it", root.Join(name).Display())
+			if d.IsDir() {
+				return fs.SkipDir
+			}
+		case d.IsDir():
+			addFolder(name)
+		}
+		return nil
+	})
+	prefix := strings.TrimSuffix(string(root), "/") + "/"
+	for _, file := range st.Source {
+		name, below := strings.CutPrefix(string(file.Path), prefix)
+		if file.Path == root {
+			name = ""
+		} else if !below || strings.HasPrefix(name, "../") {
+			continue
+		} else {
+			addFolder(path.Dir(name))
+		}
+		mode := uint32(0o644)
+		if file.Executable {
+			mode = 0o755
+		}
+		files = append(files, remote.File{Name: name, Sum: file.Hash, NewMode: mode, Open: func() (io.ReadCloser, error) { return os.Open(st.Abs(file.Path)) }})
+	}
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s is not a file or a folder", root.Display())
+	}
+	return files, err
+}
+
+// Beyond these, a plan shows a file by its checksum.
+const (
+	maxDiffBytes = 256 << 10
+	maxDiffFiles = 100
+)
+
+// describeUpload returns what a plan shows of an upload: for a folder, an object
+// with an entry for each file that differs.
+func (t *turn) describeUpload(ctx context.Context, s *step, u remote.Upload, differences []remote.Difference) (before, after cty.Value) {
+	secret := t.secretUpload(s) || t.before != nil && t.before.Steps[s.Name].Secret
+	befores, afters := map[string]cty.Value{}, map[string]cty.Value{}
+	for i, d := range differences {
+		dest := u.Path(d.File)
+		was, is := map[string]cty.Value{"dest": cty.StringVal(dest)}, map[string]cty.Value{"dest": cty.StringVal(dest)}
+		if d.Mode {
+			was["mode"], is["mode"] = cty.StringVal(fmt.Sprintf("%04o", d.Found.Mode)), cty.StringVal(fmt.Sprintf("%04o", *u.Mode))
+		}
+		if d.Owner {
+			was["owner"], is["owner"] = cty.StringVal(d.Found.User+":"+d.Found.Group), cty.StringVal(u.Owner)
+		}
+		if d.Content && !d.File.Folder {
+			old, now := "sha256:"+d.Found.Sum, "sha256:"+d.File.Sum
+			if !secret && i < maxDiffFiles {
+				now = textOr(localStart(d.File), now)
+				var got bytes.Buffer
+				if d.Found.Exists && d.Found.Size <= maxDiffBytes &&
+					t.client.Fetch(ctx, dest, u.Become, func() (io.Writer, error) { got.Reset(); return &got, nil }) == nil {
+					old = textOr(got.Bytes(), old)
+				}
+			}
+			was["content"], is["content"] = cty.StringVal(old), cty.StringVal(now)
+			// The old text may hold the old value of a secret that the new one holds.
+			if secret || t.f.s.Secrets.Contains(now) || t.f.s.Secrets.Contains(old) {
+				was["content"], is["content"] = was["content"].Mark(value.Sensitive), is["content"].Mark(value.Sensitive)
+			}
+		}
+		name := path.Join(".", d.File.Name)
+		if afters[name] = cty.ObjectVal(is); d.Found.Exists {
+			befores[name] = cty.ObjectVal(was)
+		}
+	}
+	switch {
+	case !u.Files[0].Folder:
+		return befores["."], afters["."]
+	case differences[0].File.Name == "" && !differences[0].Found.Exists:
+		return cty.NilVal, cty.ObjectVal(afters)
+	}
+	return cty.ObjectVal(befores), cty.ObjectVal(afters)
+}
+
+// localStart returns enough of a file to tell whether it can be shown, or nil.
+func localStart(f remote.File) []byte {
+	r, err := f.Open()
+	if err != nil {
+		return nil
+	}
+	defer r.Close()
+	data, err := io.ReadAll(io.LimitReader(r, maxDiffBytes+1))
+	if err != nil {
+		return nil
+	}
+	return data
+}
+
+func textOr(data []byte, otherwise string) string {
+	if data == nil || len(data) > maxDiffBytes || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return otherwise
+	}
+	return string(data)
+}
+
+// compareFetch reports whether the local file exists, and whether it differs.
+func (t *turn) compareFetch(ctx context.Context, s *step) (exists, differs bool, err error) {
+	dest := t.f.s.Stack.Abs(s.Fetch.Dest)
+	if info, err := os.Stat(dest); err == nil && !info.Mode().IsRegular() {
+		return false, false, fmt.Errorf("%s is not a regular file: dest must be the file's own path", s.Fetch.Dest.Display())
+	}
+	theirs, err := t.client.Sum(ctx, s.Fetch.Source, s.command.Become)
+	if err != nil {
+		return false, false, err
+	} else if theirs == "" {
+		return false, false, fmt.Errorf("%s does not exist on the host", s.Fetch.Source)
+	}
+	ours, err := (&source.Scanner{Root: t.f.s.Stack.Root}).Scan([]source.Path{s.Fetch.Dest})
+	return len(ours) == 1, len(ours) != 1 || ours[0].Hash != theirs, err
+}
+
+// fetch replaces the local file once all of the new one has arrived.
+func (t *turn) fetch(ctx context.Context, s *step) error {
+	dest := t.f.s.Stack.Abs(s.Fetch.Dest)
+	if err := os.MkdirAll(filepath.Dir(dest), 0o755); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(dest), textfile.TempPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	err = t.client.Fetch(ctx, s.Fetch.Source, s.command.Become, func() (io.Writer, error) {
+		_, err := temp.Seek(0, io.SeekStart)
+		return temp, errors.Join(err, temp.Truncate(0))
+	})
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), dest)
+}

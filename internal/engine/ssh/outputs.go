@@ -1,0 +1,92 @@
+package ssh
+
+import (
+	"context"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Outputs returns what the steps printed. It connects only for read steps, whose
+// outputs are always current.
+func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error) {
+	m, err := load(ctx, s)
+	if err != nil {
+		return cty.NilVal, err
+	} else if !m.Applied {
+		return cty.NilVal, engine.ErrNotApplied
+	}
+	live := false
+	for _, h := range m.Hosts {
+		for _, r := range h.Steps {
+			live = live || r.isLiveOutput()
+		}
+	}
+	if !live {
+		return outputsOf(m.Hosts, nil), nil
+	}
+	f, err := e.decode(s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	turns := slices.DeleteFunc(f.turns(f.hosts, m), func(t *turn) bool { return t.before == nil })
+	failures := make([]error, len(turns))
+	f.rollout.each(len(turns), func(i int) { failures[i] = turns[i].refresh(ctx) })
+	if err := joinSome(slices.DeleteFunc(failures, func(err error) bool { return err == nil })); err != nil {
+		return cty.NilVal, err
+	}
+	return outputsOf(m.Hosts, nil), nil
+}
+
+func (r stepRecord) isLiveOutput() bool { return r.Live && r.Output != "" }
+
+// refresh runs again the read steps that were applied, into the loaded record.
+func (t *turn) refresh(ctx context.Context) error {
+	t.record = t.before
+	for _, s := range t.steps {
+		if s.action == doRead && t.record.Steps[s.Name].isLiveOutput() {
+			text, _, err := t.read(ctx, s)
+			if err != nil {
+				return t.stepError(s, err)
+			}
+			t.succeeded(s, &text)
+		}
+	}
+	return nil
+}
+
+func (r stepRecord) value() cty.Value {
+	switch {
+	case r.Value == nil:
+		return cty.NullVal(cty.String)
+	case r.Secret:
+		return cty.StringVal(*r.Value).Mark(value.Sensitive)
+	}
+	return cty.StringVal(*r.Value)
+}
+
+// outputsOf returns, for each output, a map of host name to text. unknown holds,
+// by host and step, those that are yet to be told.
+func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]bool) cty.Value {
+	byHost := map[string]map[string]cty.Value{}
+	for name, h := range records {
+		for step, r := range h.Steps {
+			if r.Output == "" {
+				continue
+			} else if byHost[r.Output] == nil {
+				byHost[r.Output] = map[string]cty.Value{}
+			}
+			if byHost[r.Output][name] = r.value(); unknown[name][step] {
+				byHost[r.Output][name] = cty.UnknownVal(cty.String).WithSameMarks(r.value())
+			}
+		}
+	}
+	outputs := map[string]cty.Value{}
+	for name, values := range byHost {
+		outputs[name] = cty.MapVal(values)
+	}
+	return cty.ObjectVal(outputs)
+}

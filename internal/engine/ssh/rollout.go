@@ -1,0 +1,89 @@
+package ssh
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+)
+
+const defaultParallel = 32
+
+// rollout says how hosts take their turns.
+type rollout struct {
+	parallel, batch, maxFailures int
+	forgetUnreachable            bool
+}
+
+func decodeRollout(st *engine.Stack, hosts int) (rollout, error) {
+	set := struct {
+		Parallel    int    `corbel:"parallel"`
+		Batch       string `corbel:"batch"`
+		MaxFailures string `corbel:"max_failures"`
+		Forget      bool   `corbel:"forget_unreachable"`
+	}{Parallel: defaultParallel, Batch: "100%", MaxFailures: "0"}
+	if err := st.Decode(&set); err != nil {
+		return rollout{}, err
+	}
+	batch, batchOK := share(set.Batch, hosts, 1)
+	maxFailures, failuresOK := share(set.MaxFailures, hosts, 0)
+	switch {
+	case set.Parallel < 1:
+		return rollout{}, st.Errorf([]string{"parallel"}, "Invalid value", "parallel must be at least 1.")
+	case !batchOK:
+		return rollout{}, st.Errorf([]string{"batch"}, "Invalid value", `batch must be a number of hosts from 1 up, or a share such as "25%%".`)
+	case !failuresOK:
+		return rollout{}, st.Errorf([]string{"max_failures"}, "Invalid value", `max_failures must be a number of hosts, or a share such as "10%%".`)
+	}
+	if set.Batch == "100%" {
+		batch = 0
+	}
+	return rollout{set.Parallel, batch, maxFailures, set.Forget}, nil
+}
+
+// share reads a count, or a percentage of total, which is rounded down.
+func share(text string, total, least int) (int, bool) {
+	digits, percent := strings.CutSuffix(text, "%")
+	n, err := strconv.Atoi(strings.TrimSpace(digits))
+	if err != nil || n < least || percent && n > 100 {
+		return 0, false
+	} else if percent {
+		n = max(least, total*n/100)
+	}
+	return n, true
+}
+
+// each calls work for every index, a few at a time.
+func (r rollout) each(n int, work func(i int)) {
+	slots := make(chan struct{}, r.parallel)
+	var wg sync.WaitGroup
+	for i := range n {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			work(i)
+		})
+	}
+	wg.Wait()
+}
+
+// roll gives hosts their turns, batch by batch, while failures allow. A host
+// that has started is never stopped for another's failure.
+func (r rollout) roll(ctx context.Context, turns []*turn, failures *atomic.Int64, work func(*turn) (ok bool)) {
+	for len(turns) > 0 && failures.Load() <= int64(r.maxFailures) {
+		batch := turns
+		if r.batch > 0 {
+			batch = turns[:min(r.batch, len(turns))]
+		}
+		turns = turns[len(batch):]
+		r.each(len(batch), func(i int) {
+			// Those that start together all start, however soon one of them fails.
+			if ctx.Err() == nil && (i < r.parallel || failures.Load() <= int64(r.maxFailures)) && !work(batch[i]) {
+				failures.Add(1)
+			}
+		})
+	}
+}

@@ -1,0 +1,282 @@
+package ssh
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/inventory"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/suggest"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// What a step does, by the setting that says it.
+const (
+	doRun    = "run"
+	doScript = "script_file"
+	doRead   = "read"
+	doUpload = "upload"
+	doFetch  = "fetch"
+	doReboot = "reboot"
+)
+
+var actions = []string{doRun, doScript, doRead, doUpload, doFetch, doReboot}
+
+// scriptKey holds the text of a script_file in a step's fields, so that a
+// remembered step does not need the file.
+const scriptKey = "$script"
+
+// conditions say when a step runs.
+type conditions struct {
+	Creates   *string  `corbel:"creates"`
+	OnChange  []string `corbel:"on_change"`
+	OnDestroy bool     `corbel:"on_destroy"`
+}
+
+// step is one step as evaluated for one host.
+type step struct {
+	conditions
+	Name      string        `corbel:"$label"`
+	Timeout   time.Duration `corbel:"timeout"`
+	Sensitive bool          `corbel:"sensitive"`
+	Output    string        `corbel:"output"`
+	Stdin     *string       `corbel:"stdin"`
+	Upload    *upload       `corbel:"upload"`
+	Fetch     *fetch        `corbel:"fetch"`
+
+	action string
+	// fields are the step's settings, with their marks.
+	fields map[string]cty.Value
+	// command's Become holds for the whole step.
+	command remote.Command
+	unless  *remote.Command
+	reboot  remote.Reboot
+}
+
+type upload struct {
+	Source  source.Path `corbel:"source"`
+	Content cty.Value   `corbel:"content"`
+	Dest    string      `corbel:"dest"`
+	Mode    *string     `corbel:"mode"`
+	Owner   string      `corbel:"owner"`
+
+	mode *uint32
+}
+
+type fetch struct {
+	Source string      `corbel:"source"`
+	Dest   source.Path `corbel:"dest"`
+}
+
+func (s *step) guarded() bool { return s.Creates != nil || s.unless != nil }
+
+// isCommand reports whether the step does something that is not safe to repeat.
+func (s *step) isCommand() bool {
+	return s.action == doRun || s.action == doScript || s.action == doReboot
+}
+
+// definition is all that, when it changes, makes a command run again. What goes
+// into it must never change, or a new release would run every command again.
+func (s *step) definition() cty.Value {
+	fields := map[string]cty.Value{}
+	for _, name := range []string{doRun, "env", "stdin"} {
+		if v, ok := s.fields[name]; ok && (name != "env" || len(s.command.Env) > 0) {
+			fields[name] = v
+		}
+	}
+	if s.action == doScript {
+		fields["script"] = s.fields[scriptKey]
+	}
+	if s.action == doReboot {
+		fields[doReboot] = cty.True
+	}
+	if s.command.TTY {
+		fields["tty"] = cty.True
+	}
+	if b := s.command.Become; b != nil {
+		fields["user"] = cty.StringVal(cmp.Or(b.User, "root"))
+	}
+	return cty.ObjectVal(fields)
+}
+
+func (s *step) sum() string { return shortSum(value.Canonical(s.definition())) }
+
+func shortSum(data []byte) string { return plan.Sum(string(data))[:20] }
+
+// isSet takes false for unset, so that `reboot = var.x` can be switched off.
+func isSet(fields map[string]cty.Value, name string) bool {
+	v, ok := fields[name]
+	return ok && !value.Plain(v).RawEquals(cty.False)
+}
+
+// checkShape checks which settings each step has. Their values may be unknown.
+func checkShape(st *engine.Stack, steps []cty.Value) error {
+	var earlier []string
+	teardown, outputs := map[string]bool{}, map[string]string{}
+	for _, v := range steps {
+		fields := value.Fields(v)
+		name, _ := value.Text(fields[engine.LabelKey])
+		fault := func(setting, detail string, args ...any) error {
+			return st.Errorf([]string{"step", name, setting}, "Invalid step", "The step %q "+detail, append([]any{name}, args...)...)
+		}
+		does := slices.DeleteFunc(slices.Clone(actions), func(a string) bool { return fields[a] == cty.NilVal })
+		if len(does) != 1 {
+			return fault("", "must have exactly one of %s; it has %s.", strings.Join(actions, ", "), cmp.Or(strings.Join(does, " and "), "none"))
+		}
+		refused := []string{"stdin", "tty", "output", "on_destroy"}
+		switch does[0] {
+		case doRun, doScript:
+			refused = nil
+		case doRead:
+			refused = []string{"creates", "unless", "on_change", "on_destroy"}
+		}
+		for _, setting := range refused {
+			if isSet(fields, setting) {
+				return fault(setting, "has %s, which does not go with %s.", setting, does[0])
+			}
+		}
+		if u := value.Fields(fields[doUpload]); does[0] == doUpload && (u["source"] == cty.NilVal) == (u["content"] == cty.NilVal) {
+			return fault(doUpload, "must upload either a source or content.")
+		}
+		teardown[name] = isSet(fields, "on_destroy")
+		for _, element := range value.Elements(fields["on_change"]) {
+			if other, ok := value.Text(element); ok && !slices.Contains(earlier, other) {
+				return fault("on_change", "waits for %q, which is not a step before it.%s", other, suggest.Sentence(other, earlier))
+			} else if ok && teardown[other] != teardown[name] {
+				return fault("on_change", "waits for %q, but only one of the two is on_destroy.", other)
+			}
+		}
+		if output, ok := value.Text(fields["output"]); ok {
+			if teardown[name] {
+				return fault("output", "is on_destroy, so it can have no output.")
+			} else if outputs[output] != "" {
+				return fault("output", "has the same output as %q.", outputs[output])
+			}
+			outputs[output] = name
+		}
+		earlier = append(earlier, name)
+	}
+	return nil
+}
+
+const maxScript = 10 << 20
+
+// decodeStep reads a step whose shape has been checked.
+func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, error) {
+	s := &step{fields: value.Fields(v)}
+	s.Name, _ = value.Text(s.fields[engine.LabelKey])
+	s.action = actions[slices.IndexFunc(actions, func(a string) bool { return s.fields[a] != cty.NilVal })]
+	at := func(setting ...string) []string { return append([]string{"step", s.Name}, setting...) }
+	var common struct {
+		Env    map[string]string `corbel:"env"`
+		TTY    bool              `corbel:"tty"`
+		Script source.Path       `corbel:"script_file"`
+	}
+	if err := cmp.Or(st.DecodeValue(v, s, at()...), st.DecodeValue(v, &common, at()...)); err != nil {
+		return nil, err
+	}
+	b, err := decodeBecome(st, s.fields["become"], access, at("become"))
+	if err != nil {
+		return nil, err
+	}
+	s.command = remote.Command{Env: common.Env, Become: b, Timeout: s.Timeout}
+	if guard, ok := s.fields["unless"]; ok {
+		s.unless = new(s.command)
+		if err := decodeCommand(st, guard, s.unless, at("unless")); err != nil {
+			return nil, err
+		}
+	}
+	s.command.TTY = common.TTY
+	switch s.action {
+	case doRun, doRead:
+		err = decodeCommand(st, s.fields[s.action], &s.command, at(s.action))
+	case doScript:
+		if s.fields[scriptKey] == cty.NilVal {
+			text, err := textfile.Read(st.Abs(common.Script), maxScript)
+			if err != nil {
+				return nil, st.Errorf(at(doScript), "Invalid script", "%s.", err)
+			}
+			s.command.Script, s.fields[scriptKey] = string(text), cty.StringVal(string(text))
+		} else {
+			s.command.Script, _ = value.Text(s.fields[scriptKey])
+		}
+	case doReboot:
+		var own struct {
+			Command string `corbel:"command"`
+			BootID  string `corbel:"boot_id_command"`
+		}
+		if value.IsMap(s.fields[doReboot]) {
+			err = st.DecodeValue(s.fields[doReboot], &own, at(doReboot)...)
+		}
+		s.reboot = remote.Reboot{Command: own.Command, BootID: own.BootID, Become: b, Timeout: s.Timeout}
+	case doUpload:
+		err = s.Upload.check(st, at(doUpload))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.Creates != nil && *s.Creates == "" {
+		return nil, st.Errorf(at("creates"), "Invalid step", "creates is empty. Give it a path, or null.")
+	}
+	if err := s.command.Validate(); err != nil {
+		return nil, st.Errorf(at(), "Invalid step", "The step %q cannot run: %s.", s.Name, err)
+	}
+	return s, nil
+}
+
+func decodeCommand(st *engine.Stack, v cty.Value, into *remote.Command, at []string) error {
+	if value.IsList(v) {
+		return st.DecodeValue(v, &into.Argv, at...)
+	}
+	return st.DecodeValue(v, &into.Shell, at...)
+}
+
+// decodeBecome reads true, false or an object over the host's own.
+func decodeBecome(st *engine.Stack, v cty.Value, access inventory.Access, at []string) (*remote.Become, error) {
+	b, becomes := become(access.Become), access.Becomes
+	var err error
+	if value.IsMap(v) {
+		known := []string{"method", "user", "password", "exe"}
+		for _, key := range value.Keys(v) {
+			if !slices.Contains(known, key) {
+				return nil, st.Errorf(at, "Invalid step", "become has no setting %q.%s", key, suggest.OrList(key, known, "settings"))
+			}
+		}
+		if method, ok := value.Text(value.Fields(v)["method"]); ok && method != cmp.Or(b.Method, "sudo") {
+			b.Exe = ""
+		}
+		becomes, err = true, st.DecodeValue(v, &b, at...)
+	} else {
+		err = st.DecodeValue(v, &becomes, at...)
+	}
+	if err != nil || !becomes {
+		return nil, err
+	}
+	return new(remote.Become(b)), nil
+}
+
+func (u *upload) check(st *engine.Stack, at []string) error {
+	if u.Mode != nil {
+		bits, err := strconv.ParseUint(*u.Mode, 8, 12)
+		if err != nil || len(*u.Mode) < 3 {
+			return st.Errorf(append(at, "mode"), "Invalid mode", `mode must be three or four octal digits in quotes, such as "0644", not %q.`, *u.Mode)
+		}
+		u.mode = new(uint32(bits))
+	}
+	if u.Source == "" && strings.HasSuffix(u.Dest, "/") {
+		return st.Errorf(append(at, "dest"), "Invalid upload", "With content, dest must name the file, not its folder.")
+	}
+	if err := (remote.Upload{Dest: u.Dest, Owner: u.Owner}).Validate(); err != nil {
+		return st.Errorf(at, "Invalid upload", "%s.", err)
+	}
+	return nil
+}

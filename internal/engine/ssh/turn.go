@@ -1,0 +1,321 @@
+package ssh
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// turn is one host's part in a plan or an apply. Both decide in the same way,
+// here; a plan changes only its own copy of the record.
+type turn struct {
+	*host
+	f      *fleet
+	client *remote.Client
+	// before is the record as it was loaded, or nil; record is the working copy.
+	before, record *hostRecord
+	// fresh says why the host counts as new, if it does.
+	fresh string
+	// gone says why a leaving host is forgotten with nothing run, if it is.
+	gone string
+	// changed counts the steps that have run, or in a plan would have.
+	changed int
+	// started and err are an apply's result.
+	started bool
+	err     error
+}
+
+func (f *fleet) turns(hosts []*host, m *memory) []*turn {
+	turns := make([]*turn, len(hosts))
+	for i, h := range hosts {
+		t := &turn{host: h, f: f, client: f.client(h), before: m.Hosts[h.Name]}
+		switch {
+		case t.before == nil:
+			t.renew("the host is new")
+		case t.before.Triggers != h.triggers() && (!h.leaving || len(h.teardown) > 0):
+			t.renew("the host's triggers changed")
+		case t.before.Undone && !h.leaving:
+			t.renew("the host's on_destroy steps have run")
+		default:
+			t.record = t.before.clone()
+		}
+		turns[i] = t
+	}
+	return turns
+}
+
+func (t *turn) renew(why string) {
+	t.fresh, t.record = why, new(hostRecord).clone()
+	if t.leaving {
+		t.gone = "it is not the machine that was set up: " + why
+	}
+}
+
+// todo returns the steps of this turn.
+func (t *turn) todo() []*step {
+	switch {
+	case t.gone != "":
+		return nil
+	case t.leaving:
+		return t.teardown
+	}
+	return t.steps
+}
+
+// arrive connects, finds out whether this is the machine that the record is
+// about, and brings the record into line with the settings.
+func (t *turn) arrive(ctx context.Context) error {
+	if t.leaving && len(t.todo()) == 0 {
+		return nil
+	}
+	key, err := t.client.Connect(ctx)
+	if err != nil && t.leaving && ctx.Err() == nil {
+		if t.f.rollout.forgetUnreachable {
+			t.gone = "it cannot be reached: " + err.Error()
+			return nil
+		}
+		return fmt.Errorf("%w; it is leaving the stack, and has on_destroy steps. If the machine is gone, set forget_unreachable = true", err)
+	}
+	if known := t.record.Keys[key.Type]; err == nil && known != "" && known != key.Fingerprint {
+		t.renew("the host's key changed")
+	}
+	if t.leaving {
+		return err
+	}
+	if key.Type != "" {
+		t.record.Keys[key.Type] = key.Fingerprint
+	}
+	t.record.Triggers = t.triggers()
+	if now, old := t.farewell(), t.record.Farewell; now == nil || old == nil || now.Sum != old.Sum {
+		t.record.Farewell = now
+	}
+	kept := map[string]bool{}
+	for _, s := range t.steps {
+		kept[s.Name] = true
+		t.record.update(s.Name, func(r *stepRecord) {
+			if r.Output, r.Live, r.Due = s.Output, s.action == doRead, r.Due && s.OnChange != nil; s.Output == "" && !r.Live {
+				r.Value = nil
+			}
+			r.Secret = r.Secret || s.Sensitive && r.Value != nil
+		})
+	}
+	maps.DeleteFunc(t.record.Steps, func(name string, _ stepRecord) bool { return !kept[name] })
+	return err
+}
+
+// heldError is a command that must not run again unasked.
+type heldError struct {
+	address string
+	intent  intent
+	// still is true if it was seen to be running.
+	still bool
+}
+
+func (e *heldError) Error() string {
+	if e.still {
+		return fmt.Sprintf("%s was started earlier and is still running, under process %s", e.address, e.intent.Process.PID)
+	}
+	return e.address + " was started earlier and its outcome is unknown"
+}
+
+const reasonUnknown = "the outcome of its last run is unknown"
+
+// why says why a step is to run, or "" if it is not. For a transfer, it says
+// why the files are to be compared. retry is leave to run it although the outcome
+// of its last run is unknown.
+func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
+	record := t.record.Steps[s.Name]
+	if record.Running != nil && s.isCommand() {
+		return t.settle(ctx, s, *record.Running, retry)
+	}
+	switch {
+	case s.OnChange != nil && !record.Due:
+		return "", nil
+	case s.guarded():
+		why, err := t.guard(ctx, s)
+		if why == "" && err == nil {
+			t.record.update(s.Name, func(r *stepRecord) { r.Due = false })
+		}
+		return why, err
+	case s.OnChange != nil:
+		return "it follows a change by " + strings.Join(s.OnChange, " or "), nil
+	case !s.isCommand():
+		return "it differs", nil
+	case t.fresh != "":
+		return t.fresh, nil
+	case record.Sum == "":
+		return "it has not yet succeeded on this host", nil
+	case record.Sum != s.sum():
+		return "its definition changed", nil
+	case s.Output != "" && record.Value == nil:
+		return "its output was not kept when it ran", nil
+	}
+	return "", nil
+}
+
+// settle decides on a command whose outcome is unknown.
+func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) (why string, err error) {
+	held := &heldError{address: t.address(s), intent: running}
+	switch {
+	case running.BootID != "":
+		var id string
+		if id, err = t.client.BootID(ctx, s.reboot); id == running.BootID {
+			why = reasonUnknown
+		}
+	case s.guarded():
+		why, err = t.guard(ctx, s)
+		// Until it has ended, what the guard says settles nothing.
+		if err == nil && !retry {
+			if held.still, err = t.client.Running(ctx, running.Process, s.command.Become); held.still {
+				return reasonUnknown, held
+			}
+		}
+		retry = true
+	default:
+		why = reasonUnknown
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case why == "":
+		t.succeeded(s, nil)
+	case !retry:
+		return why, held
+	}
+	return why, nil
+}
+
+// guard says why creates and unless let the step run, or "" if one does not.
+func (t *turn) guard(ctx context.Context, s *step) (string, error) {
+	var reasons []string
+	if s.Creates != nil {
+		test := remote.Command{Shell: "test -e " + remote.ShellPath(*s.Creates), Become: s.command.Become}
+		if status, err := t.client.Query(ctx, func() remote.Command { return test }); err != nil || status == 0 {
+			return "", err
+		}
+		reasons = append(reasons, *s.Creates+" does not exist")
+	}
+	if s.unless != nil {
+		status, err := t.client.Query(ctx, func() remote.Command { return *s.unless })
+		if err != nil || status == 0 {
+			return "", err
+		}
+		reasons = append(reasons, fmt.Sprintf("its unless exits with status %d", status))
+	}
+	return strings.Join(reasons, " and "), nil
+}
+
+// starting notes, before a step changes anything, what must follow it.
+func (t *turn) starting(s *step) {
+	t.record.Undone = t.record.Undone || t.leaving
+	t.record.update(s.Name, func(r *stepRecord) { r.Sum = "" })
+	for _, later := range t.todo() {
+		if slices.Contains(later.OnChange, s.Name) {
+			t.record.update(later.Name, func(r *stepRecord) { r.Due = true })
+		}
+	}
+}
+
+// succeeded notes that a step has run, and what it printed if that is kept.
+func (t *turn) succeeded(s *step, stdout *string) {
+	t.record.update(s.Name, func(r *stepRecord) {
+		r.Due, r.Running, r.Value = false, nil, stdout
+		r.Secret = stdout != nil && (s.Sensitive || t.f.s.Secrets.Contains(*stdout)) || s.Upload != nil && t.secretUpload(s)
+		if s.isCommand() {
+			r.Sum = s.sum()
+		}
+	})
+}
+
+// read runs a read step and reports whether its value differs from the record.
+func (t *turn) read(ctx context.Context, s *step) (text string, differs bool, err error) {
+	var stdout *capture
+	var stderr *lastLines
+	status, err := t.client.Query(ctx, func() remote.Command {
+		stdout, stderr = &capture{}, &lastLines{}
+		cmd := s.withInput()
+		cmd.Stdout, cmd.Stderr = stdout, stderr
+		return cmd
+	})
+	if err == nil && status != 0 {
+		err = t.exitError(s, status, stderr)
+	}
+	if err != nil {
+		return "", false, err
+	}
+	if text, err = t.captured(s, stdout); err != nil {
+		return "", false, err
+	}
+	old := t.record.Steps[s.Name].Value
+	return text, old == nil || *old != text, nil
+}
+
+func (s *step) withInput() remote.Command {
+	cmd := s.command
+	if s.Stdin != nil {
+		cmd.Stdin = strings.NewReader(*s.Stdin)
+	}
+	return cmd
+}
+
+// capture keeps a command's output, up to the limit on a stack's outputs.
+type capture struct {
+	bytes.Buffer
+	overflow bool
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	if c.overflow = c.overflow || c.Len()+len(p) > value.MaxOutputBytes; c.overflow {
+		return len(p), nil
+	}
+	return c.Buffer.Write(p)
+}
+
+func (t *turn) captured(s *step, c *capture) (string, error) {
+	text := strings.TrimSuffix(c.String(), "\n")
+	switch {
+	case c.overflow:
+		return "", fmt.Errorf("it printed more than the %d MB that an output may hold; use fetch", value.MaxOutputBytes>>20)
+	case !utf8.ValidString(text):
+		return "", errors.New("it printed bytes that are not UTF-8 text; pipe them through base64, or use fetch")
+	case s.Sensitive:
+		t.f.s.Secrets.Add(text)
+	}
+	return text, nil
+}
+
+// lastLines keeps the end of a command's stderr, for its error.
+type lastLines struct {
+	data []byte
+	cut  bool
+}
+
+func (l *lastLines) Write(p []byte) (int, error) {
+	const keep = 4 << 10
+	if l.data = append(l.data, p...); len(l.data) > keep {
+		l.data, l.cut = slices.Clone(l.data[len(l.data)-keep:]), true
+	}
+	return len(p), nil
+}
+
+func (t *turn) exitError(s *step, status int, stderr *lastLines) error {
+	lines := strings.Split(strings.TrimSpace(string(stderr.data)), "\n")
+	if stderr.cut {
+		lines = lines[1:] // a part of a secret would not be recognised
+	}
+	said := t.f.s.Secrets.Scrub(strings.Join(lines[max(0, len(lines)-5):], "\n"))
+	if s.Sensitive {
+		said = "what it printed is hidden, since it is sensitive"
+	} else if said == "" {
+		return fmt.Errorf("exit status %d", status)
+	}
+	return fmt.Errorf("exit status %d: %s", status, strings.ToValidUTF8(said, "?"))
+}
