@@ -1,0 +1,286 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// settleTime is how long a refusal may be put down to a cache or a webhook that
+// has not caught up with this apply.
+const settleTime = 30 * time.Second
+
+// Progress is one event of an apply: a Step that is done, or a wait.
+type Progress struct {
+	// Done is the step that has just been carried out, if one has.
+	Done *Step
+	// Waiting otherwise says what is awaited, and why.
+	Waiting string
+}
+
+func (s *Set) report(p Progress) {
+	if s.Report != nil {
+		s.Report(p)
+	}
+}
+
+// Apply carries out the steps of a plan for objects: it sends what is new or
+// changed, waits, and only then prunes, so that what is replaced under another
+// name serves until its successor is ready. It takes no action that is not
+// among the steps. also, if not nil, is a last thing to wait for.
+func (s *Set) Apply(ctx context.Context, objects []Object, steps []Step, also func(context.Context) error) error {
+	stored, err := s.Send(ctx, objects, steps)
+	if err != nil {
+		return err
+	}
+	if s.Wait {
+		if err := s.AwaitReady(ctx, objects, stored); err != nil {
+			return err
+		}
+	}
+	if err := s.Remove(ctx, steps); err != nil {
+		return err
+	}
+	if also != nil {
+		if err := also(ctx); err != nil {
+			return err
+		}
+	}
+	return s.Finish(ctx, objects, steps)
+}
+
+// Destroy carries out the steps of PlanDestroy, and deletes the inventory.
+func (s *Set) Destroy(ctx context.Context, steps []Step) error {
+	if err := s.guard(ctx, steps); err != nil {
+		return err
+	}
+	if err := s.Remove(ctx, steps); err != nil {
+		return err
+	}
+	inv, err := s.settled(ctx, nil, steps)
+	if err != nil {
+		return err
+	}
+	if len(inv.Objects) > 0 {
+		return fmt.Errorf("%s was applied after this plan was made; plan the destroy again", inv.Objects[0].ID)
+	}
+	return s.deleteInventory(ctx, inv)
+}
+
+// Send lists objects in the inventory, and then carries out the steps that
+// create, update and replace them. It returns those objects as stored.
+func (s *Set) Send(ctx context.Context, objects []Object, steps []Step) (map[ID]manifest.Fields, error) {
+	if err := s.guard(ctx, steps); err != nil {
+		return nil, err
+	}
+	if err := s.begin(ctx, objects); err != nil {
+		return nil, err
+	}
+	actions := map[ID]plan.Action{}
+	for _, step := range steps {
+		actions[step.ID] = step.Action
+	}
+	ground := groundworkOf(objects, func(id ID) (bool, bool) { return actions[id] == plan.Create, actions[id] != "" })
+	changed := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return actions[o.Ref.ID] == "" })
+	var mu sync.Mutex
+	stored := map[ID]manifest.Fields{}
+	for _, stage := range stages(changed, func(o Object) ID { return o.Ref.ID }) {
+		err := each(ctx, stage, func(o Object) error {
+			step := Step{o.Ref, actions[o.Ref.ID]}
+			if step.Action == plan.Replace {
+				if err := s.makeWay(ctx, o, ground); err != nil {
+					return err
+				}
+			}
+			result, err := s.sendOne(ctx, o, ground)
+			if err != nil {
+				return err
+			}
+			s.report(Progress{Done: &step})
+			mu.Lock()
+			defer mu.Unlock()
+			stored[o.Ref.ID] = result
+			return nil
+		})
+		if err == nil && stage[0].Ref.stage() == stageDefinitions {
+			err = s.AwaitReady(ctx, stage, stored)
+			s.Client.Rediscover()
+		}
+		if err != nil {
+			return stored, err
+		}
+	}
+	return stored, nil
+}
+
+// stages groups items by the stage of their objects, in the order of applying.
+func stages[T any](items []T, id func(T) ID) [][]T {
+	groups := make([][]T, stageHooks+1)
+	for _, item := range items {
+		stage := id(item).stage()
+		groups[stage] = append(groups[stage], item)
+	}
+	return slices.DeleteFunc(groups, func(group []T) bool { return len(group) == 0 })
+}
+
+func (s *Set) sendOne(ctx context.Context, o Object, ground groundwork) (manifest.Fields, error) {
+	deadline := time.Now().Add(min(settleTime, s.Timeout))
+	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
+		stored, _, err := s.patch(ctx, o, url.Values{})
+		if err == nil {
+			return stored, nil
+		}
+		refusal := status(err)
+		lagging := ground.explains(o, err) != "" || strings.Contains(refusal.Message, "failed calling webhook")
+		// A definition that was changed is in force within moments, and
+		// after that an object that breaks it is simply wrong.
+		const moments = time.Second
+		if invalid := refusal.Code == http.StatusUnprocessableEntity || strings.Contains(refusal.Message, "typed patch"); invalid && delay > moments {
+			lagging = false
+		}
+		if !lagging || time.Now().After(deadline) {
+			return nil, o.refused(err)
+		}
+		if err := sleep(ctx, delay); err != nil {
+			return nil, err
+		}
+		s.Client.Rediscover()
+	}
+}
+
+// makeWay deletes the object that o replaces, and waits until it has gone.
+func (s *Set) makeWay(ctx context.Context, o Object, ground groundwork) error {
+	live, err := s.Client.Get(ctx, o.Ref)
+	if err != nil || live == nil {
+		return err
+	}
+	if !s.owns(live) {
+		return o.Errorf("%s is no longer this stack's to replace; plan again", o.Ref)
+	}
+	if _, _, err := s.patch(ctx, o, dryRun()); err == nil && !deleting(live) {
+		return nil // an earlier run of this plan has replaced it
+	}
+	if err := s.checkReplacement(ctx, o, live); err != nil && ground.explains(o, err) == "" {
+		return o.refused(err)
+	}
+	if err := s.deleteOwned(ctx, o.Ref, live); err != nil {
+		return err
+	}
+	return s.awaitGone(ctx, []Ref{o.Ref})
+}
+
+// Remove carries out the steps that delete, stage by stage in reverse. An object
+// that is no longer the set's is left alone.
+func (s *Set) Remove(ctx context.Context, steps []Step) error {
+	doomed := slices.DeleteFunc(slices.Clone(steps), func(step Step) bool { return step.Action != plan.Delete })
+	for _, stage := range slices.Backward(stages(doomed, func(step Step) ID { return step.ID })) {
+		if stage[0].stage() == stageDefinitions {
+			if err := s.guard(ctx, doomed); err != nil {
+				return err
+			}
+		}
+		refs := make([]Ref, len(stage))
+		for i, step := range stage {
+			refs[i] = step.Ref
+		}
+		found, err := s.Observe(ctx, refs)
+		if err != nil {
+			return err
+		}
+		err = each(ctx, stage, func(step Step) error {
+			err := s.deleteOwned(ctx, step.Ref, found[step.ID])
+			if err == nil {
+				s.report(Progress{Done: &step})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if s.Wait {
+			if err := s.awaitGone(ctx, refs); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// deleteOwned deletes an object only in a version that has the set's label.
+func (s *Set) deleteOwned(ctx context.Context, ref Ref, live manifest.Fields) error {
+	for attempt := 1; s.owns(live) && !deleting(live); attempt++ {
+		r, err := s.Client.reach(ctx, ref)
+		if err != nil {
+			return err
+		}
+		_, err = s.Client.do(ctx, request{method: http.MethodDelete, path: r.path(ref.Namespace, ref.Name), body: manifest.Fields{
+			"propagationPolicy": "Background",
+			"preconditions": manifest.Fields{
+				"uid":             manifest.Get(live, "metadata", "uid"),
+				"resourceVersion": manifest.Get(live, "metadata", "resourceVersion"),
+			},
+		}}, nil)
+		if err == nil || notFound(err) {
+			break
+		}
+		if status(err).Code != http.StatusConflict || attempt == maxAttempts {
+			return fmt.Errorf("deleting %s: %w", ref, err)
+		}
+		if live, err = s.Client.Get(ctx, ref); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin adds objects to the inventory and marks it unfinished.
+func (s *Set) begin(ctx context.Context, objects []Object) error {
+	inv, err := s.readInventory(ctx)
+	if err != nil {
+		return err
+	}
+	entries := inv.byID()
+	for _, o := range objects {
+		entries[o.Ref.ID] = entry{o.Ref, union(o.Sensitive, entries[o.Ref.ID].Sensitive)}
+	}
+	inv.set(entries)
+	inv.Unfinished = true
+	return s.writeInventory(ctx, inv, nil)
+}
+
+// Finish records in the inventory that the steps are done and objects are ready.
+func (s *Set) Finish(ctx context.Context, objects []Object, steps []Step) error {
+	inv, err := s.settled(ctx, objects, steps)
+	if err != nil {
+		return err
+	}
+	return s.writeInventory(ctx, inv, nil)
+}
+
+// settled returns the inventory as it should be after the steps.
+func (s *Set) settled(ctx context.Context, objects []Object, steps []Step) (*inventory, error) {
+	inv, err := s.readInventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries := inv.byID()
+	for _, step := range steps {
+		if step.Action == plan.Delete || step.Action == plan.Forget {
+			delete(entries, step.ID)
+		}
+	}
+	for _, o := range objects {
+		entries[o.Ref.ID] = entry{o.Ref, o.Sensitive}
+	}
+	inv.set(entries)
+	inv.Unfinished = false
+	return inv, nil
+}

@@ -1,0 +1,189 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// HeldError is the refusal to delete a Namespace or CRD that others still use.
+type HeldError struct{ Reasons []string }
+
+func (e *HeldError) Error() string { return strings.Join(e.Reasons, "\n") }
+
+// guard refuses steps that holds objects to.
+func (s *Set) guard(ctx context.Context, steps []Step) error {
+	reasons, err := s.holds(ctx, steps)
+	if err == nil && len(reasons) > 0 {
+		return &HeldError{reasons}
+	}
+	return err
+}
+
+// holds returns a reason for each Namespace or CRD whose deletion among steps
+// would take other objects with it.
+func (s *Set) holds(ctx context.Context, steps []Step) (reasons []string, err error) {
+	doomed := map[ID]bool{}
+	for _, step := range steps {
+		doomed[step.ID] = step.Action == plan.Delete
+	}
+	for _, step := range steps {
+		if step.stage() != stageDefinitions || !step.Action.Destructive() {
+			continue
+		}
+		contents, err := s.contents(ctx, step.Ref)
+		if code := status(err).Code; code == http.StatusForbidden || code == http.StatusServiceUnavailable {
+			reasons = append(reasons, fmt.Sprintf("%s may contain objects that others made, and that cannot be checked: %v", step.ID, firstLine(err)))
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		f := fate{set: s, doomed: doomed, known: contents}
+		var kept []ID
+		for id, o := range contents {
+			goes, err := f.goes(ctx, o, 0)
+			if err != nil {
+				return nil, err
+			}
+			if !goes && (step.isCRD() || !f.incidental(id)) {
+				kept = append(kept, id)
+			}
+		}
+		if len(kept) == 0 {
+			continue
+		}
+		slices.SortFunc(kept, func(a, b ID) int {
+			return cmp.Or(cmp.Compare(len(owners(contents[a])), len(owners(contents[b]))), a.compare(b))
+		})
+		reasons = append(reasons, fmt.Sprintf("deleting %s would also delete objects that this stack does not delete: %s; remove them first, or keep the %s (to give it up, remove its %s label)",
+			step.ID, some(kept), step.Kind, OwnerLabel))
+	}
+	return reasons, nil
+}
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
+
+// some names the first few of a list.
+func some(ids []ID) string {
+	const most = 5
+	var names []string
+	for _, id := range ids[:min(most, len(ids))] {
+		names = append(names, id.String())
+	}
+	if len(ids) > most {
+		names = append(names, fmt.Sprintf("%d more", len(ids)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
+// contents returns the metadata of each object in a Namespace, or of a CRD.
+func (s *Set) contents(ctx context.Context, container Ref) (map[ID]manifest.Fields, error) {
+	live, err := s.Client.Get(ctx, container)
+	if err != nil || live == nil || deleting(live) {
+		return nil, err
+	}
+	var resources []resource
+	var namespace string
+	if container.isNamespace() {
+		namespace = container.Name
+		if resources, err = s.Client.everything(ctx); err != nil {
+			return nil, err
+		}
+		resources = slices.DeleteFunc(resources, func(r resource) bool {
+			return !r.Namespaced || !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") || transient[r.ref("", "").groupKind()]
+		})
+	} else {
+		kind := definedBy(live)
+		r, err := s.Client.reach(ctx, Ref{ID{Group: kind.group, Kind: kind.kind}, "v1"})
+		if errors.Is(err, ErrNotServed) && conditionOf(live, "Established").status != "True" {
+			return nil, nil
+		}
+		if errors.Is(err, ErrNotServed) {
+			return nil, &StatusError{Code: http.StatusServiceUnavailable, Message: "none of its versions is served"}
+		}
+		if err != nil {
+			return nil, err
+		}
+		resources = []resource{r}
+	}
+	var mu sync.Mutex
+	contents := map[ID]manifest.Fields{}
+	return contents, each(ctx, resources, func(r resource) error {
+		items, err := s.Client.list(ctx, r, namespace, "", true)
+		if notFound(err) {
+			return nil
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, item := range items {
+			contents[RefOf(item).ID] = item
+		}
+		return err
+	})
+}
+
+// transient kinds record what happened, and hold nothing that anyone would miss.
+var transient = map[groupKind]bool{{"", "Event"}: true, {"events.k8s.io", "Event"}: true, {"coordination.k8s.io", "Lease"}: true}
+
+// fate works out which objects go when the doomed ones are deleted.
+type fate struct {
+	set    *Set
+	doomed map[ID]bool
+	known  map[ID]manifest.Fields
+}
+
+// incidental reports whether the cluster itself made an object, unasked.
+func (f fate) incidental(id ID) bool {
+	switch id.groupKind() {
+	case groupKind{"", "ServiceAccount"}:
+		return id.Name == "default"
+	case groupKind{"", "ConfigMap"}:
+		return slices.Contains([]string{"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"}, id.Name)
+	case groupKind{"", "Endpoints"}:
+		id.Kind = "Service"
+		return f.doomed[id] || f.known[id] != nil
+	}
+	return false
+}
+
+func owners(o manifest.Fields) []any { return manifest.List(o, "metadata", "ownerReferences") }
+
+// goes reports whether o is doomed, or has owners that all go, so that the
+// garbage collector will take it.
+func (f fate) goes(ctx context.Context, o manifest.Fields, depth int) (bool, error) {
+	const deepest = 10
+	id := RefOf(o).ID
+	if o == nil || deleting(o) || f.doomed[id] && f.set.owns(o) {
+		return true, nil
+	}
+	if len(owners(o)) == 0 || depth > deepest {
+		return false, nil
+	}
+	for _, owner := range owners(o) {
+		ref := RefOf(manifest.Map(owner))
+		ref.Namespace, ref.Name = id.Namespace, manifest.Text(owner, "name")
+		live := f.known[ref.ID]
+		if live == nil {
+			var err error
+			if live, err = f.set.Client.Get(ctx, ref); err != nil {
+				return false, err
+			}
+		}
+		if goes, err := f.goes(ctx, live, depth+1); !goes {
+			return false, err
+		}
+	}
+	return true, nil
+}

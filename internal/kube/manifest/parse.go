@@ -1,0 +1,244 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxDepth = 200
+	// maxAliased bounds the values that aliases may add to one file.
+	maxAliased = 1_000_000
+)
+
+// Parse reads the objects in UTF-8 text: YAML documents or a stream of JSON
+// values. Empty documents are passed over, and lists, plain or of a List kind,
+// give their items. name is what errors call the text. All faulty objects are
+// reported together.
+func Parse(name string, text []byte) ([]Object, error) {
+	documents, err := jsonDocuments(text)
+	if err != nil {
+		if documents, err = yamlDocuments(name, text); err != nil {
+			return nil, err
+		}
+	}
+	r := reader{name: name}
+	for _, document := range documents {
+		v, err := r.value(document, 0, false)
+		if err != nil {
+			r.faults = append(r.faults, err)
+			continue
+		}
+		r.collect(document, v)
+	}
+	if len(r.faults) > 0 {
+		return nil, errors.Join(r.faults...)
+	}
+	return r.objects, nil
+}
+
+var yamlLine = regexp.MustCompile(`^yaml: line (\d+): `)
+
+func yamlDocuments(name string, text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil {
+			message := err.Error()
+			if match := yamlLine.FindStringSubmatch(message); match != nil {
+				name, message = name+":"+match[1], message[len(match[0]):]
+			}
+			if strings.Contains(message, "cannot start any token") && bytes.Contains(text, []byte("\n\t")) {
+				message += "; YAML is indented with spaces, not tabs"
+			}
+			return nil, fmt.Errorf("%s: not valid YAML or JSON: %s", name, strings.TrimPrefix(message, "yaml: "))
+		}
+		documents = append(documents, document.Content...)
+	}
+}
+
+type reader struct {
+	name    string
+	aliased int
+	objects []Object
+	faults  []error
+}
+
+func (r *reader) errorf(n *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %s", r.name, n.Line, fmt.Sprintf(format, args...))
+}
+
+// collect adds the objects in v, which was read from n.
+func (r *reader) collect(n *yaml.Node, v any) {
+	switch v := v.(type) {
+	case nil:
+	case []any:
+		for i, item := range v {
+			if n.Kind == yaml.SequenceNode {
+				r.collect(n.Content[i], item)
+			} else {
+				r.collect(n, item)
+			}
+		}
+	case Fields:
+		if items, isList := Items(v); isList {
+			for i := 0; i+1 < len(n.Content); i += 2 {
+				if n.Content[i].Value == "items" {
+					n = n.Content[i+1]
+					break
+				}
+			}
+			r.collect(n, items)
+			return
+		}
+		if len(v) == 0 {
+			return
+		}
+		object := Object{Fields: v, Origin: fmt.Sprintf("%s:%d", r.name, n.Line)}
+		if err := object.Check(); err != nil {
+			r.faults = append(r.faults, err)
+		}
+		r.objects = append(r.objects, object)
+	default:
+		r.faults = append(r.faults, r.errorf(n, "expected an object with apiVersion and kind, but found a single value"))
+	}
+}
+
+// Items returns the items of a List kind. Those of a typed list, such as
+// ConfigMapList, take the kind and apiVersion that they lack from the list.
+func Items(fields Fields) (items []any, isList bool) {
+	kind, isList := strings.CutSuffix(Text(fields, "kind"), "List")
+	items, hasItems := fields["items"].([]any)
+	if !isList || !hasItems && (fields["items"] != nil || Text(fields, "metadata", "name") != "") {
+		return nil, false
+	}
+	for _, item := range items {
+		if item, ok := item.(Fields); ok && kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
+			item["kind"], item["apiVersion"] = kind, fields["apiVersion"]
+		}
+	}
+	return items, true
+}
+
+func (r *reader) value(n *yaml.Node, depth int, inAlias bool) (any, error) {
+	if depth > maxDepth {
+		return nil, r.errorf(n, "nested more than %d deep, or an anchor contains itself", maxDepth)
+	}
+	if inAlias {
+		if r.aliased++; r.aliased > maxAliased {
+			return nil, r.errorf(n, "aliases expand to more than %d values", maxAliased)
+		}
+	}
+	switch n.Kind {
+	case yaml.AliasNode:
+		return r.value(n.Alias, depth+1, true)
+	case yaml.MappingNode:
+		return r.mapping(n, depth, inAlias)
+	case yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			var err error
+			if list[i], err = r.value(item, depth+1, inAlias); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	}
+	return r.scalar(n)
+}
+
+func (r *reader) mapping(n *yaml.Node, depth int, inAlias bool) (any, error) {
+	fields := make(Fields, len(n.Content)/2)
+	var merged []any
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key := n.Content[i]
+		if key.Kind == yaml.AliasNode {
+			key = key.Alias
+		}
+		if key.Kind != yaml.ScalarNode {
+			return nil, r.errorf(key, "a key must be text; is this a {{ template }} that was not rendered?")
+		}
+		v, err := r.value(n.Content[i+1], depth+1, inAlias)
+		if err != nil {
+			return nil, err
+		}
+		if key.Tag == "!!merge" {
+			if list, ok := v.([]any); ok {
+				merged = append(merged, list...)
+			} else {
+				merged = append(merged, v)
+			}
+			continue
+		}
+		if _, taken := fields[key.Value]; taken {
+			return nil, r.errorf(key, "the key %q is set twice; remove one, or put --- between two objects", key.Value)
+		}
+		fields[key.Value] = v
+	}
+	for _, source := range merged {
+		source, ok := source.(Fields)
+		if !ok {
+			return nil, r.errorf(n, "<< merges maps only")
+		}
+		for key, v := range source {
+			if _, taken := fields[key]; !taken {
+				fields[key] = v
+			}
+		}
+	}
+	return fields, nil
+}
+
+// oldBooleans are the words of YAML 1.1, which is what kubectl and kops read.
+var oldBooleans = map[string]bool{
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
+}
+
+func (r *reader) scalar(n *yaml.Node) (any, error) {
+	if b, ok := oldBooleans[n.Value]; ok && (n.Style == 0 || n.Tag == "!!bool") {
+		return b, nil
+	}
+	switch n.ShortTag() {
+	case "!!null":
+		return nil, nil
+	case "!!str", "!!timestamp", "!!merge":
+		return n.Value, nil
+	case "!!bool":
+		return strings.EqualFold(n.Value, "true"), nil
+	case "!!binary":
+		var text string
+		if n.Decode(&text) != nil {
+			return nil, r.errorf(n, "a !!binary value must be base64")
+		}
+		return text, nil
+	case "!!int", "!!float":
+		digits := strings.ReplaceAll(n.Value, "_", "")
+		if i, ok := new(big.Int).SetString(digits, 0); ok {
+			return json.Number(i.String()), nil
+		}
+		f, err := strconv.ParseFloat(digits, 64)
+		if err != nil || math.IsInf(f, 0) || math.IsNaN(f) {
+			return nil, r.errorf(n, "JSON has no such number; put it in quotes if it is text")
+		}
+		if json.Valid([]byte(digits)) {
+			return json.Number(digits), nil
+		}
+		return json.Number(strconv.FormatFloat(f, 'f', -1, 64)), nil
+	}
+	return nil, r.errorf(n, "the YAML tag %s has no meaning here; put the value in quotes if it is text", n.Tag)
+}

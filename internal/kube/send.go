@@ -1,0 +1,150 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+)
+
+func dryRun() url.Values { return url.Values{"dryRun": {"All"}, "fieldManager": {FieldManager}} }
+
+// patch applies an object server-side, and decodes the result into stored.
+func (s *Set) patch(ctx context.Context, o Object, query url.Values) (stored manifest.Fields, created bool, err error) {
+	r, err := s.Client.served(ctx, o.Ref)
+	if err != nil {
+		return nil, false, err
+	}
+	query.Set("fieldManager", FieldManager)
+	if s.ForceConflicts {
+		query.Set("force", "true")
+	}
+	code, err := s.Client.do(ctx, request{method: http.MethodPatch, path: r.path(o.Ref.Namespace, o.Ref.Name), query: query, body: o.Fields}, &stored)
+	return stored, code == http.StatusCreated, err
+}
+
+// refused words the server's refusal of an object.
+func (o Object) refused(err error) error {
+	refusal := status(err)
+	if refusal.Code == 0 && !errors.Is(err, ErrNotServed) || refusal.Code == http.StatusUnauthorized {
+		return err
+	}
+	var conflicts []string
+	for _, c := range refusal.Details.Causes {
+		if c.Reason == "FieldManagerConflict" {
+			manager := strings.TrimPrefix(c.Message, "conflict with ")
+			conflicts = append(conflicts, fmt.Sprintf("%s is managed by %s", strings.TrimPrefix(c.Field, "."), manager))
+		}
+	}
+	text := err.Error()
+	switch {
+	case len(conflicts) > 0:
+		text = "conflict: " + strings.Join(conflicts, ", ") + "; leave the field out of the manifest, or set force_conflicts = true to take it over"
+	case missingNamespace(err) != "":
+		text += "; add the Namespace to this stack or an earlier one"
+	}
+	return o.Errorf("%s: %s", o.Ref, o.scrub(text))
+}
+
+func missingNamespace(err error) string {
+	if refusal := status(err); notFound(err) && refusal.Details.Kind == "namespaces" {
+		return refusal.Details.Name
+	}
+	return ""
+}
+
+// immutableWords are the ways in which validation says that a field is fixed.
+var immutableWords = regexp.MustCompile(`(?i)immutable|may not change|may not be changed|cannot change roleRef|updates to .* are forbidden|self ?== ?oldSelf`)
+
+// immutableFields returns the fields for which an update was refused as fixed.
+func immutableFields(err error) (fields []string) {
+	refusal := status(err)
+	for _, c := range refusal.Details.Causes {
+		// Pass over the rejected value, which may hold any words.
+		_, said, _ := strings.Cut(quoted.ReplaceAllString(c.Message, ""), ":")
+		if refusal.Code == http.StatusUnprocessableEntity && immutableWords.MatchString(said) && !slices.Contains(fields, c.Field) {
+			fields = append(fields, c.Field)
+		}
+	}
+	return fields
+}
+
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// checkReplacement asks whether an object would be accepted were it new, so that
+// the old one is not deleted for one that is then refused. The server validates
+// before it finds that the name, or a Service's port or address, is taken.
+func (s *Set) checkReplacement(ctx context.Context, o Object, live manifest.Fields) error {
+	r, err := s.Client.served(ctx, o.Ref)
+	if err != nil {
+		return err
+	}
+	_, err = s.Client.do(ctx, request{method: http.MethodPost, path: r.path(o.Ref.Namespace, ""), query: dryRun(), body: o.Fields}, nil)
+	refusal := status(err)
+	if refusal.Reason == "AlreadyExists" || refusal.Code == http.StatusForbidden && strings.Contains(refusal.Message, "exceeded quota") {
+		return nil
+	}
+	for _, c := range refusal.Details.Causes {
+		path, _ := manifest.ParsePath(strings.Replace(c.Field, "clusterIPs", "clusterIP", 1))
+		was, _ := path.Find(live)
+		will, _ := path.Find(o.Fields)
+		if !strings.Contains(c.Message, "already allocated") || fmt.Sprint(was) != fmt.Sprint(will) {
+			return err
+		}
+	}
+	if len(refusal.Details.Causes) > 0 {
+		return nil
+	}
+	return err
+}
+
+// groundwork is what an apply puts in place, for want of which the server
+// refuses other objects until then.
+type groundwork struct {
+	created []ID
+	defined map[groupKind]bool
+}
+
+func groundworkOf(objects []Object, changes func(ID) (created, changed bool)) groundwork {
+	g := groundwork{defined: map[groupKind]bool{}}
+	for _, o := range objects {
+		created, changed := changes(o.Ref.ID)
+		if created {
+			g.created = append(g.created, o.Ref.ID)
+		}
+		if changed && o.Ref.isCRD() {
+			g.defined[definedBy(o.Fields)] = true
+		}
+	}
+	return g
+}
+
+// explains returns what the refusal of o is for want of, or "".
+func (g groundwork) explains(o Object, err error) string {
+	refusal := status(err)
+	if g.defined[o.Ref.groupKind()] && (errors.Is(err, ErrNotServed) || refusal.Code != 0 && refusal.Code != http.StatusConflict) {
+		return "its CustomResourceDefinition"
+	}
+	if refusal.Code != http.StatusNotFound && refusal.Code != http.StatusForbidden {
+		return ""
+	}
+	for _, id := range g.created {
+		switch {
+		case id.isNamespace():
+			if id.Name == o.Ref.Namespace && (missingNamespace(err) == id.Name || strings.Contains(refusal.Message, `serviceaccount "default" not found`)) {
+				return id.String()
+			}
+		case id != o.Ref.ID && (id.Namespace == "" || id.Namespace == o.Ref.Namespace):
+			if strings.Contains(refusal.Message, fmt.Sprintf("%q not found", id.Name)) || strings.Contains(refusal.Message, " "+id.Name+" was found") {
+				return id.String()
+			}
+		}
+	}
+	return ""
+}

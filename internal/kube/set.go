@@ -1,0 +1,226 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/secret"
+)
+
+// Set is the objects that one owner keeps in a cluster.
+type Set struct {
+	Client *Client
+	// Name identifies the owner in the cluster for ever: a DNS label.
+	Name string
+	// Title is the owner as people call it.
+	Title string
+	// InventoryNamespace holds the inventory. It must exist.
+	InventoryNamespace string
+	// Namespace is given to namespaced objects that name none.
+	Namespace string
+	// Prune deletes the objects that are no longer declared. Without it they
+	// stay, and stay in the inventory for a later prune or destroy.
+	Prune bool
+	// ForceConflicts takes fields over from other managers.
+	ForceConflicts bool
+	// Wait makes an apply last until objects are ready, or gone.
+	Wait bool
+	// Timeout bounds each wait.
+	Timeout time.Duration
+	// Report, if set, is told of progress, from several goroutines.
+	Report func(Progress)
+}
+
+// Object is a declared object as it will be sent.
+type Object struct {
+	manifest.Object
+	Ref Ref
+}
+
+// SensitivePaths returns the fields of an object that must not be shown: those
+// given, a Secret's data, and kubectl's copy of either.
+func SensitivePaths(id ID, given ...[]string) []string {
+	paths := slices.Concat(given...)
+	if id.IsSecret() {
+		paths = append(paths, "data", "stringData")
+	}
+	if len(paths) > 0 {
+		paths = append(paths, manifest.Keys("metadata", "annotations", lastApplied).String())
+	}
+	return union(paths)
+}
+
+func union(lists ...[]string) []string {
+	paths := slices.Concat(lists...)
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// Resolve checks declared objects and prepares them for the cluster: each has
+// its namespace and the owner's label, and they are in the order of applying.
+func (s *Set) Resolve(ctx context.Context, declared []manifest.Object) ([]Object, error) {
+	scopes := map[groupKind]bool{}
+	var versions []string
+	for _, o := range declared {
+		if RefOf(o.Fields).isCRD() {
+			scopes[definedBy(o.Fields)] = manifest.Text(o.Fields, "spec", "scope") != "Cluster"
+		}
+		if !slices.Contains(versions, o.APIVersion()) {
+			versions = append(versions, o.APIVersion())
+		}
+	}
+	err := each(ctx, versions, func(version string) error {
+		_, err := s.Client.resources(ctx, version)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var objects []Object
+	var faults []error
+	for _, o := range declared {
+		ref := RefOf(o.Fields)
+		namespaced, defined := scopes[ref.groupKind()]
+		if !defined {
+			r, err := s.Client.served(ctx, ref)
+			if err != nil {
+				faults = append(faults, s.notServed(ctx, o, err))
+				continue
+			}
+			namespaced = r.Namespaced
+		}
+		object, err := s.prepare(o, namespaced)
+		objects, faults = append(objects, object), append(faults, err)
+	}
+	if err := join(append(faults, duplicates(objects)...)); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(objects, func(a, b Object) int { return a.Ref.compare(b.Ref.ID) })
+	return objects, nil
+}
+
+// CheckDeclared finds the faults of Resolve that need no cluster to see.
+func CheckDeclared(declared []manifest.Object, namespace string) error {
+	s := &Set{Namespace: namespace}
+	objects, faults := make([]Object, len(declared)), make([]error, len(declared))
+	for i, o := range declared {
+		if objects[i], faults[i] = s.prepare(o, true); o.Namespace() == "" && objects[i].Ref.stage() == stageDefinitions {
+			objects[i].Ref.Namespace = ""
+		}
+	}
+	return join(append(faults, duplicates(objects)...))
+}
+
+func duplicates(objects []Object) (faults []error) {
+	first := map[ID]string{}
+	for _, o := range objects {
+		if origin, seen := first[o.Ref.ID]; seen {
+			faults = append(faults, o.Errorf("%s %q is a duplicate of the one at %s; remove or rename one", o.Kind(), o.Name(), origin))
+		} else {
+			first[o.Ref.ID] = o.Origin
+		}
+	}
+	return faults
+}
+
+func (s *Set) notServed(ctx context.Context, o manifest.Object, err error) error {
+	if !errors.Is(err, ErrNotServed) {
+		return err
+	}
+	if o.Kind() == "Kustomization" && strings.HasPrefix(o.APIVersion(), "kustomize.config.k8s.io/") {
+		return o.Errorf("a Kustomization is not an object to apply; name its folder in kustomize")
+	}
+	if ref, _ := s.Client.Locate(ctx, ID{Kind: o.Kind(), Name: o.Name()}, "", nil); ref.Kind != "" && (ref.stage() != stageCustom || ref.Group == RefOf(o.Fields).Group) {
+		return o.Errorf("%w; it has %s in %s", err, ref.Kind, ref.APIVersion())
+	}
+	return o.Errorf("%w; check the spelling, or add its CustomResourceDefinition to this stack or an earlier one", err)
+}
+
+// definedBy returns the kind that a CRD defines.
+func definedBy(crd manifest.Fields) groupKind {
+	return groupKind{manifest.Text(crd, "spec", "group"), manifest.Text(crd, "spec", "names", "kind")}
+}
+
+// serverMetadata is what the server keeps for itself. Manifests that were
+// exported from a cluster still carry it.
+var serverMetadata = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+
+const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
+// authored returns a copy of an object without the server's bookkeeping, and
+// without kubectl's, which repeats every secret in the object.
+func authored(fields manifest.Fields) manifest.Fields {
+	fields = manifest.Clone(fields)
+	metadata := manifest.Map(fields, "metadata")
+	for _, key := range serverMetadata {
+		delete(metadata, key)
+	}
+	if delete(manifest.Map(metadata, "annotations"), lastApplied); len(manifest.Map(metadata, "annotations")) == 0 {
+		delete(metadata, "annotations")
+	}
+	return fields
+}
+
+func (s *Set) prepare(o manifest.Object, namespaced bool) (Object, error) {
+	o.Fields = authored(o.Fields)
+	manifest.Set(o.Fields, s.Name, "metadata", "labels", OwnerLabel)
+	if namespaced {
+		manifest.Set(o.Fields, cmp.Or(o.Namespace(), s.Namespace), "metadata", "namespace")
+	} else {
+		delete(manifest.Map(o.Fields, "metadata"), "namespace")
+	}
+	object := Object{o, RefOf(o.Fields)}
+	if !object.Ref.IsSecret() {
+		return object, nil
+	}
+	if err := errors.Join(o.CheckStrings("data"), o.CheckStrings("stringData")); err != nil {
+		return object, err
+	}
+	for key, v := range manifest.Map(o.Fields, "data") {
+		if _, err := base64.StdEncoding.DecodeString(manifest.Text(v)); err != nil {
+			return object, o.Errorf("%s of Secret %q is not base64; put plain text under stringData", manifest.Keys("data", key), o.Name())
+		}
+	}
+	// The server does not track stringData, so a key taken out of it would stay for ever.
+	for key, v := range manifest.Map(o.Fields, "stringData") {
+		manifest.Set(o.Fields, base64.StdEncoding.EncodeToString([]byte(manifest.Text(v))), "data", key)
+	}
+	delete(o.Fields, "stringData")
+	return object, nil
+}
+
+// scrub removes the object's sensitive values from what the server said of it.
+func (o Object) scrub(text string) string {
+	var secrets secret.Scrubber
+	for _, hidden := range manifest.Hidden(manifest.Mask(o.Fields, SensitivePaths(o.Ref.ID, o.Sensitive))) {
+		if hidden == o.Ref.Name || hidden == o.Ref.Namespace {
+			continue
+		}
+		secrets.Add(hidden)
+		if plain, err := base64.StdEncoding.DecodeString(hidden); err == nil && o.Ref.IsSecret() {
+			secrets.Add(string(plain))
+		}
+	}
+	return secrets.Scrub(text)
+}
+
+func (s *Set) owns(live manifest.Fields) bool { return ownerOf(live) == s.Name }
+
+func ownerOf(live manifest.Fields) string {
+	return manifest.Text(live, "metadata", "labels", OwnerLabel)
+}
+
+// Refs returns the references of objects.
+func Refs(objects []Object) []Ref {
+	refs := make([]Ref, len(objects))
+	for i, o := range objects {
+		refs[i] = o.Ref
+	}
+	return refs
+}
