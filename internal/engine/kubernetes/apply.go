@@ -1,0 +1,58 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// Apply takes the plan's steps and no others.
+func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
+	var approved payload
+	if json.Unmarshal(p.Payload, &approved) != nil || approved.Version != payloadVersion {
+		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	}
+	set, err := Open(s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	result := cty.EmptyObjectVal
+	if p.Mode == plan.Destroy {
+		err = set.Destroy(ctx, approved.Steps)
+	} else {
+		result, err = apply(ctx, s, set, approved)
+	}
+	if held, ok := errors.AsType[*kube.HeldError](err); ok {
+		err = engine.Held("%v", held)
+	}
+	return result, err
+}
+
+func apply(ctx context.Context, s *engine.Session, set *kube.Set, approved payload) (result cty.Value, err error) {
+	outputs, err := decodeOutputs(s, set)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	d, err := load(s.Stack)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if d.built != approved.Built {
+		return cty.NilVal, engine.Held("kustomize builds other objects than it did for this plan, perhaps from a remote base that has moved; plan again")
+	}
+	objects, err := set.Resolve(ctx, d.objects)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	err = set.Apply(ctx, objects, approved.Steps, func(ctx context.Context) error {
+		result, err = outputs.await(ctx, objects)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,249 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/suggest"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+type output struct {
+	name string
+	id   kube.ID
+	path manifest.Path
+}
+
+// outputs reads a stack's output blocks from its cluster.
+type outputs struct {
+	session *engine.Session
+	set     *kube.Set
+	blocks  []output
+}
+
+func decodeOutputs(s *engine.Session, set *kube.Set) (outputs, error) {
+	var settings struct {
+		Blocks []struct {
+			Name   string `corbel:"$label"`
+			Object string `corbel:"object"`
+			Path   string `corbel:"path"`
+		} `corbel:"output"`
+	}
+	all := outputs{session: s, set: set}
+	if err := s.Stack.Decode(&settings); err != nil {
+		return all, err
+	}
+	for _, block := range settings.Blocks {
+		id, err := kube.ParseID(block.Object)
+		if err != nil {
+			return all, s.Stack.Errorf([]string{"output", block.Name, "object"}, "Invalid object", "%v.", err)
+		}
+		path, err := manifest.ParsePath(block.Path)
+		if err != nil {
+			return all, s.Stack.Errorf([]string{"output", block.Name, "path"}, "Invalid path", "%v.", err)
+		}
+		all.blocks = append(all.blocks, output{block.Name, id, path})
+	}
+	return all, nil
+}
+
+// reading is what the cluster has for one output. If it has nothing, the value
+// is unknown and missing says why.
+type reading struct {
+	output
+	ref     kube.Ref
+	value   cty.Value
+	missing string
+}
+
+func (o outputs) read(ctx context.Context, known []kube.Ref, sensitive map[kube.ID][]string) ([]reading, error) {
+	readings := make([]reading, len(o.blocks))
+	var refs []kube.Ref
+	for i, block := range o.blocks {
+		ref, err := o.set.Client.Locate(ctx, block.id, o.set.Namespace, known)
+		if errors.Is(err, kube.ErrNotServed) {
+			o.set.Client.Rediscover()
+			readings[i] = reading{block, kube.Ref{ID: block.id}, cty.DynamicVal, err.Error()}
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("output %q: %w", block.name, err)
+		}
+		if readings[i] = (reading{output: block, ref: ref}); !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	live, err := o.set.Observe(ctx, refs)
+	if err != nil {
+		return nil, fmt.Errorf("reading the outputs: %w", err)
+	}
+	for i, r := range readings {
+		if r.missing == "" {
+			readings[i].value, readings[i].missing = o.field(r, live[r.ref.ID], sensitive[r.ref.ID])
+		}
+	}
+	return readings, nil
+}
+
+// field returns an output's value in one version of its object.
+func (o outputs) field(r reading, object manifest.Fields, sensitive []string) (v cty.Value, missing string) {
+	found, ok := r.path.Find(manifest.Mask(object, kube.SensitivePaths(r.ref.ID, sensitive)))
+	switch v = cty.DynamicVal; {
+	case object == nil:
+		missing = "it does not exist"
+	case !ok:
+		last := len(r.path) - 1
+		parent, _ := r.path[:last].Find(object)
+		missing = "it has no " + r.path.String()
+		if near := suggest.Near(r.path[last:].String(), slices.Collect(maps.Keys(manifest.Map(parent)))); len(near) > 0 {
+			missing += fmt.Sprintf(" (did you mean %s?)", r.path[:last].Key(near[0]))
+		}
+	default:
+		v = manifest.Value(found)
+	}
+	if r.ref.IsSecret() {
+		v = v.Mark(value.Sensitive)
+		for _, text := range manifest.Hidden(found) {
+			plain, _ := base64.StdEncoding.DecodeString(text)
+			o.session.Secrets.Add(text)
+			o.session.Secrets.Add(string(plain))
+		}
+	}
+	return v, missing
+}
+
+func sensitiveIn(objects []kube.Object) map[kube.ID][]string {
+	sensitive := map[kube.ID][]string{}
+	for _, object := range objects {
+		sensitive[object.Ref.ID] = object.Sensitive
+	}
+	return sensitive
+}
+
+// predict returns the outputs as they are, and as they will be after a plan.
+func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Plan) (prior, predicted cty.Value, err error) {
+	sensitive, changes := sensitiveIn(objects), map[kube.ID]kube.Change{}
+	hiddenNow := maps.Clone(sensitive)
+	for _, c := range p.Changes {
+		changes[c.ID], hiddenNow[c.ID] = c, c.Sensitive
+	}
+	readings, err := o.read(ctx, kube.Refs(objects), hiddenNow)
+	if err != nil {
+		return cty.NilVal, cty.NilVal, err
+	}
+	now, after := map[string]cty.Value{}, map[string]cty.Value{}
+	for _, r := range readings {
+		if r.missing == "" {
+			now[r.name] = r.value
+		}
+		declared, own := find(objects, r.ref.ID)
+		change, changes := changes[r.ref.ID]
+		unknown, _ := o.field(r, nil, nil)
+		// Controllers write these, in their own time.
+		reported := r.path.Under("status") || len(r.path) == 1 && r.path.Under("metadata")
+		switch {
+		case change.Action == plan.Delete:
+			return cty.NilVal, cty.NilVal, o.session.Stack.Errorf([]string{"output", r.name, "object"}, "Output of a pruned object",
+				"This plan deletes %s. Remove the output, or declare the object again.", r.ref.ID)
+		case !own && (len(p.Changes) > 0 || p.Unfinished), reported && (changes || p.Unfinished):
+			after[r.name] = unknown
+		case !changes || change.Action == plan.Import || change.Action == plan.Update && r.path.Under("metadata", "uid"):
+			after[r.name] = r.value
+		default:
+			// What is declared is sure, and so is what the dry run leaves as it is.
+			// Anything else it may have made up, and a map or list may yet grow.
+			v, _ := o.field(r, change.After, sensitive[r.ref.ID])
+			written, _ := o.field(r, declared.Fields, nil)
+			kept := change.Action == plan.Update && value.Same(v, r.value)
+			if after[r.name] = v; !kept && (!v.Type().IsPrimitiveType() || !value.Same(v, written) || change.Action != plan.Update && !asWritten(r.ref, r.path)) {
+				after[r.name] = unknown
+			}
+		}
+	}
+	return cty.ObjectVal(now), cty.ObjectVal(after), nil
+}
+
+func find(objects []kube.Object, id kube.ID) (kube.Object, bool) {
+	if i := slices.IndexFunc(objects, func(o kube.Object) bool { return o.Ref.ID == id }); i >= 0 {
+		return objects[i], true
+	}
+	return kube.Object{}, false
+}
+
+// asWritten reports whether a new object will have a field just as it is
+// declared. In a spec, the server respells quantities and webhooks rewrite images.
+func asWritten(ref kube.Ref, path manifest.Path) bool {
+	return path.Under("metadata") || path.Under("data") || ref.Group == "" && ref.Kind == "Service"
+}
+
+// mayBeFilledIn reports whether a controller might yet set a field of a declared
+// object. Otherwise a missing field is a mistake, and not worth a long wait.
+func mayBeFilledIn(o kube.Object, path manifest.Path) bool {
+	switch {
+	case path.Under("status"), path.Under("metadata", "annotations"), path.Under("metadata", "labels"):
+		return true
+	case o.Ref.Group == "" && (o.Ref.Kind == "Secret" || o.Ref.Kind == "ConfigMap"):
+		return o.Fields["data"] == nil && path.Under("data")
+	}
+	return o.Ref.Group != "" || o.Ref.Kind != "Service"
+}
+
+// await reads the outputs, waiting for fields that are not set yet.
+func (o outputs) await(ctx context.Context, objects []kube.Object) (cty.Value, error) {
+	values := map[string]cty.Value{}
+	err := o.set.Await(ctx, "give an output", func(ctx context.Context) (obstacles []kube.Obstacle, err error) {
+		readings, err := o.read(ctx, kube.Refs(objects), sensitiveIn(objects))
+		for _, r := range readings {
+			if values[r.name] = r.value; r.missing != "" {
+				declared, own := find(objects, r.ref.ID)
+				hopeless := !o.set.Wait || own && !mayBeFilledIn(declared, r.path)
+				obstacles = append(obstacles, kube.Obstacle{Ref: r.ref, Readiness: kube.Readiness{
+					Reason: fmt.Sprintf("%s, which the output %q reads", r.missing, r.name), Failed: hopeless,
+				}})
+			}
+		}
+		return obstacles, err
+	})
+	return cty.ObjectVal(values), err
+}
+
+// Outputs reads the fields as they are now.
+func (Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error) {
+	set, err := Open(s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	o, err := decodeOutputs(s, set)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	known, sensitive, err := set.Applied(ctx)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if sensitive == nil {
+		return cty.NilVal, engine.ErrNotApplied
+	}
+	readings, err := o.read(ctx, known, sensitive)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	values := map[string]cty.Value{}
+	for _, r := range readings {
+		if values[r.name] = r.value; r.missing != "" {
+			s.Warnf("the output %q is null: it reads %s, and %s", r.name, r.ref.ID, r.missing)
+			values[r.name] = cty.NullVal(cty.DynamicPseudoType)
+		}
+	}
+	return cty.ObjectVal(values), nil
+}

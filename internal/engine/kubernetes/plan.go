@@ -1,0 +1,80 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const payloadVersion = 1
+
+// payload holds the approved steps. The objects are read again by Apply, from
+// settings and source that the digest has vouched for.
+type payload struct {
+	Version int         `json:"version"`
+	Steps   []kube.Step `json:"steps"`
+	Built   string      `json:"built,omitempty"`
+}
+
+// Plan asks the server for a dry run of each object.
+func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
+	set, err := Open(s)
+	if err != nil {
+		return nil, err
+	}
+	if req.Mode == plan.Destroy {
+		found, err := set.PlanDestroy(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return describe(req.Mode, found, "", cty.EmptyObjectVal)
+	}
+	outputs, err := decodeOutputs(s, set)
+	if err != nil {
+		return nil, err
+	}
+	d, err := load(s.Stack)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := set.Resolve(ctx, d.objects)
+	if err != nil {
+		return nil, err
+	}
+	found, err := set.Plan(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+	prior, predicted, err := outputs.predict(ctx, objects, found)
+	if err != nil {
+		return nil, err
+	}
+	p, err := describe(req.Mode, found, d.built, predicted)
+	if p.Exists {
+		p.PriorOutputs = value.Store(prior)
+	}
+	if !value.Plain(predicted).IsWhollyKnown() && !p.HasWork() {
+		p.Pending, p.Notes = true, append(p.Notes, "an output's field is not set yet; the apply waits for it")
+	}
+	return p, err
+}
+
+func describe(mode plan.Mode, found *kube.Plan, built string, outputs cty.Value) (*plan.Plan, error) {
+	p := &plan.Plan{
+		Mode: mode, Exists: found.Exists, Pending: found.Pending, Changes: found.Describe(),
+		Hold: strings.Join(found.Holds, "\n"), Outputs: value.Store(outputs),
+	}
+	if found.Unfinished {
+		p.Notes = []string{"the last apply did not finish, so this one checks again that all is ready"}
+	}
+	var err error
+	p.Payload, err = json.Marshal(payload{Version: payloadVersion, Steps: found.Steps(), Built: built})
+	return p, err
+}

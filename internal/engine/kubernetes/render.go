@@ -1,0 +1,45 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+)
+
+// Render returns the declared objects as one YAML file. It needs no cluster, so
+// it cannot tell which are namespaced, and leaves their namespaces as written.
+func (Engine) Render(_ context.Context, s *engine.Session) ([]engine.Document, error) {
+	d, err := load(s.Stack)
+	if err != nil {
+		return nil, err
+	}
+	documents := make([]manifest.Fields, len(d.objects))
+	for i, o := range d.objects {
+		documents[i] = manifest.Redacted(o.Fields, kube.SensitivePaths(kube.RefOf(o.Fields).ID, o.Sensitive))
+	}
+	text, err := manifest.YAML(documents...)
+	return []engine.Document{{Name: "manifests.yaml", Content: text}}, err
+}
+
+// Validate finds the faults that need no cluster to see.
+func (Engine) Validate(_ context.Context, s *engine.Session) (all hcl.Diagnostics) {
+	_, outputsErr := decodeOutputs(s, nil)
+	where, placementErr := decodePlacement(s.Stack)
+	d, loadErr := load(s.Stack)
+	if loadErr == nil || notKnown(loadErr) {
+		loadErr = kube.CheckDeclared(d.objects, where.Namespace)
+	}
+	for _, err := range []error{checkConnection(s.Stack), outputsErr, placementErr, loadErr} {
+		if diagnostics, ok := errors.AsType[hcl.Diagnostics](err); ok {
+			all = append(all, diagnostics...)
+		} else if err != nil && !notKnown(err) {
+			all = append(all, s.Stack.Errorf(nil, "Invalid manifest", "%v", err)...)
+		}
+	}
+	return all
+}

@@ -1,0 +1,54 @@
+// Package kubernetes is the kind of stack that keeps objects in a cluster. It
+// reads the settings and gives the outputs; package kube does the rest.
+package kubernetes
+
+import (
+	"context"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+)
+
+// Engine is the kubernetes kind.
+type Engine struct{}
+
+var schema = &engine.Schema{
+	Doc: "Objects in a Kubernetes cluster, applied server-side.",
+	Body: engine.Body{
+		Attributes: slices.Concat(ClusterAttributes, []engine.Attribute{
+			{Name: "manifests", Type: cty.DynamicPseudoType,
+				Doc: "A list of objects, and of strings of YAML or JSON that may each hold several. Every value in a sensitive string is masked in plans; in an object, only the sensitive parts are."},
+			{Name: "files", Type: cty.List(cty.String), Role: engine.SourceGlob,
+				Doc: "Globs of YAML or JSON files; `**` spans folders, and a folder stands for the `.yaml`, `.yml` and `.json` files directly in it. One that matches nothing is an error."},
+			{Name: "kustomize", Type: cty.DynamicPseudoType, Role: engine.SourcePath,
+				Doc: "A folder with a `kustomization.yaml`, or a list of them. It is built in process, as by `kubectl kustomize`: with no plugins and no Helm."},
+		}),
+		Blocks: []engine.Block{{
+			Name: "output", Label: "NAME", Doc: "An output that is read from a field of an object, which need not be one of this stack's. One from a Secret is sensitive.",
+			Body: engine.Body{Attributes: []engine.Attribute{
+				{Name: "object", Type: cty.String, Required: true,
+					Doc: "`Kind/namespace/name`, or `Kind/name` for an object outside namespaces or in the stack's `namespace`. Write `Kind.group` where two groups have the kind."},
+				{Name: "path", Type: cty.String, Required: true,
+					Doc: "The field, such as `spec.clusterIP`, `spec.ports[0].port`, `spec.ports[name=http].port` or `data[\"tls.crt\"]`. An apply waits for it to be set, and fails at `wait_timeout`."},
+			}},
+		}},
+	},
+}
+
+// Schema describes the settings.
+func (Engine) Schema() *engine.Schema { return schema }
+
+// Target is the cluster's URL and CA.
+func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error) {
+	set, err := Open(s)
+	if err != nil {
+		return engine.Target{}, err
+	}
+	location := set.Client.Server
+	if set.Client.Authority != "" {
+		location += " (CA " + set.Client.Authority + ")"
+	}
+	return engine.Target{Location: location}, nil
+}
