@@ -1,0 +1,141 @@
+package kopstest
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+)
+
+// cloud is what exists of a cluster outside its state store.
+type cloud struct {
+	// Templates and Running hold, for each group, a digest of what its machines
+	// are to start from, and of what they did start from.
+	Templates, Running map[string]string
+	Sizes              map[string]int64
+	Validations        int
+}
+
+func (c call) cloudFile() string { return filepath.Join(c.dir, "clouds", c.name+".json") }
+
+// inCloud runs f on the cloud, and with change saves it whatever f returns.
+func (c call) inCloud(change bool, f func(*cloud) error) error {
+	now := &cloud{Templates: map[string]string{}, Running: map[string]string{}, Sizes: map[string]int64{}}
+	if err := readJSON(c.cloudFile(), now); err != nil {
+		return err
+	}
+	err := f(now)
+	if change {
+		err = errors.Join(err, writeJSON(c.cloudFile(), now))
+	}
+	return err
+}
+
+func (stored *cluster) template(group string) string {
+	spec := manifest.Clone(manifest.Map(stored.Groups[group], "spec"))
+	delete(spec, "minSize")
+	delete(spec, "maxSize")
+	shared := manifest.Map(stored.Cluster, "spec")
+	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, spec, shared["kubernetesVersion"], shared["kubelet"], shared["cloudLabels"])))
+}
+
+func (c call) update(stored *cluster) error {
+	return c.inCloud(c.yes, func(now *cloud) error {
+		var creates, updates string
+		for _, group := range stored.groupNames() {
+			template, size, name := stored.template(group), manifest.Int(stored.Groups[group], 1, "spec", "maxSize"), group+"."+c.name
+			if old := now.Templates[group]; old == "" {
+				creates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t%d\n\n  LaunchTemplate/%s\n\n", name, "MaxSize", size, name)
+				now.Running[group], now.Sizes[group] = template, size
+			} else if old != template {
+				updates += fmt.Sprintf("  LaunchTemplate/%s\n  \t%-20s\n  \t%20s\t- Hash: %s\n  \t%20s\t+ Hash: %s\n\n", name, "UserData", "", old, "", template)
+			}
+			if now.Sizes[group] != size {
+				updates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t %d -> %d\n\n", name, "MaxSize", now.Sizes[group], size)
+			}
+			now.Templates[group], now.Sizes[group], now.Validations = template, size, 0
+		}
+		switch {
+		case c.yes:
+			return say("Cluster changes have been applied to the cloud.\n")
+		case creates+updates == "":
+			return say("No changes need to be applied\n")
+		}
+		return say("Will create resources:\n%sWill modify resources:\n%sMust specify --yes to apply changes\n", creates, updates)
+	})
+}
+
+func (c call) roll(stored *cluster) error {
+	return c.inCloud(c.yes, func(now *cloud) error {
+		table := "NAME\tSTATUS\tNEEDUPDATE\tREADY\n"
+		for _, group := range stored.groupNames() {
+			if now.Running[group] == now.Templates[group] {
+				table += group + "\tReady\t0\t1\n"
+			} else {
+				table += group + "\tNeedsUpdate\t1\t0\n"
+			}
+			now.Running[group] = now.Templates[group]
+		}
+		return say("%s", table)
+	})
+}
+
+func (c call) reconcile(stored *cluster) error { return errors.Join(c.update(stored), c.roll(stored)) }
+
+func (c call) validate(stored *cluster) error {
+	return c.inCloud(true, func(now *cloud) error {
+		script := cmp.Or(os.Getenv(ValidationsVar), "p")
+		outcome := script[min(now.Validations, len(script)-1)]
+		now.Validations++
+		if text, _ := os.ReadFile(kubeconfigPath()); len(text) == 0 || outcome == 'e' {
+			return errors.New("validation failed: unexpected error during validation: error listing nodes: connection refused")
+		}
+		group := stored.groupNames()[len(stored.Groups)-1]
+		if outcome == 'f' {
+			const failure = `{"failures":[{"type":"Machine","name":"i-0abc","message":"machine \"i-0abc\" has not yet joined cluster","instanceGroup":{"metadata":{"name":%q}}}]}`
+			return errors.Join(say(failure, group), errors.New("validation failed: cluster not yet healthy"))
+		}
+		return say(`{"nodes":[{"name":"i-0abc","status":"True"}]}`)
+	})
+}
+
+func (c call) export(*cluster) error {
+	return c.inCloud(false, func(now *cloud) (err error) {
+		if len(now.Templates) == 0 {
+			return errors.New("cannot find CA certificate")
+		}
+		text := []byte("apiVersion: v1\nkind: Config\n")
+		if path := os.Getenv(KubeconfigVar); path != "" {
+			if text, err = os.ReadFile(path); err != nil {
+				return err
+			}
+		}
+		return os.WriteFile(cmp.Or(c.kube, kubeconfigPath()), fmt.Appendf(text, "# certificate %s\n", rand.Text()), 0o600)
+	})
+}
+
+func (c call) deleteGroup(stored *cluster) error {
+	group := c.args[len(c.args)-1]
+	if !slices.Contains(stored.groupNames(), group) || !c.yes {
+		return fmt.Errorf("InstanceGroup %q not found, or no --yes", group)
+	}
+	delete(stored.Groups, group)
+	return errors.Join(c.save(stored), c.inCloud(true, func(now *cloud) error {
+		delete(now.Templates, group)
+		return nil
+	}))
+}
+
+func (c call) deleteCluster(stored *cluster) error {
+	if !c.yes {
+		return say("TYPE\tNAME\tID\nvolume\ta.etcd-main\tvol-1\nvolume\ta.etcd-events\tvol-2\n\nMust specify --yes to delete cluster\n")
+	}
+	path, err := c.storeFile()
+	return errors.Join(err, os.Remove(path), os.RemoveAll(c.cloudFile()), say("Deleted cluster: %q\n", c.name))
+}

@@ -1,0 +1,90 @@
+package kops
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/proc"
+)
+
+// validate waits until the cluster passes validation often enough in a row.
+// Failures of the groups that are leaving do not count.
+func (t tool) validate(ctx context.Context, leaving []string) error {
+	if t.ValidateTimeout == 0 {
+		return nil
+	}
+	if _, err := t.export(ctx, max(defaultLifetime, 2*t.ValidateTimeout)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, t.ValidateTimeout, fmt.Errorf("the cluster did not validate within %s", t.ValidateTimeout))
+	defer cancel()
+	interval := min(10*time.Second, t.ValidateTimeout/time.Duration(10*t.ValidateCount))
+	delay, passes := min(interval, 250*time.Millisecond), 0
+	awaited := []string{"an answer from kops validate"}
+	for {
+		failures, err := t.failures(ctx, leaving)
+		if ctx.Err() == nil {
+			if err != nil {
+				return err
+			}
+			if passes++; len(failures) > 0 {
+				passes, delay = 0, min(interval, delay*2)
+			} else if passes == t.ValidateCount {
+				t.session.Printf("the cluster is healthy")
+				return nil
+			} else {
+				failures, delay = []string{fmt.Sprintf("validation %d of %d in a row", passes+1, t.ValidateCount)}, interval
+			}
+			if !slices.Equal(failures, awaited) {
+				awaited = failures
+				t.session.Printf("waiting for: %s", strings.Join(first(awaited, 3), "; "))
+			}
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return fmt.Errorf("%w; still waiting for:\n%s", context.Cause(ctx), strings.Join(first(awaited, 20), "\n"))
+		}
+	}
+}
+
+func first(lines []string, n int) []string {
+	if len(lines) <= n {
+		return lines
+	}
+	return append(slices.Clip(lines[:n]), fmt.Sprintf("and %d more", len(lines)-n))
+}
+
+// failures validates once. An API server that does not answer yet is a failure,
+// not an error.
+func (t tool) failures(ctx context.Context, leaving []string) (failures []string, err error) {
+	text, err := t.ask(ctx, "validate", "cluster", "-o", "json")
+	if _, ran := errors.AsType[*proc.ExitError](err); !ran {
+		return nil, err
+	}
+	var result struct {
+		Failures []struct {
+			Type, Name, Message string
+			InstanceGroup       struct{ Metadata struct{ Name string } }
+		}
+	}
+	if json.Unmarshal(text, &result) != nil || len(result.Failures) == 0 {
+		return []string{err.Error()}, nil
+	}
+	for _, f := range result.Failures {
+		if f.Type == "InstanceGroup" && slices.Contains(leaving, f.Name) || slices.Contains(leaving, f.InstanceGroup.Metadata.Name) {
+			continue
+		}
+		if !strings.Contains(f.Message, f.Name[strings.LastIndex(f.Name, "/")+1:]) {
+			f.Message = f.Type + " " + f.Name + ": " + f.Message
+		}
+		failures = append(failures, f.Message)
+	}
+	slices.Sort(failures)
+	return failures, nil
+}
