@@ -18,8 +18,8 @@ const (
 	// begins to drop connections.
 	handshakesPerServer = 8
 	// commandsPerConnection keeps within a default MaxSessions of 10: a command
-	// under a terminal takes two sessions, and stopping it two more.
-	commandsPerConnection = 2
+	// under a terminal takes two sessions, and two are left for stopping one.
+	commandsPerConnection = 4
 	maxJumps              = 16
 )
 

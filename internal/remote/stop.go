@@ -73,6 +73,10 @@ func (k *link) stop(ctx context.Context, c conn, b *Become, pid string) error {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	l, err := k.start(ctx, c, b, false)
+	// Other commands on this connection may be using up its sessions.
+	for isTransient(err) && !isDone(c) && sleep(ctx, backoff(0)) == nil {
+		l, err = k.start(ctx, c, b, false)
+	}
 	if err != nil {
 		return err
 	}

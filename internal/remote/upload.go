@@ -79,6 +79,11 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 		// Whatever went wrong, the shell will do better or explain it.
 		k.noSFTP.Store(ctx.Err() == nil && !isDone(c))
 	}
+	if len(files) > 1 {
+		if err := k.stageSmall(ctx, c, u.Become, dir, files); err != nil {
+			return err
+		}
+	}
 	for name, f := range files {
 		source, err := openVerified(f)
 		if err != nil {
@@ -90,6 +95,47 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 		}
 	}
 	return nil
+}
+
+// stageSmall sends the small files as printf commands, many in one session, and
+// takes them out of files. A session for each would cost a become and three
+// round trips.
+func (k *link) stageSmall(ctx context.Context, c conn, b *Become, dir string, files map[string]File) error {
+	const smallFile, scriptSize = 24 << 10, 1 << 20
+	var script strings.Builder
+	flush := func() error {
+		_, err := k.shell(ctx, c, b, "set -e; cd "+Quote(dir)+"\n"+script.String())
+		script.Reset()
+		return err
+	}
+	for name, f := range files {
+		source, err := openVerified(f)
+		if err != nil {
+			return err
+		}
+		data, err := io.ReadAll(io.LimitReader(source, smallFile))
+		if len(data) == smallFile {
+			source.source.Close()
+			continue
+		} else if err = source.finish(err); err != nil {
+			return err
+		}
+		script.WriteString("printf '")
+		for _, c := range data {
+			if c < ' ' || c > '~' || strings.IndexByte(`'\%-`, c) >= 0 {
+				script.Write([]byte{'\\', '0' + c>>6, '0' + c>>3&7, '0' + c&7})
+			} else {
+				script.WriteByte(c)
+			}
+		}
+		script.WriteString("' >" + name + "\n")
+		if delete(files, name); script.Len() > scriptSize {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
 }
 
 func stageBySFTP(ctx context.Context, c conn, dir string, files map[string]File) error {

@@ -57,12 +57,15 @@ func TestUploads(t *testing.T) {
 				s := remotetest.Start(t, options())
 				c, home := client(t, s.Host(transport)), s.Dir+"/home"
 				odd := "-rf $(x) 'q' \"d\" *\nline"
-				u := remote.Upload{Dest: "~/new/" + odd, Files: []remote.File{{Folder: true}, file(odd, "one"), {Name: "empty", Folder: true}, {Name: "d", Folder: true}, file("d/zero", "")}}
+				u := remote.Upload{Dest: "~/new/" + odd, Files: []remote.File{{Folder: true}, file(odd, "one"), {Name: "empty", Folder: true}, {Name: "d", Folder: true}, file("d/zero", ""),
+					file("d/small", "-%s\\n\x00"+noise(9000)), file("d/large", noise(90000))}}
 				upload(t, c, u, true)
 				upload(t, c, u, false)
 				root := home + "/new/" + odd
 				wantFile(t, root+"/"+odd, "one", 0o640)
 				wantFile(t, root+"/d/zero", "", 0o640)
+				wantFile(t, root+"/d/small", "-%s\\n\x00"+noise(9000), 0o640)
+				wantFile(t, root+"/d/large", noise(90000), 0o640)
 				if entries, _ := os.ReadDir(root); len(entries) != 3 {
 					t.Errorf("the folder holds %v", entries)
 				}

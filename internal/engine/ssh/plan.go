@@ -12,6 +12,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -40,6 +41,8 @@ type forecast struct {
 	unknown map[string]bool
 	held    []string
 	notes   []string
+	// refused holds each become that failed, so that a wrong password is tried once.
+	refused map[remote.Become]error
 	err     error
 }
 
@@ -114,7 +117,7 @@ func joinSome(failures []error) error {
 }
 
 func (t *turn) plan(ctx context.Context, retry bool) forecast {
-	fc := forecast{unknown: map[string]bool{}}
+	fc := forecast{unknown: map[string]bool{}, refused: map[remote.Become]error{}}
 	fc.err = t.arrive(ctx)
 	fc.Fresh = t.fresh != ""
 	for _, s := range t.todo() {
@@ -125,6 +128,9 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 		change, err := t.planStep(ctx, s, &fc, retry)
 		if held, ok := errors.AsType[*heldError](err); ok {
 			fc.held, err = append(fc.held, held.Error()), nil
+		}
+		if errors.Is(err, remote.ErrBecome) {
+			fc.refused[*s.command.Become] = err
 		}
 		if err != nil {
 			// What an earlier step installs or creates may be what this one lacks.
@@ -172,6 +178,8 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 	needsHost := s.guarded() || !s.isCommand() || t.record.Steps[s.Name].Running != nil
 	if fc.err != nil && needsHost {
 		return nil, errUnreachable
+	} else if b := s.command.Become; b != nil && needsHost && fc.refused[*b] != nil {
+		return nil, fc.refused[*b]
 	}
 	why, err := t.why(ctx, s, retry)
 	if why == "" {
