@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
@@ -132,9 +131,6 @@ func duplicates(objects []Object) (faults []error) {
 func (s *Set) notServed(ctx context.Context, o manifest.Object, err error) error {
 	if !errors.Is(err, ErrNotServed) {
 		return err
-	}
-	if o.Kind() == "Kustomization" && strings.HasPrefix(o.APIVersion(), "kustomize.config.k8s.io/") {
-		return o.Errorf("a Kustomization is not an object to apply; name its folder in kustomize")
 	}
 	if ref, _ := s.Client.Locate(ctx, ID{Kind: o.Kind(), Name: o.Name()}, "", nil); ref.Kind != "" && (ref.stage() != stageCustom || ref.Group == RefOf(o.Fields).Group) {
 		return o.Errorf("%w; it has %s in %s", err, ref.Kind, ref.APIVersion())

@@ -15,6 +15,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kops/kopstest"
@@ -40,7 +41,7 @@ spec: {role: Master, image: ami-12c6146b, machineType: t3.medium, minSize: 1, ma
 ---
 apiVersion: kops/v1alpha2
 kind: Cluster
-metadata: {name: real.k8s.local, creationTimestamp: 2020-01-01T00:00:00Z}
+metadata: {name: trial.k8s.local, creationTimestamp: 2020-01-01T00:00:00Z}
 spec:
   channel: none
   cloudProvider: aws
@@ -79,11 +80,11 @@ func startMoto(t *testing.T) string {
 	return ""
 }
 
-func TestConformanceOnMoto(t *testing.T) {
-	t.Parallel()
+// onMoto returns a stack for the real kops, and the folder of its state store.
+func onMoto(t *testing.T) (*enginetest.Harness, string) {
 	testenv.Tool(t, "kops")
 	assets := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, strings.Repeat("a", 64)) }))
-	defer assets.Close()
+	t.Cleanup(assets.Close)
 	h, store := enginetest.New(t, kops.Engine{}), t.TempDir()
 	h.Env = proc.MergeEnv(h.Env, append([]string{"AWS_ENDPOINT_URL=" + startMoto(t), "AWS_REGION=us-east-1",
 		"KOPS_FEATURE_FLAGS=-ImageDigest", "KOPS_BASE_URL=" + assets.URL + "/kops"}, closedProxy...))
@@ -93,9 +94,55 @@ manifest = var.manifest
 rolling_update = false
 validate_timeout = "0s"
 lifecycle_overrides = { WarmPool = "Ignore" }`
+	return h, store
+}
 
+// TestConformanceOfAStoredCluster plans changes to a cluster that is in the store
+// but was never built, which is as far as moto can go.
+func TestConformanceOfAStoredCluster(t *testing.T) {
+	t.Parallel()
+	h, store := onMoto(t)
+	text := h.Vars["manifest"].AsString()
+	spare := group("spare", "role: Node, image: ami-12c6146b, machineType: t3.medium, subnets: [a]")
+	h.Vars["manifest"] = cty.StringVal(spare + text)
+	err := h.With(t.Context(), func(s *engine.Session) error {
+		documents, err := kops.Engine{}.Render(t.Context(), s)
+		if err != nil {
+			return err
+		}
+		return s.Proc.Run(t.Context(), proc.Command{Argv: []string{"kops", "replace", "--force", "-f", "-", "--state", "file://" + store}, Stdin: documents[0].Content})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	snapshot := func() string {
+		files, err := (&source.Scanner{Root: store}).Scan([]source.Path{"//"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return files.Digest()
+	}
+	specChanges := func() []string {
+		return slices.DeleteFunc(enginetest.Actions(h.Plan(plan.Apply)), func(a string) bool {
+			return !strings.Contains(a, " Cluster/") && !strings.Contains(a, " InstanceGroup/")
+		})
+	}
+	before := snapshot()
+	h.Vars["manifest"] = cty.StringVal(spare + strings.NewReplacer("2020", "2031", "0.2", "200m").Replace(text))
+	equal(t, specChanges())
+	h.Body = strings.Replace(h.Body, "rolling_update = false", "", 1)
+	h.Vars["manifest"] = cty.StringVal(strings.Replace(text, "t3.medium", "t3.large", 1))
+	equal(t, specChanges(), "delete InstanceGroup/spare", "replace InstanceGroup/nodes")
+	if snapshot() != before {
+		t.Error("planning changed the store")
+	}
+}
+
+func TestConformanceOfAFirstApply(t *testing.T) {
+	t.Parallel()
+	h, store := onMoto(t)
 	p := h.Plan(plan.Apply)
-	contains(t, strings.Join(enginetest.Actions(p), "\n"), "create Cluster/real.k8s.local", "create InstanceGroup/nodes", "create LaunchTemplate/nodes.real.k8s.local")
+	contains(t, strings.Join(enginetest.Actions(p), "\n"), "create Cluster/trial.k8s.local", "create InstanceGroup/nodes", "create LaunchTemplate/nodes.trial.k8s.local")
 	equal(t, p.Notes, "InstanceGroup/nodes: kops 1.37.0 ignores spec.maxSiez; check the spelling")
 	if again := h.Plan(plan.Apply); !p.Covers(again) || !again.Covers(p) {
 		t.Error("two plans differ")
@@ -112,7 +159,7 @@ lifecycle_overrides = { WarmPool = "Ignore" }`
 	if found, _ := filepath.Glob(filepath.Join(proc.Getenv(h.Env, "HOME"), ".kube", "*")); len(found) > 0 {
 		t.Errorf("kops wrote %v", found)
 	}
-	equal(t, enginetest.Actions(h.Plan(plan.Destroy)), "delete Cluster/real.k8s.local", "delete InstanceGroup/control-plane", "delete InstanceGroup/nodes")
+	equal(t, enginetest.Actions(h.Plan(plan.Destroy)), "delete Cluster/trial.k8s.local", "delete InstanceGroup/control-plane", "delete InstanceGroup/nodes")
 }
 
 // TestConformanceOfFlags gives the real kops, on an empty store, each command

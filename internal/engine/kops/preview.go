@@ -35,7 +35,7 @@ func (t tool) stage(ctx context.Context, wanted, current spec) (tool, spec, erro
 	} else {
 		staged = staged.only(kindCluster, kindGroup)
 		if fields != nil && fields["configBase"] == nil && fields["configStore"] == nil && len(current) == 0 {
-			fields["configBase"] = t.location.String()
+			fields["configBase"] = t.String()
 		}
 	}
 	t.State, t.kubeconfig = "file://"+dir, t.kubeconfig+".none"

@@ -90,6 +90,9 @@ func loadFiles(st *engine.Stack) ([]manifest.Object, error) {
 	var all []manifest.Object
 	var faults []error
 	for _, path := range slices.Compact(paths) {
+		if name := filepath.Base(string(path)); name == "kustomization.yaml" || name == "kustomization.yml" {
+			return nil, st.Errorf([]string{"files"}, "Kustomization in files", "%s is not an object to apply. Name its folder in kustomize instead.", path.Display())
+		}
 		text, err := textfile.Read(st.Abs(path), maxFileBytes)
 		var objects []manifest.Object
 		if err == nil {

@@ -93,6 +93,8 @@ func TestKustomize(t *testing.T) {
 	f.Write("base/kustomization.yaml", "resources: [app.yaml]")
 	f.Write("base/app.yaml", configMap("app", "size: small"))
 	f.Write("prod/kustomization.yaml", "resources: [../base]\nnamePrefix: prod-")
+	f.setOnly(`files = ["base"]`)
+	f.says(f.planError(), "Name its folder in kustomize")
 	f.setOnly(`kustomize = "prod"`)
 	f.Apply(f.plans(plan.Apply, "create ConfigMap/NS/prod-app"))
 	f.says(manifest.Text(f.get(configMaps+"prod-app"), "data", "size"), "small")
