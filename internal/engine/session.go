@@ -18,7 +18,11 @@ type Session struct {
 	// Proc runs every child. Its Env has the stack's env and credentials, so an
 	// engine that works in process reads its environment there too.
 	Proc *proc.Runner
-	Log  Log
+	// Peers evaluates the project's other stacks of this kind, as far as they are
+	// known without running anything, so that an engine can see that something
+	// has moved to one of them. It is slow in a large project, and may be nil.
+	Peers func() []*Stack
+	Log   Log
 	// Memory is the record that the engine last saved for this stack.
 	Memory Memory
 	// Secrets knows the stack's sensitive settings. An engine adds each secret

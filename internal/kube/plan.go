@@ -126,7 +126,11 @@ func (s *Set) Plan(ctx context.Context, objects []Object) (*Plan, error) {
 		return nil, err
 	}
 	leftOver := slices.DeleteFunc(inv.Objects, func(e entry) bool { return byID[e.ID] != nil || !s.Prune })
-	return p, s.planRemoval(ctx, p, leftOver)
+	var heirs map[ID]string
+	if len(leftOver) > 0 && s.Heirs != nil {
+		heirs = s.Heirs(ctx)
+	}
+	return p, s.planRemoval(ctx, p, leftOver, heirs)
 }
 
 // PlanDestroy plans the removal of all that the inventory lists, and of itself.
@@ -136,7 +140,7 @@ func (s *Set) PlanDestroy(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Exists: inv.resourceVersion != "", Pending: inv.resourceVersion != ""}
-	return p, s.planRemoval(ctx, p, inv.Objects)
+	return p, s.planRemoval(ctx, p, inv.Objects, nil)
 }
 
 // try fills in a trial, such that its live object is the one that the dry run saw.
@@ -261,7 +265,7 @@ func project(live, declared any, managed manifest.Fields) any {
 }
 
 // planRemoval adds the changes for entries that are no longer wanted, and the holds.
-func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
+func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry, heirs map[ID]string) error {
 	refs := make([]Ref, len(entries))
 	for i, e := range entries {
 		refs[i] = e.Ref
@@ -279,6 +283,8 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 			change.Reason = "this stack did not apply the object that is there now"
 		case !s.owns(live):
 			change.Reason = "it has moved to " + ownerOf(live)
+		case heirs[e.ID] != "":
+			change.Reason = "it is moving to " + heirs[e.ID] + ", which declares it"
 		case e.isNamespace() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, e.Name):
 			change.Reason = "it is part of the cluster"
 		case e.isNamespace() && e.Name == s.InventoryNamespace:

@@ -32,6 +32,9 @@ type Set struct {
 	Wait bool
 	// Timeout bounds each wait.
 	Timeout time.Duration
+	// Heirs, if set, is asked before a prune which objects other owners declare,
+	// and names them. Those are left for their new owners to take over.
+	Heirs func(context.Context) map[ID]string
 	// Report, if set, is told of progress, from several goroutines.
 	Report func(Progress)
 }

@@ -109,7 +109,7 @@ func Open(s *engine.Session) (*kube.Set, error) {
 	}
 	client.Warn = s.Log.Warn
 	return &kube.Set{
-		Client: client, Name: st.Slug('-', 63), Title: st.Key(),
+		Client: client, Name: ownerName(st), Title: st.Key(),
 		Namespace: set.Namespace, InventoryNamespace: set.InventoryNamespace,
 		Prune: set.Prune, Wait: set.Wait, Timeout: set.WaitTimeout, ForceConflicts: set.ForceConflicts,
 		Report: func(p kube.Progress) {
@@ -121,3 +121,6 @@ func Open(s *engine.Session) (*kube.Set, error) {
 		},
 	}, nil
 }
+
+// ownerName is the stack's name in a cluster, which must fit in a label.
+func ownerName(st *engine.Stack) string { return st.Slug('-', 63) }

@@ -48,6 +48,7 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if err != nil {
 		return nil, err
 	}
+	set.Heirs = func(ctx context.Context) map[kube.ID]string { return heirs(ctx, s, set) }
 	found, err := set.Plan(ctx, objects)
 	if err != nil {
 		return nil, err

@@ -7,10 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
 )
 
 // elsewhere returns the same stack as seen from a machine with nothing of its own.
@@ -104,6 +107,43 @@ func TestMovedObjectIsNotDeleted(t *testing.T) {
 	f.Apply(early)
 	f.exists(configMaps+"a", true)
 	heir.plans(plan.Apply)
+}
+
+func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
+	f := start(t)
+	f.declare(configMap("near", ""), configMap("far", ""), configMap("unsure", ""), configMap("settled", ""))
+	f.Converge()
+	f.declare()
+	var peers []*engine.Stack
+	for _, name := range []string{"near", "far", "unsure", "settled"} {
+		peer := f.sibling()
+		if peer.declare(); name == "settled" {
+			peer.Converge()
+		}
+		if peer.declare(configMap(name, "")); name == "far" {
+			peer.Vars["kubeconfig"] = cty.StringVal(strings.Replace(f.cluster.Kubeconfig("any"), f.cluster.URL, "https://127.0.0.1:1", 1))
+		}
+		s, err := peer.Session(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if settings := value.Fields(s.Stack.Settings.Value); name == "unsure" || name == "settled" {
+			settings["kubeconfig"] = cty.UnknownVal(cty.String)
+			s.Stack.Settings = value.Store(cty.ObjectVal(settings))
+		}
+		peers = append(peers, s.Stack)
+	}
+	err := f.With(t.Context(), func(s *engine.Session) error {
+		s.Peers = func() []*engine.Stack { return peers }
+		p, err := f.Engine.Plan(t.Context(), s, engine.Request{Mode: plan.Apply})
+		if err == nil {
+			f.says(enginetest.Actions(p), "[delete ConfigMap/NS/far delete ConfigMap/NS/unsure forget ConfigMap/NS/near forget ConfigMap/NS/settled]")
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestGlobThatMatchesNothing(t *testing.T) {
