@@ -74,7 +74,10 @@ func TestBecome(t *testing.T) {
 				want(t, run(t, client, cmd), result{data, who + "\na'\nb", 7})
 				want(t, run(t, client, remote.Command{Shell: "cat", Become: &b}), result{})
 				want(t, run(t, client, remote.Command{Shell: "test -t 1 && id -un", TTY: true, Become: &b}), result{stdout: who + "\n"})
-				testStop(t, client, remote.Command{Become: &b}, "", work)
+				shared := remote.Command{Shell: "id -un >&2; echo $PPID", Become: &b, Shared: true}
+				want(t, run(t, client, shared), result{run(t, client, shared).stdout, who + "\n", 0})
+				testStop(t, client, remote.Command{Become: &b, Shared: transport == remote.Native}, "", work)
+				want(t, run(t, client, remote.Command{Shell: "id -un", Shared: true}), result{stdout: u.Name + "\n"})
 
 				upload := fileUpload(work+"/"+u.Name, data)
 				upload.Become, upload.Owner = &b, who

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type Client struct {
 	retries int
 	boot    time.Duration
 	link    *link
+	spare   atomic.Pointer[spare]
 }
 
 // Client returns a host's client. It connects when first used.

@@ -109,7 +109,12 @@ func (k *link) shell(ctx context.Context, c conn, b *Become, script string) (str
 func (k *link) succeed(ctx context.Context, c conn, cmd Command) error {
 	var said tail
 	cmd.Stderr = &said
-	status, err := k.run(ctx, c, cmd)
+	l, err := k.start(ctx, c, cmd.Become, false)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	status, err := k.send(ctx, c, l, cmd)
 	if err == nil && status != 0 {
 		return fmt.Errorf("%s (exit status %d)", oneLine(said.String()), status)
 	}

@@ -40,6 +40,17 @@ func (l *launch) close() {
 	}
 }
 
+// wake has a listener that stayed announce itself again, so that a command is
+// never sent into a connection that died while it was idle.
+func (l *launch) wake(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, launchTimeout)
+	defer cancel()
+	if _, err := io.WriteString(l.stdin, l.listener.line(stay+"; "+announce)); err != nil {
+		return err
+	}
+	return l.await(ctx, l.listener, nil)
+}
+
 // start launches a listener. With tty, the command's output goes to a terminal.
 func (k *link) start(ctx context.Context, c conn, b *Become, tty bool) (*launch, error) {
 	if b == nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,6 +33,11 @@ type Command struct {
 	Become *Become
 	// Timeout, if not zero, ends the command with ErrTimeout.
 	Timeout time.Duration
+	// Shared lets the command use the session of the client's last Shared command,
+	// which saves a login shell, a become and two round trips. What an earlier one
+	// left in the background may then write to this one's outputs, so they should
+	// only be shown. A command with a Script, Stdin or TTY never shares.
+	Shared bool
 	// OnStart is called at most once, at the last moment before the command may
 	// start. If it fails, the command does not.
 	OnStart func(Process) error
@@ -56,6 +62,8 @@ func (c Command) Validate() error {
 	}
 	return nil
 }
+
+func (c Command) shares() bool { return c.Shared && c.Script == "" && c.Stdin == nil && !c.TTY }
 
 // script returns the text for the listener: the command, then the end marks.
 // The marks tell the command's own status from ssh's, and let a step end while
@@ -82,6 +90,13 @@ func (c Command) script(token string) string {
 	case len(c.Argv) > 0:
 		run = "exec " + Quote(c.Argv...)
 	}
+	status := "$corbel_s"
+	if c.shares() {
+		// In a session of its own, a command can be stopped without what earlier
+		// ones left running. Where there is no setsid, the listener does not stay.
+		fmt.Fprintf(&s, `[ "$corbel_x" ] || corbel_x=$(command -v setsid); corbel_m=0; [ -z "$corbel_x" ] || { %s; corbel_m=%d; }; `, stay, stayed)
+		run, status = `exec ${corbel_x:+"$corbel_x"}`+strings.TrimPrefix(run, "exec")+" </dev/null", "$((corbel_s+corbel_m))"
+	}
 	s.WriteString("(")
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		fmt.Fprintf(&s, "export %s=%s; ", name, Quote(c.Env[name]))
@@ -91,11 +106,11 @@ func (c Command) script(token string) string {
 	}
 	fmt.Fprintf(&s, "%s); corbel_s=$?; ", run)
 	if !c.TTY {
-		fmt.Fprintf(&s, `printf '\036%s%%03d' $corbel_s >&2; `, token)
+		fmt.Fprintf(&s, `printf '\036%s%%03d' %s >&2; `, token, status)
 	}
-	fmt.Fprintf(&s, `printf '\036%s%%03d' $corbel_s`, token)
+	fmt.Fprintf(&s, `printf '\036%s%%03d' %s`, token, status)
 	// The listener outlives a TERM to its group, to report how the command took it.
-	return "trap : TERM; " + s.String()
+	return "trap corbel_then=exit TERM; " + s.String()
 }
 
 // Run runs a command and returns its exit status. Failures before it starts are
@@ -107,7 +122,7 @@ func (c *Client) Run(ctx context.Context, cmd Command) (int, error) {
 	}
 	var status int
 	err := c.use(ctx, func(conn conn) (err error) {
-		status, err = c.link.run(ctx, conn, cmd)
+		status, err = c.run(ctx, conn, cmd)
 		return err
 	})
 	return status, c.named(err)
@@ -123,7 +138,7 @@ func (c *Client) Query(ctx context.Context, command func() Command) (int, error)
 		if err := cmd.Validate(); err != nil {
 			return err
 		}
-		status, err = c.link.run(ctx, conn, cmd)
+		status, err = c.run(ctx, conn, cmd)
 		return repeatable(ctx, err)
 	})
 	return status, c.named(err)
@@ -135,7 +150,13 @@ func (c *Client) use(ctx context.Context, attempt func(conn) error) error {
 		return err
 	}
 	defer c.link.commands.leave()
-	return c.retry(ctx, time.Time{}, attempt)
+	return c.retry(ctx, time.Time{}, func(conn conn) error {
+		err := attempt(conn)
+		if isTransient(err) {
+			c.Release() // the host may allow no session beside the spare one
+		}
+		return err
+	})
 }
 
 // repeatable takes the doubt out of the failure of a command that can be repeated.
@@ -155,15 +176,54 @@ func repeatable(ctx context.Context, err error) error {
 // left running.
 const lingerTime = 500 * time.Millisecond
 
-func (k *link) run(ctx context.Context, c conn, cmd Command) (int, error) {
-	if ctx.Err() != nil {
-		return 0, context.Cause(ctx)
+// spare is a listener that stayed.
+type spare struct {
+	launch *launch
+	conn   conn
+	become *Become
+}
+
+// Release ends the session that Shared commands use. The client can be used again.
+func (c *Client) Release() { c.keep(nil) }
+
+func (c *Client) keep(s *spare) {
+	if old := c.spare.Swap(s); old != nil {
+		old.launch.close()
 	}
-	l, err := k.start(ctx, c, cmd.Become, cmd.TTY)
+}
+
+// listener returns the spare listener if it suits and still answers, else a new one.
+func (c *Client) listener(ctx context.Context, conn conn, cmd Command) (*launch, error) {
+	if cmd.shares() {
+		if s := c.spare.Swap(nil); s != nil {
+			if s.conn == conn && reflect.DeepEqual(s.become, cmd.Become) && s.launch.wake(ctx) == nil {
+				return s.launch, nil
+			}
+			s.launch.close()
+		}
+	}
+	return c.link.start(ctx, conn, cmd.Become, cmd.TTY)
+}
+
+func (c *Client) run(ctx context.Context, conn conn, cmd Command) (int, error) {
+	l, err := c.listener(ctx, conn, cmd)
 	if err != nil {
 		return 0, err
 	}
-	defer l.close()
+	status, err := c.link.send(ctx, conn, l, cmd)
+	if err == nil && status >= stayed {
+		c.keep(&spare{l, conn, cmd.Become})
+		return status - stayed, nil
+	}
+	l.close()
+	return status, err
+}
+
+// send gives a command to a listener, and passes on its output until it ends.
+func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, error) {
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
 	if cmd.OnStart != nil {
 		if err := cmd.OnStart(Process{l.pid, string(l.listener)}); err != nil {
 			return 0, err
@@ -176,7 +236,9 @@ func (k *link) run(ctx context.Context, c conn, cmd Command) (int, error) {
 	}
 	token := rand.Text()
 	go func() {
-		defer l.stdin.Close()
+		if !cmd.shares() {
+			defer l.stdin.Close()
+		}
 		if _, err := io.WriteString(l.stdin, l.listener.line(cmd.script(token))); err == nil && cmd.Stdin != nil {
 			_, _ = io.Copy(l.stdin, cmd.Stdin) // a command need not read all its input
 		}
@@ -185,12 +247,15 @@ func (k *link) run(ctx context.Context, c conn, cmd Command) (int, error) {
 	stderr := &endFilter{token: stdout.token, out: cmd.Stderr, ended: l.merged}
 	stdout.write(l.stdout.seen)
 	stderr.write(l.stderr.seen)
+	l.stdout.seen, l.stderr.seen = nil, nil
 
 	var linger <-chan time.Time
 	var stopped chan error
 	cancelled := ctx.Done()
 	for l.stdout.chunks != nil || l.stderr.chunks != nil {
-		if linger == nil && stdout.ended && stderr.ended {
+		if stdout.status >= stayed && stderr.ended {
+			break
+		} else if linger == nil && stdout.ended && stderr.ended {
 			linger, cancelled = time.After(lingerTime), nil
 		}
 		select {

@@ -127,6 +127,43 @@ func TestCommands(t *testing.T) {
 	})
 }
 
+func TestSharedSession(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		server, dir := remotetest.Start(t, remotetest.Options{}), t.TempDir()
+		proxy := remotetest.NewProxy(t, server)
+		h := server.Host(transport)
+		h.Port, h.Retries = proxy.Port, 3
+		c := client(t, h)
+		shared := func(shell string) result { return run(t, c, remote.Command{Shell: shell, Shared: true}) }
+		session := shared("echo $PPID").stdout
+		want(t, run(t, c, remote.Command{Shell: "cd /; cat; printf %s $V >&2; exit 255", Env: map[string]string{"V": "v"}, Shared: true}), result{"", "v", 255})
+		want(t, run(t, c, remote.Command{Argv: append([]string{"printf", "<%s>"}, awkward...), Shared: true}), result{stdout: "<" + strings.Join(awkward, "><") + ">"})
+		want(t, shared(`test "$PWD" != / && echo $V$PPID`), result{stdout: session})
+
+		// Stopping a command spares what an earlier one left running.
+		write(t, dir+"/hold", "", 0o644)
+		shared("while [ -e " + dir + "/hold ]; do sleep 0.1; done & echo $! >" + dir + "/daemon")
+		testStop(t, c, remote.Command{Shared: true}, "", dir)
+		if !running(dir + "/daemon") {
+			t.Error("an earlier command's daemon was stopped too")
+		}
+
+		// A connection that dies between commands leaves no doubt.
+		shared("true")
+		proxy.CutAfter.Store(1)
+		shared("printf x >>" + dir + "/counter")
+		if got := read(dir + "/counter"); got != "x" || proxy.Accepted.Load() != 2 {
+			t.Errorf("it ran as %q over %d connections", got, proxy.Accepted.Load())
+		}
+
+		bare := client(t, remotetest.Start(t, remotetest.Options{Path: busyboxPath(t)}).Host(transport))
+		cmd := remote.Command{Shell: "echo $PPID; exit 3", Shared: true}
+		if a, b := run(t, bare, cmd), run(t, bare, cmd); a == b || a.status != 3 {
+			t.Errorf("without setsid: %v, then %v", a, b)
+		}
+	})
+}
+
 func TestDaemonDoesNotHoldTheCommand(t *testing.T) {
 	both(t, func(t *testing.T, transport string) {
 		c := client(t, remotetest.Start(t, remotetest.Options{}).Host(transport))

@@ -18,7 +18,7 @@ func Quote(words ...string) string {
 }
 
 // listener is a shell loop that announces itself on both outputs and then runs
-// the one script that is addressed to it.
+// the script that is addressed to it.
 //
 // Its text is all that a login shell, sudo or ps ever sees, and is the same to
 // sh, csh and fish. Scripts, with their secrets, travel on its input, which
@@ -30,9 +30,17 @@ type listener string
 func newListener() listener { return listener("_corbel" + rand.Text()[:16]) }
 
 func (l listener) script() string {
-	return `corbel_n=` + string(l) + `; printf %s: ${corbel_n}E >&2; printf %s:%s: ${corbel_n}O $$; ` +
-		`while read -r corbel_l; do case $corbel_l in $corbel_n*) eval "${corbel_l#$corbel_n}"; exit;; esac; done`
+	return `corbel_n=` + string(l) + `; ` + announce + `; while read -r corbel_l; do case $corbel_l in ` +
+		`$corbel_n*) corbel_then=exit; eval "${corbel_l#$corbel_n}"; $corbel_then;; esac; done`
 }
+
+const (
+	announce = `printf %s: ${corbel_n}E >&2; printf %s:%s: ${corbel_n}O $$`
+	// stay, in a script, has the listener wait for another.
+	stay = `corbel_then=:`
+	// stayed is added to the status in an end mark if the listener stays.
+	stayed = 512
+)
 
 // command is the listener as a command line for any shell.
 func (l listener) command() string { return "exec /bin/sh -c " + Quote(l.script()) }

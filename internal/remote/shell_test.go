@@ -25,6 +25,12 @@ func TestListenerInEveryShell(t *testing.T) {
 			if _, _, got, _ := l.cut(out, 'O'); string(got) != text+"|input\036END004" {
 				t.Errorf("got %q", out)
 			}
+			shared := Command{Shell: "cat; exit 1", Shared: true}
+			cmd = exec.Command(program, append(shell[1:], "-c", l.script())...)
+			cmd.Stdin = strings.NewReader(l.line(shared.script("A")) + l.line(shared.script("B")))
+			if out, _ := cmd.Output(); !strings.HasSuffix(string(out), ":\036A513\036B513") {
+				t.Errorf("two commands in one listener gave %q", out)
+			}
 			stop := exec.Command(program, append(shell[1:], "-c", "setsid sleep 300 & p=$!; while [ $(cut -d' ' -f5 /proc/$p/stat) != $p ]; do :; done; set -- $p; "+stopScript)...)
 			if out, err := stop.CombinedOutput(); err != nil || strings.Contains(string(out), ":") {
 				t.Errorf("stopping a command: %v: %s", err, out)

@@ -23,10 +23,9 @@ func stopResult(ctx context.Context, failure error, ended bool) error {
 	return context.Cause(ctx)
 }
 
-// stopScript ends the process groups of process $1 and of its descendants: by
-// TERM, and by KILL five seconds later. It reads /proc where it can, because
-// small systems have no ps.
-const stopScript = `
+// tableFunction defines table, which prints each process's id, parent, group and
+// state. It reads /proc where it can, because small systems have no ps.
+const tableFunction = `
 table() {
 	if [ -r /proc/self/stat ]; then
 		for f in /proc/[0-9]*/stat; do
@@ -38,6 +37,11 @@ table() {
 		ps -A -o pid= -o ppid= -o pgid= -o state= || ps -A -o pid= -o ppid= -o pgid= -o s=
 	fi
 }
+`
+
+// stopScript ends the process groups of process $1 and of its descendants: by
+// TERM, and by KILL five seconds later.
+const stopScript = tableFunction + `
 all=$(table) family=" $1 " groups=" " before=
 [ -n "$all" ] || exit 1
 while [ "$family$groups" != "$before" ]; do
@@ -112,7 +116,8 @@ type Process struct {
 
 // Running reports whether a command whose connection was lost is still running.
 func (c *Client) Running(ctx context.Context, p Process, b *Become) (bool, error) {
-	const script = `case $(cat "/proc/$1/cmdline" || ps -ww -o args= -p "$1") in *"$2"*) exit 0;; esac; exit 1`
+	const script = tableFunction + `case $(cat "/proc/$1/cmdline" || ps -ww -o args= -p "$1") in *"$2"*) ;; *) exit 1 ;; esac
+table | { while read -r pid parent rest; do [ "$parent" != "$1" ] || exit 0; done; exit 1; }`
 	status, err := c.Query(ctx, func() Command {
 		return Command{Argv: []string{"/bin/sh", "-c", script, "sh", p.PID, p.Mark}, Become: b}
 	})

@@ -106,6 +106,7 @@ type application struct {
 var errNotPlanned = errors.New("the host has changed since the plan was made, which did not list this; plan again")
 
 func (a *application) run(ctx context.Context) error {
+	defer a.client.Release()
 	if err := a.arrive(ctx); err != nil {
 		return err
 	}

@@ -118,6 +118,7 @@ func joinSome(failures []error) error {
 
 func (t *turn) plan(ctx context.Context, retry bool) forecast {
 	fc := forecast{unknown: map[string]bool{}, refused: map[remote.Become]error{}}
+	defer t.client.Release()
 	fc.err = t.arrive(ctx)
 	fc.Fresh = t.fresh != ""
 	for _, s := range t.todo() {

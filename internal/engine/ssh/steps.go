@@ -188,7 +188,7 @@ func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, 
 	if err != nil {
 		return nil, err
 	}
-	s.command = remote.Command{Env: common.Env, Become: b, Timeout: s.Timeout}
+	s.command = remote.Command{Env: common.Env, Become: b, Timeout: s.Timeout, Shared: !s.Sensitive}
 	if guard, ok := s.fields["unless"]; ok {
 		s.unless = new(s.command)
 		if err := decodeCommand(st, guard, s.unless, at("unless")); err != nil {
@@ -196,6 +196,7 @@ func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, 
 		}
 	}
 	s.command.TTY = common.TTY
+	s.command.Shared = s.command.Shared && s.Output == "" && s.action == doRun
 	switch s.action {
 	case doRun, doRead:
 		err = decodeCommand(st, s.fields[s.action], &s.command, at(s.action))

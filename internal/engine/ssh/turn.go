@@ -197,7 +197,7 @@ func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) 
 func (t *turn) guard(ctx context.Context, s *step) (string, error) {
 	var reasons []string
 	if s.Creates != nil {
-		test := remote.Command{Shell: "test -e " + remote.ShellPath(*s.Creates), Become: s.command.Become}
+		test := remote.Command{Shell: "test -e " + remote.ShellPath(*s.Creates), Become: s.command.Become, Shared: true}
 		if status, err := t.client.Query(ctx, func() remote.Command { return test }); err != nil || status == 0 {
 			return "", err
 		}
