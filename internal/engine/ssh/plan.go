@@ -147,8 +147,8 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 			if running != nil {
 				fc.notes = append(fc.notes, t.address(s)+", whose outcome was unknown, is found to be done; what it printed was lost")
 			}
-			// Its guard is asked again after the steps before it.
-			fc.unknown[s.Name] = fc.unknown[s.Name] || t.changed > 0 && s.guarded()
+			// The steps before it may turn its guard, or that of a step that it follows.
+			fc.unknown[s.Name] = fc.unknown[s.Name] || t.changed > 0 && (s.guarded() || s.OnChange != nil)
 			continue
 		}
 		t.starting(s)
