@@ -162,7 +162,7 @@ type Resolution struct {
 	// Source is added to the files that the settings name.
 	Source []source.Path
 	// Generated are files of the source that planning itself may write, such as
-	// a lock file. The plan is good with them as they were before or after.
+	// a lock file. They must travel in the payload, so they make no plan stale.
 	Generated []source.Path
 	// Pins fix what the settings leave open, such as the commit of a git ref.
 	// They are in the digest, and come back in Stack.Pins for a saved plan.

@@ -30,6 +30,9 @@ type Session struct {
 	Secrets *secret.Scrubber
 	// Keys is for a secret that the engine must keep beside its state.
 	Keys *secret.Keyring
+	// Settle, if set during Apply, takes the files that a LocalCommand wrote and
+	// also names into Stack.Source and Stack.Digest, so that they are no change.
+	Settle func()
 }
 
 // Dirs are absolute folders. None may exist yet: make one before writing in it.

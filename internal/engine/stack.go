@@ -2,7 +2,9 @@ package engine
 
 import (
 	"fmt"
+	"os"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -54,6 +57,8 @@ type Stack struct {
 	// or a copy restored from a snapshot. Nothing is to be written under it
 	// unless a setting asks for that.
 	Root string `json:"root"`
+	// Checkout is the project's own root while Root is a restored copy, and else empty.
+	Checkout string `json:"-"`
 }
 
 // Common is the settings that every kind takes. The lifecycle acts on them.
@@ -139,8 +144,39 @@ func (s *Stack) Errorf(setting []string, title, detail string, args ...any) hcl.
 	return hcl.Diagnostics{d}
 }
 
-// Abs returns a path of the settings as a path on disk.
-func (s *Stack) Abs(p source.Path) string { return p.Abs(s.Root) }
+// Abs returns a path of the settings as a path on disk. A restored copy has only
+// the source, so any other path, such as a key's or a state's, is in the checkout.
+func (s *Stack) Abs(p source.Path) string {
+	if s.Checkout != "" && !s.Source.Covers(p) {
+		return p.Abs(s.Checkout)
+	}
+	return p.Abs(s.Root)
+}
+
+// Command returns a command of the user's that runs in dir. Of a stack that is
+// restored from a snapshot it still runs in the checkout, where what it made is,
+// and only the files that it names that have changed or gone come from the copy.
+func (s *Stack) Command(argv []string, dir source.Path) proc.Command {
+	cmd := proc.Command{Argv: slices.Clone(argv), Dir: dir.Abs(s.Root), Script: true}
+	if s.Checkout == "" {
+		return cmd
+	}
+	home := dir.Abs(s.Checkout)
+	if _, err := os.Stat(home); err == nil {
+		cmd.Dir = home
+	} else if os.MkdirAll(cmd.Dir, 0o700) != nil {
+		cmd.Dir = s.Root
+	}
+	for i, arg := range argv {
+		p := source.Resolve(s.Checkout, home, arg)
+		if file, ok := s.Source.Find(p); ok && (i > 0 || strings.Contains(arg, "/")) {
+			if now, err := os.ReadFile(p.Abs(s.Checkout)); err != nil || source.Hash(now) != file.Hash || cmd.Dir != home {
+				cmd.Argv[i] = p.Abs(s.Root)
+			}
+		}
+	}
+	return cmd
+}
 
 // DirOf returns the folder in which the command of a setting runs: that of the
 // file with the stack's block.

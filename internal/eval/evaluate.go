@@ -23,9 +23,9 @@ type Result struct {
 	Stack *engine.Stack
 	// Paths are the files and folders of the stack's source.
 	Paths []source.Path
-	// Named are those of Paths that only an argv names. The command may be what
-	// writes them.
-	Named []source.Path
+	// Named are those of Paths that an argv names, and Scripts those of them that
+	// are its program or its first argument. The command may be what writes them.
+	Named, Scripts []source.Path
 	// Generated is as in engine.Resolution.
 	Generated []source.Path
 
@@ -107,10 +107,14 @@ func (r *Result) Digest(target engine.Target) plan.Digest {
 	for name, pin := range st.Pins {
 		pins[name] = cty.StringVal(pin)
 	}
+	generated, written := st.Source.Split(r.Generated)
 	d := plan.Digest{
 		Settings: plan.Sum(st.Kind, sum(st.Settings.Value), sum(st.Env.Value)),
-		Source:   plan.Sum(st.Source.Digest(), sum(cty.ObjectVal(pins))),
+		Source:   plan.Sum(written.Digest(), sum(cty.ObjectVal(pins))),
 		Target:   plan.Sum(target.Location),
+	}
+	if len(generated) > 0 {
+		d.Generated = generated.Digest()
 	}
 	if r.hooks != cty.NilVal {
 		d.Hooks = plan.Sum(sum(r.hooks))

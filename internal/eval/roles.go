@@ -24,7 +24,9 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 	if spec.Role == engine.Command || spec.Role == engine.LocalCommand {
 		b.checkCommand(v, name, origin.Range)
 	}
+	position := -1
 	return value.Map(v, func(leaf cty.Value) cty.Value {
+		position++
 		text, known := value.Text(leaf)
 		if !known || leaf.Type() != cty.String {
 			return leaf
@@ -35,7 +37,7 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 				b.errorf(origin.Range, "Invalid duration", `%s must be a duration with its unit, such as "90s", "30m" or "2h".`, name)
 			}
 		case engine.LocalCommand:
-			text = b.argument(text, at)
+			text = b.argument(text, position, at)
 		case engine.Program:
 			if strings.Contains(text, "/") {
 				text = b.path(engine.OtherPath, text, name, origin.Range)
@@ -93,7 +95,7 @@ func (b *builder) path(role engine.Role, written, name string, at hcl.Range) str
 
 // argument makes a path in an argv work from the folder in which the command
 // runs, and counts the file that it names as source.
-func (b *builder) argument(arg string, at []string) string {
+func (b *builder) argument(arg string, position int, at []string) string {
 	st := b.result.Stack
 	if arg == "" || len(arg) > 1024 || strings.ContainsRune(arg, '\n') {
 		return arg
@@ -108,6 +110,9 @@ func (b *builder) argument(arg string, at []string) string {
 	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() && !b.notSource {
 		b.result.Paths = append(b.result.Paths, p)
 		b.result.Named = append(b.result.Named, p)
+		if position < 2 {
+			b.result.Scripts = append(b.result.Scripts, p)
+		}
 	}
 	return arg
 }

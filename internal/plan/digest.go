@@ -16,6 +16,9 @@ type Digest struct {
 	Target   string `json:"target"`
 	// Hooks is apart because editing a hook is no reason to run a command again.
 	Hooks string `json:"hooks,omitempty"`
+	// Generated covers the source files that planning may write. They travel
+	// with a plan, so they are not among the Differences.
+	Generated string `json:"generated,omitempty"`
 }
 
 // Work sums up all that decides what the engine does.

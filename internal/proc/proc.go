@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/corbel-iac/corbel/internal/secret"
 )
@@ -36,8 +37,8 @@ type Runner struct {
 type Guard interface {
 	// Inherit returns the open files that hold the lock.
 	Inherit() []*os.File
-	// Started is told of each child. It returns a function to call at its end.
-	Started(pid int, name string) (ended func())
+	// Started is told of each child.
+	Started(pid int, name string)
 }
 
 // Command is one program to run.
@@ -132,6 +133,7 @@ func (r *Runner) Attach(ctx context.Context, c Command, stdin io.Reader, stdout,
 		return err
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
+	cmd.WaitDelay = time.Second // a daemon may keep a pipe open
 	exited, err := r.start(cmd, c)
 	if err != nil {
 		return err
@@ -144,7 +146,7 @@ func (r *Runner) Attach(ctx context.Context, c Command, stdin io.Reader, stdout,
 		}
 		err = <-exited
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return exitError(c, err, nil)
 	}
 	return nil
@@ -177,16 +179,11 @@ func (r *Runner) start(cmd *exec.Cmd, c Command) (<-chan error, error) {
 		}
 		return nil, fmt.Errorf("cannot start %s: %w%s", c.Argv[0], err, hint)
 	}
-	ended := func() {}
 	if r.Guard != nil {
-		ended = r.Guard.Started(cmd.Process.Pid, filepath.Base(c.Argv[0]))
+		r.Guard.Started(cmd.Process.Pid, filepath.Base(c.Argv[0]))
 	}
 	exited := make(chan error, 1)
-	go func() {
-		err := cmd.Wait()
-		ended()
-		exited <- err
-	}()
+	go func() { exited <- cmd.Wait() }()
 	return exited, nil
 }
 

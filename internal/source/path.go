@@ -7,6 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/value"
 )
 
 // Path is a path as evaluated settings hold it: "//a/b" from the root (which may
@@ -74,4 +78,17 @@ func (p Path) Display() string {
 		return "."
 	}
 	return strings.TrimPrefix(string(p), "//")
+}
+
+// Rebase returns v with each mention of one root, in any text, changed to another.
+func Rebase(v cty.Value, from, to string) cty.Value {
+	if from == to {
+		return v
+	}
+	return value.Map(v, func(leaf cty.Value) cty.Value {
+		if text, ok := value.Text(leaf); ok && strings.Contains(text, from) {
+			return cty.StringVal(strings.ReplaceAll(text, from, to)).WithSameMarks(leaf)
+		}
+		return leaf
+	})
 }

@@ -42,6 +42,40 @@ func (s Snapshot) Digest() string {
 	return plan.Sum(parts...)
 }
 
+// Find returns the file at a path.
+func (s Snapshot) Find(p Path) (File, bool) {
+	if i, ok := s.search(p); ok {
+		return s[i], true
+	}
+	return File{}, false
+}
+
+// Covers reports whether p is one of the files, or a folder that holds one.
+func (s Snapshot) Covers(p Path) bool {
+	if _, ok := s.search(p); ok {
+		return true
+	}
+	inside := Path(strings.TrimSuffix(string(p), "/") + "/")
+	i, _ := s.search(inside)
+	return p != "" && i < len(s) && strings.HasPrefix(string(s[i].Path), string(inside))
+}
+
+func (s Snapshot) search(p Path) (int, bool) {
+	return slices.BinarySearchFunc(s, p, func(f File, p Path) int { return cmp.Compare(f.Path, p) })
+}
+
+// Split parts the files at the given paths from the rest.
+func (s Snapshot) Split(paths []Path) (those, rest Snapshot) {
+	for _, f := range s {
+		if slices.Contains(paths, f.Path) {
+			those = append(those, f)
+		} else {
+			rest = append(rest, f)
+		}
+	}
+	return those, rest
+}
+
 // Scanner takes snapshots. It reads a file again only if its size or time has
 // changed, since many stacks share one module. It is safe for concurrent use.
 type Scanner struct {
@@ -162,4 +196,9 @@ func Glob(root string, pattern Path) ([]Path, error) {
 	}
 	slices.Sort(paths)
 	return paths, nil
+}
+
+// Join returns the files of two snapshots that have no path in common.
+func Join(a, b Snapshot) Snapshot {
+	return slices.SortedFunc(slices.Values(slices.Concat(a, b)), func(x, y File) int { return cmp.Compare(x.Path, y.Path) })
 }

@@ -36,6 +36,9 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 		if outputs, err = runOnce(ctx, s, set, m, plan.Apply); err != nil {
 			return cty.NilVal, err
 		}
+		if s.Settle != nil {
+			s.Settle()
+		}
 	}
 	done := memory{
 		Version: memoryVersion, Ran: true, Done: s.Stack.Digest,
@@ -105,7 +108,7 @@ func decode(st *engine.Stack) (settings, error) {
 // command writes the files that a command is given, and returns it with the
 // path of its outputs file. That file exists, so that it is 0600.
 func command(s *engine.Session, set settings, name string, argv []string, outputs cty.Value) (proc.Command, string, error) {
-	cmd := proc.Command{Argv: argv, Dir: s.Stack.Abs(s.Stack.DirOf(name)), Script: true}
+	cmd := s.Stack.Command(argv, s.Stack.DirOf(name))
 	var path string
 	for _, file := range []struct {
 		variable, name string

@@ -1,0 +1,173 @@
+// Package event is the ordered, versioned log of a run. Everything in it has
+// been scrubbed of secrets, so a sink may show or store it as it is.
+package event
+
+import (
+	"sync"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/secret"
+)
+
+// Version is the "v" of every event. Fields and types are added without raising it.
+const Version = 1
+
+// Type says what an event reports.
+type Type string
+
+// The types.
+const (
+	// Start begins a pass over the stacks, and has Run, Phase and Total.
+	Start Type = "start"
+	// Phase says that a stack has begun the Phase.
+	Phase Type = "phase"
+	// Output is a Line of a tool's Stream.
+	Output Type = "output"
+	// Warning has a Message.
+	Warning Type = "warning"
+	// Planned has the Plan of a stack.
+	Planned Type = "plan"
+	// Finished has the Result of a stack in this pass.
+	Finished Type = "result"
+	// Ended is last, and has the Summary.
+	Ended Type = "summary"
+)
+
+// The streams of an Output event.
+const (
+	Stdout = "stdout"
+	Stderr = "stderr"
+	Debug  = "debug"
+)
+
+// Event is one entry of the log.
+type Event struct {
+	V       int       `json:"v"`
+	Seq     int64     `json:"seq"`
+	Time    time.Time `json:"time"`
+	Type    Type      `json:"type"`
+	Stack   string    `json:"stack,omitempty"`
+	Phase   string    `json:"phase,omitempty"`
+	Total   int       `json:"total,omitempty"`
+	Stream  string    `json:"stream,omitempty"`
+	Line    string    `json:"line,omitempty"`
+	Message string    `json:"message,omitempty"`
+	Run     string    `json:"run,omitempty"`
+	Plan    *Plan     `json:"plan,omitempty"`
+	Result  *Result   `json:"result,omitempty"`
+	*Summary
+}
+
+// Plan is a stack's plan as it is shown.
+type Plan struct {
+	Address string    `json:"address"`
+	Kind    string    `json:"kind"`
+	Mode    plan.Mode `json:"mode"`
+	Exact   bool      `json:"exact"`
+	Changes []Change  `json:"changes"`
+	// Drift is what was changed outside the tool.
+	Drift   []Change          `json:"drift,omitempty"`
+	Outputs []plan.Difference `json:"outputs,omitempty"`
+	Notes   []string          `json:"notes,omitempty"`
+}
+
+// Change is one planned change. In a Result it has no reason or attributes.
+type Change struct {
+	Address    string            `json:"address"`
+	Type       string            `json:"type"`
+	Action     plan.Action       `json:"action"`
+	Reason     string            `json:"reason,omitempty"`
+	Attributes []plan.Difference `json:"attributes,omitempty"`
+}
+
+// Result is how one stack came out.
+type Result struct {
+	Address    string      `json:"address"`
+	Kind       string      `json:"kind"`
+	Status     plan.Status `json:"status"`
+	Changes    []Change    `json:"changes,omitempty"`
+	Drift      []Change    `json:"drift,omitempty"`
+	WaitingFor []string    `json:"waiting_for,omitempty"`
+	BlockedBy  []string    `json:"blocked_by,omitempty"`
+	Error      string      `json:"error,omitempty"`
+	// Seconds is how long the stack's turn took.
+	Seconds float64 `json:"seconds,omitempty"`
+}
+
+// Summary is how a run came out.
+type Summary struct {
+	// Command is plan, apply, destroy or drift.
+	Command string   `json:"command"`
+	Orphans []string `json:"orphans"`
+	// Stacks are in the order of their dependencies.
+	Stacks []Result `json:"stacks"`
+}
+
+// Count returns how many stacks have a status.
+func (s *Summary) Count(status plan.Status) (n int) {
+	for _, r := range s.Stacks {
+		if r.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// Sink takes events, one at a time and in order.
+type Sink interface{ Handle(Event) }
+
+// Log numbers events, scrubs their text and hands them to its sinks. It is safe
+// for concurrent use.
+type Log struct {
+	secrets *secret.Scrubber
+	mu      sync.Mutex
+	seq     int64
+	sinks   []Sink
+}
+
+// NewLog returns an empty log.
+func NewLog(secrets *secret.Scrubber, sinks ...Sink) *Log {
+	return &Log{secrets: secrets, sinks: sinks}
+}
+
+// Attach adds a sink for the events from now on.
+func (l *Log) Attach(sink Sink) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sinks = append(l.sinks, sink)
+}
+
+// Emit adds an event. Its Plan, Result and Summary must be scrubbed already.
+func (l *Log) Emit(e Event) {
+	e.V, e.Line, e.Message = Version, l.secrets.Scrub(e.Line), l.secrets.Scrub(e.Message)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seq++
+	e.Seq, e.Time = l.seq, time.Now().UTC()
+	for _, sink := range l.sinks {
+		sink.Handle(e)
+	}
+}
+
+// StackLog is the log as the engine of one stack sees it.
+type StackLog struct {
+	Log   *Log
+	Stack string
+}
+
+func (s StackLog) line(stream, line string) {
+	s.Log.Emit(Event{Type: Output, Stack: s.Stack, Stream: stream, Line: line})
+}
+
+// Stdout logs a line of output.
+func (s StackLog) Stdout(line string) { s.line(Stdout, line) }
+
+// Stderr logs a line of a tool's standard error.
+func (s StackLog) Stderr(line string) { s.line(Stderr, line) }
+
+// Debug logs a line for --verbose.
+func (s StackLog) Debug(line string) { s.line(Debug, line) }
+
+// Warn logs a warning.
+func (s StackLog) Warn(text string) { s.Log.Emit(Event{Type: Warning, Stack: s.Stack, Message: text}) }

@@ -1,0 +1,183 @@
+// Package ledger records what was applied, with what, and how each run went, in
+// SQLite or PostgreSQL. Names, statuses and times are in clear; all else is
+// encrypted. It holds no tool's state, and decides nothing.
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/lock"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/secret"
+)
+
+// Ledger is one project's part of a database. It is safe for concurrent use.
+// A write is carried out even after its context has ended: what happened before
+// a Ctrl-C must be recorded.
+type Ledger struct {
+	db      *sql.DB
+	backend backend
+	scope   string
+	box     *box
+}
+
+// backend is what differs between the databases.
+type backend interface {
+	// describe names the ledger in messages, with no password.
+	describe() string
+	// explain adds the remedy to an error of the database.
+	explain(err error) error
+	// blobType is the column type for bytes.
+	blobType() string
+	// exclusive keeps other corbels out for the rest of a transaction.
+	exclusive(ctx context.Context, tx *sql.Tx) error
+	// version returns the schema's version; 0 for a new database.
+	version(ctx context.Context, db querier) (int, error)
+	lock(ctx context.Context, l *Ledger, id string, holder lock.Holder) (Lock, error)
+}
+
+type querier interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Lock is a stack's lock across machines.
+type Lock interface {
+	proc.Guard
+	Release()
+}
+
+// Lock takes a stack's lock among all who share the ledger, or returns a
+// *lock.HeldError. It returns nil for a ledger that one machine uses alone.
+func (l *Ledger) Lock(ctx context.Context, id string, holder lock.Holder) (Lock, error) {
+	return l.backend.lock(ctx, l, id, holder)
+}
+
+// Close closes the database.
+func (l *Ledger) Close() error { return l.db.Close() }
+
+func open(ctx context.Context, db *sql.DB, b backend, scope string, keys *secret.Keyring) (*Ledger, error) {
+	l := &Ledger{db: db, backend: b, scope: scope}
+	err := l.migrate(ctx, migrations)
+	if err == nil {
+		err = l.unlock(ctx, keys)
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// migrations holds the statements that lead to each version, from 1. One that
+// has been released is never edited: add another.
+var migrations = [][]string{{
+	`CREATE TABLE corbel_version (version INTEGER NOT NULL)`,
+	`INSERT INTO corbel_version VALUES (0)`,
+	`CREATE TABLE corbel_keys (scope TEXT PRIMARY KEY, recipient TEXT NOT NULL, wrapped BLOB NOT NULL)`,
+	`CREATE TABLE corbel_stacks (
+		scope TEXT NOT NULL, id TEXT NOT NULL, address TEXT NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
+		run TEXT NOT NULL, updated_ms BIGINT NOT NULL, head BLOB NOT NULL, outputs BLOB, stack BLOB,
+		PRIMARY KEY (scope, id))`,
+	`CREATE TABLE corbel_memories (scope TEXT NOT NULL, id TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (scope, id))`,
+	`CREATE TABLE corbel_files (scope TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (scope, name))`,
+	`CREATE TABLE corbel_stack_files (scope TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (scope, id, name))`,
+	`CREATE INDEX corbel_stack_files_by_name ON corbel_stack_files (scope, name)`,
+	`CREATE TABLE corbel_runs (
+		id TEXT PRIMARY KEY, scope TEXT NOT NULL, command TEXT NOT NULL, actor TEXT NOT NULL,
+		started_ms BIGINT NOT NULL, ended_ms BIGINT, summary BLOB)`,
+	`CREATE INDEX corbel_runs_by_time ON corbel_runs (scope, started_ms)`,
+	`CREATE TABLE corbel_events (run TEXT NOT NULL, first_seq BIGINT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (run, first_seq))`,
+	`CREATE TABLE corbel_locks (scope TEXT NOT NULL, id TEXT NOT NULL, holder TEXT NOT NULL, PRIMARY KEY (scope, id))`,
+}}
+
+func (l *Ledger) migrate(ctx context.Context, steps [][]string) error {
+	version, err := l.backend.version(ctx, l.db)
+	if err != nil || version == len(steps) {
+		return l.fail(err)
+	}
+	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := l.backend.exclusive(ctx, tx); err != nil {
+			return err
+		}
+		if version, err = l.backend.version(ctx, tx); err != nil {
+			return err
+		}
+		if version > len(steps) {
+			return fmt.Errorf("it has version %d, and this corbel knows up to %d; upgrade corbel", version, len(steps))
+		}
+		for _, step := range steps[version:] {
+			for _, statement := range step {
+				if _, err := tx.ExecContext(ctx, strings.ReplaceAll(statement, "BLOB", l.backend.blobType())); err != nil {
+					return err
+				}
+			}
+		}
+		_, err := tx.ExecContext(ctx, `UPDATE corbel_version SET version = `+strconv.Itoa(len(steps)))
+		return err
+	})
+}
+
+// readVersion takes a query that says whether the version's table exists.
+func readVersion(ctx context.Context, db querier, tableExists string) (version int, err error) {
+	var exists bool
+	if err := db.QueryRowContext(ctx, tableExists).Scan(&exists); err != nil || !exists {
+		return 0, err
+	}
+	err = db.QueryRowContext(ctx, `SELECT version FROM corbel_version`).Scan(&version)
+	return version, err
+}
+
+// write runs f in a transaction, which is durable when it returns.
+func (l *Ledger) write(ctx context.Context, f func(context.Context, *sql.Tx) error) error {
+	ctx = context.WithoutCancel(ctx)
+	tx, err := l.db.BeginTx(ctx, nil)
+	if err != nil {
+		return l.fail(err)
+	}
+	if err := f(ctx, tx); err != nil {
+		_ = tx.Rollback() // err is the one that explains
+		return l.fail(err)
+	}
+	return l.fail(tx.Commit())
+}
+
+func (l *Ledger) exec(ctx context.Context, query string, args ...any) error {
+	_, err := l.db.ExecContext(context.WithoutCancel(ctx), query, args...)
+	return l.fail(err)
+}
+
+// each calls scan for every row of a query.
+func (l *Ledger) each(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := l.db.QueryContext(context.WithoutCancel(ctx), query, args...)
+	if err != nil {
+		return l.fail(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return l.fail(err)
+		}
+	}
+	return l.fail(rows.Err())
+}
+
+// blob returns the one value of a query, or nil if there is no row.
+func (l *Ledger) blob(ctx context.Context, query string, args ...any) (data []byte, err error) {
+	err = l.db.QueryRowContext(context.WithoutCancel(ctx), query, args...).Scan(&data)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	}
+	return data, l.fail(err)
+}
+
+func (l *Ledger) fail(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", l.backend.describe(), l.backend.explain(err))
+}

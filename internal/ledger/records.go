@@ -1,0 +1,162 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Record is the latest apply of one stack. There is one from the moment that an
+// apply first starts until the stack is destroyed or forgotten.
+type Record struct {
+	ID      string
+	Address addr.Stack
+	Kind    string
+	// Status is Unknown from the intent until the result.
+	Status  plan.Status
+	Run     string
+	Updated time.Time
+	Head
+}
+
+// Head is the encrypted part of a record that every run reads.
+type Head struct {
+	Digest plan.Digest   `json:"digest"`
+	Target engine.Target `json:"target"`
+	// Content sums up the source without its paths, to recognise a moved stack.
+	Content string `json:"content,omitempty"`
+	// Partial is true after a targeted apply.
+	Partial bool `json:"partial,omitempty"`
+	Protect bool `json:"protect,omitempty"`
+	// Upstreams are the ids of the stacks that it depended on.
+	Upstreams []string `json:"upstreams,omitempty"`
+	// Bindings says which stack each relative reference found.
+	Bindings map[string]addr.Stack `json:"bindings,omitempty"`
+	// Owed lists the events whose hooks have yet to succeed after the apply.
+	Owed  []string `json:"owed,omitempty"`
+	Error string   `json:"error,omitempty"`
+}
+
+const recordColumns = `SELECT id, address, kind, status, run, updated_ms, head FROM corbel_stacks WHERE scope = $1`
+
+// Records returns every record, sorted by address.
+func (l *Ledger) Records(ctx context.Context) ([]*Record, error) {
+	return l.records(ctx, recordColumns+` ORDER BY address, id`, l.scope)
+}
+
+// Record returns the record of one id, or nil.
+func (l *Ledger) Record(ctx context.Context, id string) (*Record, error) {
+	found, err := l.records(ctx, recordColumns+` AND id = $2`, l.scope, id)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], err
+}
+
+func (l *Ledger) records(ctx context.Context, query string, args ...any) (all []*Record, err error) {
+	err = l.each(ctx, func(rows *sql.Rows) error {
+		r := &Record{}
+		var address string
+		var updated int64
+		var head []byte
+		if err := rows.Scan(&r.ID, &address, &r.Kind, &r.Status, &r.Run, &updated, &head); err != nil {
+			return err
+		}
+		r.Address, r.Updated = addr.Parse(address), time.UnixMilli(updated)
+		all = append(all, r)
+		return l.box.openJSON("head/"+r.ID, head, &r.Head)
+	}, query, args...)
+	return all, err
+}
+
+// Put stores a record in one step. A stack, if given, is stored with the files
+// of its source; outputs, if not NilVal, are stored too. Otherwise what was
+// stored of each before stays.
+func (l *Ledger) Put(ctx context.Context, r *Record, st *engine.Stack, outputs cty.Value) error {
+	r.Updated = time.Now()
+	head, err := l.box.sealJSON("head/"+r.ID, r.Head)
+	var sealedStack, sealedOutputs any // nil is SQL's NULL
+	if err == nil && st != nil {
+		sealedStack, err = l.box.sealJSON("stack/"+r.ID, st)
+	}
+	if err == nil && outputs != cty.NilVal {
+		sealedOutputs, err = l.box.sealJSON("outputs/"+r.ID, value.Store(outputs))
+	}
+	if err != nil {
+		return err
+	}
+	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO corbel_stacks VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+			ON CONFLICT (scope, id) DO UPDATE SET address = excluded.address, kind = excluded.kind, status = excluded.status,
+				run = excluded.run, updated_ms = excluded.updated_ms, head = excluded.head,
+				outputs = coalesce(excluded.outputs, corbel_stacks.outputs), stack = coalesce(excluded.stack, corbel_stacks.stack)`,
+			l.scope, r.ID, r.Address.String(), r.Kind, string(r.Status), r.Run, r.Updated.UnixMilli(), head, sealedOutputs, sealedStack)
+		if err != nil || st == nil {
+			return err
+		}
+		return l.putFiles(ctx, tx, r.ID, st)
+	})
+}
+
+// Outputs returns those of the last apply that succeeded, or NilVal.
+func (l *Ledger) Outputs(ctx context.Context, id string) (cty.Value, error) {
+	var outputs value.Stored
+	err := l.column(ctx, "outputs", id, &outputs)
+	return outputs.Value, err
+}
+
+// Stack returns the settings of the latest apply, or nil.
+func (l *Ledger) Stack(ctx context.Context, id string) (*engine.Stack, error) {
+	var st *engine.Stack
+	err := l.column(ctx, "stack", id, &st)
+	return st, err
+}
+
+func (l *Ledger) column(ctx context.Context, name, id string, into any) error {
+	sealed, err := l.blob(ctx, `SELECT `+name+` FROM corbel_stacks WHERE scope = $1 AND id = $2`, l.scope, id)
+	if err != nil || sealed == nil {
+		return err
+	}
+	return l.fail(l.box.openJSON(name+"/"+id, sealed, into))
+}
+
+// Delete drops a stack's record, memory and snapshot.
+func (l *Ledger) Delete(ctx context.Context, id string) error {
+	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, table := range []string{"corbel_stacks", "corbel_memories"} {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE scope = $1 AND id = $2`, l.scope, id); err != nil {
+				return err
+			}
+		}
+		return l.putFiles(ctx, tx, id, &engine.Stack{})
+	})
+}
+
+// Memory returns the engine's memory of one stack.
+func (l *Ledger) Memory(id string) engine.Memory { return memory{l, id} }
+
+type memory struct {
+	l  *Ledger
+	id string
+}
+
+func (m memory) Load(ctx context.Context) ([]byte, error) {
+	sealed, err := m.l.blob(ctx, `SELECT data FROM corbel_memories WHERE scope = $1 AND id = $2`, m.l.scope, m.id)
+	if err != nil || sealed == nil {
+		return nil, err
+	}
+	data, err := m.l.box.open("memory/"+m.id, sealed)
+	return data, m.l.fail(err)
+}
+
+func (m memory) Save(ctx context.Context, record []byte) error {
+	return m.l.exec(ctx, `INSERT INTO corbel_memories VALUES ($1, $2, $3) ON CONFLICT (scope, id) DO UPDATE SET data = excluded.data`,
+		m.l.scope, m.id, m.l.box.seal("memory/"+m.id, record))
+}

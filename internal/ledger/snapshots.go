@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+// MaxSnapshotFileBytes is the size of the largest file that a snapshot keeps. A
+// larger one is in the digest, but is not restored.
+const MaxSnapshotFileBytes = 64 << 20
+
+// putFiles makes a stack's source the files that its id keeps. Each content is
+// stored once, and dropped when no stack has it any more.
+func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, st *engine.Stack) error {
+	if err := l.backend.exclusive(ctx, tx); err != nil {
+		return err
+	}
+	had, err := l.fileNames(ctx, tx, id)
+	if err != nil {
+		return err
+	}
+	has := map[string]bool{}
+	for _, f := range st.Source {
+		name := l.box.name(f.Hash)
+		if has[name] || f.Size > MaxSnapshotFileBytes || !f.Path.FromRoot() {
+			continue
+		}
+		if has[name] = true; !had[name] {
+			if err := l.putFile(ctx, tx, id, name, st.Abs(f.Path), f); err != nil {
+				return err
+			}
+		}
+	}
+	for name := range had {
+		if has[name] {
+			continue
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM corbel_stack_files WHERE scope = $1 AND id = $2 AND name = $3`, l.scope, id, name); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM corbel_files WHERE scope = $1 AND name = $2
+			AND NOT EXISTS (SELECT 1 FROM corbel_stack_files WHERE scope = $1 AND name = $2)`, l.scope, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) fileNames(ctx context.Context, tx *sql.Tx, id string) (map[string]bool, error) {
+	rows, err := tx.QueryContext(ctx, `SELECT name FROM corbel_stack_files WHERE scope = $1 AND id = $2`, l.scope, id)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	names := map[string]bool{}
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		names[name] = true
+	}
+	return names, rows.Err()
+}
+
+// putFile passes over a file that has changed since it was listed: another stack
+// may be writing it, and that is no reason to lose the record of this apply.
+func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name, path string, f source.File) error {
+	var stored bool
+	if err := tx.QueryRowContext(ctx, `SELECT count(*) > 0 FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name).Scan(&stored); err != nil {
+		return err
+	}
+	if !stored {
+		content, _ := os.ReadFile(path)
+		if source.Hash(content) != f.Hash {
+			return nil
+		}
+		if _, err := tx.ExecContext(ctx, `INSERT INTO corbel_files VALUES ($1, $2, $3)`, l.scope, name, l.box.seal("file/"+name, content)); err != nil {
+			return err
+		}
+	}
+	_, err := tx.ExecContext(ctx, `INSERT INTO corbel_stack_files VALUES ($1, $2, $3)`, l.scope, id, name)
+	return err
+}
+
+// Restore writes a snapshot below dir, and returns the root of the copy, which
+// has the given name, and the files that the ledger does not have.
+func (l *Ledger) Restore(ctx context.Context, files source.Snapshot, dir, rootName string) (root string, missing []source.Path, err error) {
+	above := 0
+	for _, f := range files {
+		above = max(above, strings.Count(string(f.Path), "../"))
+	}
+	root = filepath.Join(dir, strings.Repeat("up/", above), rootName)
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return "", nil, err
+	}
+	for _, f := range files {
+		if !f.Path.FromRoot() {
+			continue
+		}
+		name := l.box.name(f.Hash)
+		sealed, err := l.blob(ctx, `SELECT data FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name)
+		if err != nil {
+			return "", nil, err
+		} else if sealed == nil {
+			missing = append(missing, f.Path)
+			continue
+		}
+		content, err := l.box.open("file/"+name, sealed)
+		if err != nil {
+			return "", nil, l.fail(err)
+		}
+		mode := os.FileMode(0o600)
+		if f.Executable {
+			mode = 0o700
+		}
+		path := f.Path.Abs(root)
+		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+			err = os.WriteFile(path, content, mode)
+		}
+		if err != nil {
+			return "", nil, fmt.Errorf("restoring the snapshot: %w", err)
+		}
+	}
+	return root, missing, nil
+}

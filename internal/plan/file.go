@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// FileVersion is the version of the plan file that this release writes.
+const FileVersion = 1
+
+const (
+	fileMagic    = "corbel-plan"
+	maxFileBytes = 4 << 30
+)
+
+// File is the plans of a whole run. On disk it is one line in clear,
+// "corbel-plan VERSION PUBLIC-KEY", and then gzipped JSON in an age file.
+type File struct {
+	Project    string    `json:"project"`
+	Deployment string    `json:"deployment,omitempty"`
+	Created    time.Time `json:"created"`
+	Options    Options   `json:"options"`
+	// Vars are the --var values that the plan was made with.
+	Vars    map[string]string `json:"vars,omitempty"`
+	Entries []Entry           `json:"entries"`
+}
+
+// Options are the flags that shape a run's plans, and so also those made later.
+type Options struct {
+	Mode         Mode     `json:"mode"`
+	Targets      []string `json:"targets,omitempty"`
+	Replace      []string `json:"replace,omitempty"`
+	NoRefresh    bool     `json:"no_refresh,omitempty"`
+	Upgrade      bool     `json:"upgrade,omitempty"`
+	RetryUnknown bool     `json:"retry_unknown,omitempty"`
+	// Changed skips each stack whose digest is that of its last apply.
+	Changed bool `json:"changed,omitempty"`
+	// Orphans selects stacks of the ledger that are no longer configured.
+	Orphans bool `json:"orphans,omitempty"`
+	// CreateNew lets a stack be created although it looks moved or renamed.
+	CreateNew bool `json:"create_new,omitempty"`
+}
+
+// Entry is one stack's part of a File.
+type Entry struct {
+	Address addr.Stack `json:"address"`
+	ID      string     `json:"id"`
+	Kind    string     `json:"kind"`
+	Status  Status     `json:"status"`
+	Error   string     `json:"error,omitempty"`
+	// Digest is zero for a stack that was not looked at.
+	Digest Digest `json:"digest,omitzero"`
+	// Seen holds the upstream outputs with which the digest was taken.
+	Seen map[addr.Stack]value.Stored `json:"seen,omitempty"`
+	Pins map[string]string           `json:"pins,omitempty"`
+	// Memory sums up the engine's memory, from which a preview was made.
+	Memory string `json:"memory,omitempty"`
+	// Plan is nil unless the status is Unchanged or Changes.
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Encode returns the file as it is stored.
+func (f *File) Encode(key *secret.Key) ([]byte, error) {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	if err := errors.Join(json.NewEncoder(w).Encode(f), w.Close()); err != nil {
+		return nil, err
+	}
+	sealed, err := key.Encrypt(packed.Bytes())
+	return append(fmt.Appendf(nil, "%s %d %s\n", fileMagic, FileVersion, key.Recipient()), sealed...), err
+}
+
+// DecodeFile opens a stored plan. name is what errors call it.
+func DecodeFile(data []byte, name string, keys *secret.Keyring) (*File, error) {
+	header, sealed, _ := bytes.Cut(data, []byte("\n"))
+	words := strings.Fields(string(header[:min(len(header), 200)]))
+	if len(words) < 3 || words[0] != fileMagic {
+		return nil, fmt.Errorf("%s is not a corbel plan; `corbel plan --out FILE` writes one", name)
+	}
+	if version, err := strconv.Atoi(words[1]); err != nil || version < 1 || version > FileVersion {
+		return nil, fmt.Errorf("%s has format version %q, and this corbel reads up to %d; upgrade corbel, or plan again", name, words[1], FileVersion)
+	}
+	packed, err := keys.Open(sealed, name, words[2])
+	if err != nil {
+		return nil, err
+	}
+	f := &File{}
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(r, maxFileBytes)).Decode(f)
+	}
+	if err == nil {
+		err = f.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w); plan again", name, err)
+	}
+	return f, nil
+}
+
+func (f *File) check() error {
+	if f.Options.Mode != Apply && f.Options.Mode != Destroy {
+		return fmt.Errorf("it has the mode %q", f.Options.Mode)
+	}
+	seen := map[addr.Stack]bool{}
+	for _, e := range f.Entries {
+		if seen[e.Address] || (e.Status == Unchanged || e.Status == Changes) && (e.Plan == nil || e.Plan.Mode != f.Options.Mode) {
+			return fmt.Errorf("%s is in it twice, or with no plan", e.Address)
+		}
+		seen[e.Address] = true
+	}
+	return nil
+}

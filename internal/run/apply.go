@@ -1,0 +1,221 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// ApplyAll plans each member in its turn and applies that plan, unasked.
+func (run *Run) ApplyAll(ctx context.Context) {
+	run.pass(ctx, string(run.opts.Mode), func(ctx context.Context, m *member) error {
+		return run.take(ctx, m, func(t *turn) error {
+			if err := t.planForApply(ctx); err != nil {
+				return err
+			}
+			return t.carryOut(ctx)
+		})
+	})
+}
+
+// planForApply plans, and plans again if that used outputs from the ledger that
+// the tools no longer give.
+func (t *turn) planForApply(ctx context.Context) error {
+	remembered, err := t.plan(ctx)
+	if err != nil || !remembered || t.m.result.Status != plan.Changes {
+		return err
+	}
+	planned := t.p.digest
+	if _, err := t.load(ctx, current); err != nil || len(planned.Differences(t.p.digest)) == 0 {
+		return err
+	}
+	t.p.session.Warnf("An output that it reads is no longer what the ledger has, so it is planned again.")
+	t.m.dropPlan()
+	return t.planLoaded(ctx)
+}
+
+// carryOut applies the member's plan, which has passed every check.
+func (t *turn) carryOut(ctx context.Context) error {
+	m, p := t.m, t.m.entry.Plan
+	switch {
+	case m.result.Status == plan.Skipped:
+		return nil
+	case m.result.Status == plan.Deferred:
+		return fmt.Errorf("it still cannot be planned: %v is not known", m.result.WaitingFor)
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	if err := t.lock(ctx); err != nil {
+		return err
+	}
+	if !p.HasWork() {
+		return t.recordRest(ctx, p)
+	}
+	before, after := hookEvents(p)
+	// Credentials are read afresh for each use, and the plan may have taken long.
+	if t.p.Stack.Checkout == "" && !t.p.Stack.Credentials.IsZero() {
+		if err := t.refreshCredentials(); err != nil {
+			return err
+		}
+	}
+	t.phase(m, string(p.Mode))
+	for _, event := range before {
+		if _, err := t.hooks(ctx, hookRun{event: event}); err != nil {
+			return err
+		}
+	}
+	record := t.newRecord(plan.Unknown)
+	if t.record != nil {
+		after = union(t.record.Owed, after, p.Mode)
+	}
+	if p.Mode == plan.Apply {
+		record.Owed = t.withHooks(after)
+	}
+	if err := t.put(ctx, record, true, cty.NilVal); err != nil {
+		return fmt.Errorf("nothing was applied, because the intent could not be recorded: %w", err)
+	}
+	outputs, err := t.callApply(ctx, p)
+	if err != nil {
+		record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
+		return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
+	}
+	m.outputs, m.remembered = outputs, false
+	if p.Mode == plan.Destroy {
+		return t.finishDestroy(ctx, record, after)
+	}
+	settled := record.Digest != t.p.digest
+	record.Digest, record.Content = t.p.digest, contentOf(t.p.Stack.Source)
+	m.result.Status = plan.Applied
+	return t.finishApply(ctx, record, settled)
+}
+
+func (t *turn) callApply(ctx context.Context, p *plan.Plan) (outputs cty.Value, err error) {
+	prep := t.p
+	t.m.changed, t.m.discard = true, nil
+	if prep.Stack.Checkout == "" {
+		prep.session.Settle = func() { t.settle(context.WithoutCancel(ctx), prep) }
+	}
+	err = limited(ctx, prep.Stack, func(ctx context.Context) error {
+		outputs, err = prep.engine.Apply(ctx, prep.session, p)
+		return err
+	})
+	return t.accept(prep, outputs, err)
+}
+
+// finishApply records the outputs before the hooks run, and the success after.
+func (t *turn) finishApply(ctx context.Context, record *ledger.Record, withStack bool) error {
+	outputs := t.m.outputs
+	if len(record.Owed) > 0 {
+		record.Status, record.Error = plan.Failed, "its hooks did not finish"
+		if err := t.put(ctx, record, withStack, outputs); err != nil {
+			return err
+		}
+	}
+	for len(record.Owed) > 0 {
+		if _, err := t.hooks(ctx, hookRun{event: record.Owed[0], outputs: outputs}); err != nil {
+			record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
+			return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
+		}
+		record.Owed = record.Owed[1:]
+	}
+	record.Status, record.Error = plan.Applied, ""
+	if err := t.put(ctx, record, withStack, outputs); err != nil {
+		return fmt.Errorf("it was applied, but that could not be recorded: %w", err)
+	}
+	return nil
+}
+
+func (t *turn) finishDestroy(ctx context.Context, record *ledger.Record, after []string) (err error) {
+	t.m.result.Status = plan.Destroyed
+	if record.Partial {
+		record.Status = plan.Applied
+		err = t.put(ctx, record, false, cty.NilVal)
+	} else {
+		err = t.Ledger.Delete(ctx, record.ID)
+	}
+	for _, event := range after {
+		if err == nil {
+			_, err = t.hooks(ctx, hookRun{event: event})
+		}
+	}
+	return err
+}
+
+// recordRest brings the ledger up to date for a stack with nothing to do, so
+// that --changed skips it and it is known if it becomes an orphan.
+func (t *turn) recordRest(ctx context.Context, p *plan.Plan) error {
+	switch {
+	case len(t.opts.Targets) > 0, p.Mode == plan.Destroy && t.record == nil:
+		return nil
+	case p.Mode == plan.Destroy:
+		return t.Ledger.Delete(ctx, t.record.ID)
+	}
+	record := t.newRecord(plan.Applied)
+	if old := t.record; old != nil {
+		if record.Owed = old.Owed; len(old.Owed) > 0 {
+			t.m.result.Status = plan.Applied
+		}
+		recorded, err := t.Ledger.Outputs(ctx, old.ID)
+		same := old.Status == plan.Applied && old.Address == record.Address && reflect.DeepEqual(old.Head, record.Head)
+		if err != nil || same && sameOutputs(recorded, t.m.outputs) {
+			return err
+		}
+	}
+	return t.finishApply(ctx, record, true)
+}
+
+func sameOutputs(a, b cty.Value) bool {
+	return a != cty.NilVal && value.Same(a, b) && string(value.MaskedJSON(a)) == string(value.MaskedJSON(b))
+}
+
+func (t *turn) newRecord(status plan.Status) *ledger.Record {
+	n := t.m.node
+	record := &ledger.Record{ID: n.ID, Address: n.Address, Kind: n.Kind, Status: status, Run: t.recorder.ID}
+	if t.p.Stack.Checkout != "" {
+		record.Address, record.Head = t.record.Address, t.record.Head
+		return record
+	}
+	record.Head = ledger.Head{
+		Digest: t.p.digest, Target: t.p.target, Content: contentOf(t.p.Stack.Source),
+		Partial: len(t.opts.Targets) > 0, Bindings: n.Bindings, Protect: t.p.Stack.Protect,
+	}
+	for _, e := range n.Edges {
+		record.Upstreams = append(record.Upstreams, t.Project.Node(e.Upstream).ID)
+	}
+	return record
+}
+
+func (t *turn) put(ctx context.Context, record *ledger.Record, withStack bool, outputs cty.Value) error {
+	if !withStack || t.p.Stack.Checkout != "" {
+		return t.Ledger.Put(ctx, record, nil, outputs)
+	}
+	return t.Ledger.Put(ctx, record, t.p.Stack, outputs)
+}
+
+// union adds the events that an earlier apply still owes.
+func union(owed, events []string, mode plan.Mode) []string {
+	if mode == plan.Destroy {
+		return events
+	}
+	return append(slices.DeleteFunc(slices.Clone(owed), func(e string) bool { return slices.Contains(events, e) }), events...)
+}
+
+func (t *turn) refreshCredentials() error {
+	fresh, diags := t.Project.Evaluate(t.m.node, t.p.seen.lookup, eval.Full)
+	if diags.HasErrors() {
+		return diags
+	}
+	t.p.Stack.Credentials = fresh.Stack.Credentials
+	t.p.session.Proc.Env = proc.MergeEnv(t.Env, t.p.Stack.Environ())
+	return nil
+}

@@ -1,0 +1,261 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/graph"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/lock"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// Selection is the stacks of a run.
+type Selection struct {
+	// Stacks are configured stacks or, under Options.Orphans, orphans.
+	Stacks []addr.Stack
+	// Skipped are those of Stacks that are known to need nothing.
+	Skipped map[addr.Stack]bool
+}
+
+// Run is one run over a selection: a plan, an apply, or one and then the other.
+type Run struct {
+	*Runner
+	opts     plan.Options
+	recorder *ledger.Recorder
+	members  map[addr.Stack]*member
+	// order has an edge to each member that must finish first.
+	order   *graph.Graph
+	records map[string]*ledger.Record
+	orphans []*ledger.Record
+	reader  *reader
+	drift   bool
+
+	// exclusive holds who has each exclusive target, by its location.
+	exclusive sync.Map
+	// asking lets one question be put at a time.
+	asking sync.Mutex
+}
+
+// member is one selected stack. It is written in its own turn alone, and read
+// by the turns that come after.
+type member struct {
+	node *eval.Node
+	// orphan is set if the stack is no longer configured.
+	orphan  *ledger.Record
+	skipped bool
+	result  event.Result
+	entry   plan.Entry
+	shown   *event.Plan
+	// outputs are predicted in a plan and real after an apply; NilVal means that
+	// they have to be read. remembered is true if they are from the ledger, or
+	// from an earlier pass.
+	outputs    cty.Value
+	remembered bool
+	// changing names the outputs that the plan will change.
+	changing []string
+	// changed is true once this run has applied something.
+	changed bool
+	// discard removes what the plan left outside corbel.
+	discard func()
+}
+
+// Begin starts a run. It returns the faults that refuse it, and then the run
+// still has a Summary.
+func (r *Runner) Begin(ctx context.Context, sel Selection, opts plan.Options) (*Run, error) {
+	if err := r.start(); err != nil {
+		return nil, err
+	}
+	run := &Run{Runner: r, opts: opts, members: map[addr.Stack]*member{}, records: map[string]*ledger.Record{}, reader: &reader{r: r}}
+	records, err := r.Ledger.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		run.records[record.ID] = record
+	}
+	run.orphans = r.orphansOf(records)
+	if err := run.gather(sel); err != nil {
+		return nil, err
+	}
+	me := lock.Me(r.Command)
+	if run.recorder, err = r.Ledger.Begin(ctx, r.Command, me.User+"@"+me.Host); err != nil {
+		return nil, err
+	}
+	r.Events.Attach(run.recorder)
+	return run, run.preflight(ctx)
+}
+
+func (run *Run) gather(sel Selection) error {
+	full := run.Project.Graph
+	if run.opts.Orphans {
+		full = run.orphanGraph()
+	}
+	for _, a := range sel.Stacks {
+		m := &member{node: run.Project.Node(a), skipped: sel.Skipped[a]}
+		if run.opts.Orphans {
+			i := slices.IndexFunc(run.orphans, func(o *ledger.Record) bool { return run.orphanAddress(o) == a })
+			if i < 0 {
+				return fmt.Errorf("%s is not an orphan; `corbel status` lists them", a)
+			}
+			m.orphan = run.orphans[i]
+			m.node = &eval.Node{Address: a, ID: m.orphan.ID, Kind: m.orphan.Kind}
+		} else if m.node == nil {
+			return fmt.Errorf("%s is not configured", a)
+		}
+		if len(run.opts.Targets)+len(run.opts.Replace) > 0 {
+			if len(sel.Stacks) > 1 {
+				return fmt.Errorf("--target and --replace need exactly one stack, and %d are selected; name it", len(sel.Stacks))
+			} else if e := run.Project.Engine(m.node.Kind); e == nil || !e.Schema().Targetable {
+				return fmt.Errorf("%s is of the kind %s, which takes no --target or --replace", a, m.node.Kind)
+			}
+		}
+		m.result = event.Result{Address: a.String(), Kind: m.node.Kind}
+		run.members[a] = m
+	}
+	if run.order = full.Only(sel.Stacks); run.opts.Mode == plan.Destroy {
+		run.order = run.order.Reversed()
+	}
+	return nil
+}
+
+// pass gives each member its turn, as soon as those before it are done.
+func (run *Run) pass(ctx context.Context, phase string, turn func(context.Context, *member) error) {
+	run.Events.Emit(event.Event{Type: event.Start, Run: run.recorder.ID, Phase: phase, Total: len(run.members)})
+	run.order.Walk(run.Parallel, func(a addr.Stack) {
+		m, started := run.members[a], time.Now()
+		m.result = event.Result{Address: m.result.Address, Kind: m.result.Kind}
+		switch blockers := run.blockers(a); {
+		case m.skipped:
+			m.result.Status = plan.Skipped
+		case len(blockers) > 0 && !run.drift:
+			m.result.Status, m.result.BlockedBy = plan.Blocked, blockers
+		case ctx.Err() != nil:
+			m.result.Status, m.result.Error = plan.Interrupted, "the run was stopped before its turn"
+		default:
+			if err := turn(ctx, m); err != nil {
+				m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
+			}
+			m.result.Seconds = time.Since(started).Round(time.Millisecond).Seconds()
+		}
+		result := m.result
+		run.Events.Emit(event.Event{Type: event.Finished, Stack: result.Address, Result: &result})
+	})
+}
+
+// blockers names the stacks that failed and so keep this one from its turn.
+func (run *Run) blockers(a addr.Stack) (names []string) {
+	for _, before := range run.order.Upstreams(a) {
+		if r := run.members[before].result; r.Status == plan.Blocked {
+			names = append(names, r.BlockedBy...)
+		} else if !r.Status.OK() {
+			names = append(names, r.Address)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func statusOf(ctx context.Context, err error) plan.Status {
+	_, held := errors.AsType[*engine.HeldError](err)
+	switch {
+	case errors.Is(err, engine.ErrUnknownOutcome):
+		return plan.Unknown
+	case held:
+		return plan.Held
+	case ctx.Err() != nil:
+		return plan.Interrupted
+	}
+	return plan.Failed
+}
+
+func (run *Run) phase(m *member, phase string) {
+	run.Events.Emit(event.Event{Type: event.Phase, Stack: m.result.Address, Phase: phase})
+}
+
+func (run *Run) sorted() []*member {
+	order, _ := run.order.Order()
+	members := make([]*member, len(order))
+	for i, a := range order {
+		members[i] = run.members[a]
+	}
+	return members
+}
+
+// Summary returns how the run stands.
+func (run *Run) Summary() *event.Summary {
+	summary := &event.Summary{Command: run.Command, Orphans: []string{}, Stacks: []event.Result{}}
+	for _, m := range run.sorted() {
+		summary.Stacks = append(summary.Stacks, m.result)
+	}
+	for _, orphan := range run.orphans {
+		a := run.orphanAddress(orphan)
+		if m := run.members[a]; m == nil || m.orphan != orphan || m.result.Status != plan.Destroyed && (m.result.Status != plan.Unchanged || run.Command == "plan") {
+			summary.Orphans = append(summary.Orphans, a.String())
+		}
+	}
+	return summary
+}
+
+// Plans returns the plans of the last pass as they were shown, in order.
+func (run *Run) Plans() (plans []*event.Plan) {
+	for _, m := range run.sorted() {
+		if m.shown != nil {
+			plans = append(plans, m.shown)
+		}
+	}
+	return plans
+}
+
+// Keep marks the plans as saved, so that End leaves what they need in place.
+func (run *Run) Keep() {
+	for _, m := range run.members {
+		if m.result.Status == plan.Changes {
+			m.discard = nil
+		}
+	}
+}
+
+// End discards the plans that were neither applied nor kept, and emits the
+// summary as the last event.
+func (run *Run) End() (*event.Summary, error) {
+	each(run.Parallel, run.sorted(), func(m *member) { m.dropPlan() })
+	summary := run.Summary()
+	run.Events.Emit(event.Event{Type: event.Ended, Run: run.recorder.ID, Summary: summary})
+	return summary, run.recorder.Close()
+}
+
+func (m *member) dropPlan() {
+	if m.discard != nil {
+		m.discard()
+		m.discard = nil
+	}
+}
+
+// each calls f for all the items, at most parallel at a time.
+func each[T any](parallel int, items []T, f func(T)) {
+	todo := make(chan T, len(items))
+	for _, item := range items {
+		todo <- item
+	}
+	close(todo)
+	var group sync.WaitGroup
+	for range min(max(1, parallel), len(items)) {
+		group.Go(func() {
+			for item := range todo {
+				f(item)
+			}
+		})
+	}
+	group.Wait()
+}

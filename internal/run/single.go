@@ -1,0 +1,191 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/suggest"
+)
+
+// Outputs reads stacks' current outputs from their tools. A stack that was never
+// applied has a *NotAppliedError.
+func (r *Runner) Outputs(ctx context.Context, stacks []addr.Stack) ([]cty.Value, []error) {
+	outputs, errs := make([]cty.Value, len(stacks)), make([]error, len(stacks))
+	rd := &reader{r: r}
+	indexes := make([]int, len(stacks))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	each(r.Parallel, indexes, func(i int) {
+		if errs[i] = r.start(); errs[i] == nil {
+			outputs[i], errs[i] = rd.read(ctx, stacks[i])
+		}
+	})
+	return outputs, errs
+}
+
+// loadAlone prepares one stack with its upstreams' current outputs.
+func (r *Runner) loadAlone(ctx context.Context, rd *reader, a addr.Stack) (*prepared, error) {
+	if err := r.start(); err != nil {
+		return nil, err
+	}
+	n := r.Project.Node(a)
+	seen, upstreamErr := rd.upstreams(ctx, n)
+	p, err := r.prepare(ctx, n, seen, nil)
+	if err == nil && !p.Known() {
+		return p, fmt.Errorf("the settings of %s are not known: %w", a, upstreamErr)
+	}
+	return p, err
+}
+
+// Change calls f with a stack locked, if its engine has the optional interface
+// T; what names the command in the error if it does not. It is for what alters
+// a tool's state behind the ledger's back, so --changed will not skip the stack
+// until it is applied again.
+func Change[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f func(context.Context, T, *engine.Session) error) error {
+	return Use(ctx, r, a, what, func(ctx context.Context, e T, s *engine.Session) error {
+		record, err := r.Ledger.Record(ctx, s.Stack.ID)
+		if err == nil && record != nil && !record.Partial {
+			record.Partial = true
+			err = r.Ledger.Put(ctx, record, nil, cty.NilVal)
+		}
+		if err != nil {
+			return err
+		}
+		return f(ctx, e, s)
+	})
+}
+
+// Use is Change for what leaves the state as it is.
+func Use[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f func(context.Context, T, *engine.Session) error) error {
+	n := r.Project.Node(a)
+	e, ok := r.Project.Engine(n.Kind).(T)
+	if !ok {
+		return fmt.Errorf("%s is of the kind %s, which has no `%s`", a, n.Kind, what)
+	}
+	p, err := r.loadAlone(ctx, &reader{r: r}, a)
+	if err != nil {
+		return err
+	}
+	c, err := r.lockStack(ctx, n.ID)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	r.under(c, p.session)
+	return f(ctx, e, p.session)
+}
+
+// Terminal is where a command that the user asked for reads and writes.
+type Terminal struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Exec runs a command of the user's as the stack's own tool would be run.
+func (r *Runner) Exec(ctx context.Context, a addr.Stack, argv []string, term Terminal) error {
+	return Change(ctx, r, a, "exec", func(ctx context.Context, e engine.Engine, s *engine.Session) (err error) {
+		cmd := s.Stack.Command(argv, s.Stack.DirOf())
+		if sheller, ok := e.(engine.Sheller); ok {
+			if cmd, err = sheller.Shell(ctx, s, argv); err != nil {
+				return err
+			}
+		}
+		return s.Proc.Attach(ctx, cmd, term.Stdin, term.Stdout, term.Stderr)
+	})
+}
+
+// Tasks lists a stack's tasks.
+func (r *Runner) Tasks(a addr.Stack) ([]eval.Task, error) {
+	tasks, diags := r.Project.Tasks(r.Project.Node(a), "", nil, cty.DynamicVal, eval.Offline)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return tasks, nil
+}
+
+// RunTask runs a task with more arguments. It takes no lock: a task may be a
+// tunnel or a console that stays open for hours. Its output is scrubbed unless
+// interactive is set, which hands it the terminal.
+func (r *Runner) RunTask(ctx context.Context, a addr.Stack, name string, args []string, term Terminal, interactive bool) error {
+	tasks, err := r.Tasks(a)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, task := range tasks {
+		names = append(names, task.Name)
+	}
+	if !slices.Contains(names, name) {
+		return fmt.Errorf("%s has no task %q.%s", a, name, suggest.OrList(name, names, "tasks"))
+	}
+	rd := &reader{r: r}
+	p, err := r.loadAlone(ctx, rd, a)
+	if err != nil {
+		return err
+	}
+	own, unread := rd.read(ctx, a)
+	if unread != nil && !errors.Is(unread, engine.ErrNotApplied) {
+		return unread
+	}
+	outputs := func(upstream addr.Stack) cty.Value {
+		v, err := rd.read(ctx, upstream)
+		if err != nil {
+			unread, v = err, cty.DynamicVal
+		}
+		return v
+	}
+	env, err := commandEnv(p.session, own)
+	if err != nil {
+		return err
+	}
+	tasks, diags := r.Project.Tasks(p.node, name, outputs, outputs(a), eval.Full)
+	if diags.HasErrors() {
+		return diags
+	} else if tasks[0].Command == nil {
+		return fmt.Errorf("the task's command is not known: %w", unread)
+	}
+	cmd := p.Stack.Command(append(tasks[0].Command, args...), tasks[0].Dir)
+	cmd.Env, p.session.Proc.Guard = env, r.scratch
+	return r.attach(ctx, p.session, cmd, term, interactive)
+}
+
+func (r *Runner) attach(ctx context.Context, s *engine.Session, cmd proc.Command, term Terminal, interactive bool) error {
+	if interactive {
+		return s.Proc.Attach(ctx, cmd, term.Stdin, term.Stdout, term.Stderr)
+	}
+	scrubbed := func(w io.Writer) io.WriteCloser {
+		return s.Lines(func(line string) { _, _ = io.WriteString(w, r.secrets().Scrub(line)+"\n") })
+	}
+	stdout, stderr := scrubbed(term.Stdout), scrubbed(term.Stderr)
+	defer stdout.Close()
+	defer stderr.Close()
+	return s.Proc.Attach(ctx, cmd, term.Stdin, stdout, stderr)
+}
+
+// Inspect calls f for a stack whose engine has the optional interface T, with no
+// lock and no upstream output. It does nothing for a stack of another kind.
+func Inspect[T any](ctx context.Context, r *Runner, a addr.Stack, f func(T, *engine.Session) error) error {
+	n := r.Project.Node(a)
+	e, ok := r.Project.Engine(n.Kind).(T)
+	if !ok {
+		return nil
+	}
+	if err := r.start(); err != nil {
+		return err
+	}
+	p, err := r.resolve(ctx, n, nil, nil, eval.Offline)
+	if err != nil {
+		return err
+	}
+	return f(e, p.session)
+}
