@@ -31,6 +31,9 @@ type Project struct {
 	Name string
 	// Recipients are the public keys for which secrets in git are encrypted.
 	Recipients []string
+	// Complete is false if a file or a stack could not be read at all, so that
+	// evaluating the rest would only report what follows from that.
+	Complete bool
 	// Stacks are sorted by address.
 	Stacks []*Stack
 	// Folders holds those with a configuration file, by path from the root.

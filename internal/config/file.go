@@ -27,6 +27,8 @@ type file struct {
 	project      *projectBlock
 	content
 	diags hcl.Diagnostics
+	// partial is true if a fault kept the file, or a block of it, from being read.
+	partial bool
 }
 
 type projectBlock struct {
@@ -61,6 +63,7 @@ func decodeFile(name string, body *hclsyntax.Body, kinds Kinds) *file {
 	}
 	for _, block := range body.Blocks {
 		form, known := blockForms[block.Type]
+		f.partial = f.partial || !known || len(block.Labels) != form.labels || (block.Type == "stack" || block.Type == "defaults") && kinds[block.Labels[0]] == nil
 		switch {
 		case !known:
 			f.errorf(block.TypeRange, "Unknown block", "A file has no %q blocks.%s", block.Type, suggest.OrList(block.Type, slices.Collect(maps.Keys(blockForms)), "blocks"))

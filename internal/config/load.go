@@ -63,14 +63,14 @@ func LoadText(root, text string, kinds Kinds) (*Project, hcl.Diagnostics) {
 
 func newLoader(root string, kinds Kinds) *loader {
 	return &loader{
-		project: &Project{Root: root, Folders: map[string]*Folder{}, Sources: map[string][]byte{}},
+		project: &Project{Root: root, Complete: true, Folders: map[string]*Folder{}, Sources: map[string][]byte{}},
 		kinds:   kinds, files: map[string]*file{},
 	}
 }
 
 func (l *loader) read(name string) *file {
 	body, src, diags := ReadSyntax(l.project.Root, name)
-	f := &file{name: name, diags: diags}
+	f := &file{name: name, diags: diags, partial: true}
 	if !diags.HasErrors() {
 		f = decodeFile(name, body, l.kinds)
 	} else if projectHeader.Match(src) {
@@ -95,6 +95,7 @@ func withoutNestedProjects(files []*file) []*file {
 func (l *loader) keep(f *file) {
 	l.files[f.name], l.project.Sources[f.name] = f, f.src
 	l.diags = append(l.diags, f.diags...)
+	l.project.Complete = l.project.Complete && !f.partial
 	if f.project == nil {
 		return
 	}
@@ -197,6 +198,7 @@ func (l *loader) include(folder *Folder, f *file, chain []string, done map[strin
 		if l.files[name] == nil {
 			if info, err := os.Stat(abs); err != nil || info.IsDir() {
 				l.diags = append(l.diags, Errorf(f.includeRange, "Included file not found", "There is no file %s. A path is relative to this file, or to the root if it starts with //.", name))
+				l.project.Complete = false
 				continue
 			}
 			l.keep(l.read(name))

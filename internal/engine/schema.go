@@ -63,6 +63,9 @@ const (
 	// LocalCommand is an argv list that runs on this machine, in Stack.DirOf.
 	// It is a Command, and the files that it names are part of the source.
 	LocalCommand
+	// LocalCheck is a LocalCommand that looks at files. Only its program and
+	// first argument, its script, can be source.
+	LocalCheck
 	// Program is a name to find on PATH or, with a slash in it, an OtherPath.
 	Program
 	// Duration is text such as "30m", which Stack.Decode gives as a time.Duration.

@@ -30,6 +30,8 @@ type Options struct {
 	Deployment string
 	// Vars holds the text of each --var.
 	Vars map[string]string
+	// AnyVars allows a --var that no file defines or uses.
+	AnyVars bool
 	// LookupEnv serves env(). Nil means that no variable is set.
 	LookupEnv func(name string) (string, bool)
 	// Decrypt serves decrypt(), and Sops serves sops() given an absolute path.
@@ -185,7 +187,7 @@ func (p *Project) checkCycles() (diags hcl.Diagnostics) {
 
 // checkOverrides refuses a --var that nothing would use.
 func (p *Project) checkOverrides() (diags hcl.Diagnostics) {
-	if len(p.opts.Vars) == 0 {
+	if len(p.opts.Vars) == 0 || p.opts.AnyVars {
 		return nil
 	}
 	defined := map[string]bool{}

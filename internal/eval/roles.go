@@ -21,7 +21,7 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 		return v
 	}
 	name, origin := strings.Join(at, "."), b.result.Stack.Origin(at...)
-	if spec.Role == engine.Command || spec.Role == engine.LocalCommand {
+	if spec.Role == engine.Command || spec.Role == engine.LocalCommand || spec.Role == engine.LocalCheck {
 		b.checkCommand(v, name, origin.Range)
 	}
 	position := -1
@@ -36,8 +36,11 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 			if d, err := time.ParseDuration(text); err != nil || d < 0 {
 				b.errorf(origin.Range, "Invalid duration", `%s must be a duration with its unit, such as "90s", "30m" or "2h".`, name)
 			}
-		case engine.LocalCommand:
-			text = b.argument(text, position, at)
+		case engine.LocalCommand, engine.LocalCheck:
+			var file source.Path
+			if text, file = b.argument(text, at); file != "" && !b.notSource && (position < 2 || spec.Role == engine.LocalCommand) {
+				b.result.name(file, position < 2)
+			}
 		case engine.Program:
 			if strings.Contains(text, "/") {
 				text = b.path(engine.OtherPath, text, name, origin.Range)
@@ -94,11 +97,11 @@ func (b *builder) path(role engine.Role, written, name string, at hcl.Range) str
 }
 
 // argument makes a path in an argv work from the folder in which the command
-// runs, and counts the file that it names as source.
-func (b *builder) argument(arg string, position int, at []string) string {
+// runs, and returns the file that it names, if any.
+func (b *builder) argument(arg string, at []string) (string, source.Path) {
 	st := b.result.Stack
 	if arg == "" || len(arg) > 1024 || strings.ContainsRune(arg, '\n') {
-		return arg
+		return arg, ""
 	}
 	runsIn, origin := st.Abs(st.DirOf(at...)), st.Origin(at...)
 	if strings.HasPrefix(arg, "//") || origin.Inherited && (strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")) {
@@ -107,14 +110,17 @@ func (b *builder) argument(arg string, position int, at []string) string {
 		}
 	}
 	p := source.Resolve(st.Root, runsIn, arg)
-	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() && !b.notSource {
-		b.result.Paths = append(b.result.Paths, p)
-		b.result.Named = append(b.result.Named, p)
-		if position < 2 {
-			b.result.Scripts = append(b.result.Scripts, p)
-		}
+	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() {
+		return arg, p
 	}
-	return arg
+	return arg, ""
+}
+
+func (r *Result) name(file source.Path, script bool) {
+	r.Paths, r.Named = append(r.Paths, file), append(r.Named, file)
+	if script {
+		r.Scripts = append(r.Scripts, file)
+	}
 }
 
 func exists(path string) bool {

@@ -57,6 +57,8 @@ type Command struct {
 	Capture io.Writer
 	// MaxLine is the length past which a line comes in pieces; zero is 64 KB.
 	MaxLine int
+	// TailLines is how many lines an ExitError has; zero is 10.
+	TailLines int
 	// Script marks a user's command rather than a tool with state. It is
 	// interrupted as a terminal would, with its whole group, and after a
 	// timeout it has seconds rather than minutes to end.

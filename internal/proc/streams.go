@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -65,18 +66,19 @@ func (r *Runner) openStreams(cmd *exec.Cmd, c Command) (*streams, error) {
 		return nil, err
 	}
 	cmd.Stdout, cmd.Stderr = s.stdout.file, s.stderr.file
+	keep := cmp.Or(c.TailLines, tailLines)
 	s.stdout.to = c.Capture
 	if c.Capture == nil {
-		s.stdout.to = &secret.Lines{Emit: s.stdout.remember(c.Stdout), Secrets: r.Secrets, Max: c.MaxLine}
+		s.stdout.to = &secret.Lines{Emit: s.stdout.remember(c.Stdout, keep), Secrets: r.Secrets, Max: c.MaxLine}
 	}
-	s.stderr.to = &secret.Lines{Emit: s.stderr.remember(c.Stderr), Secrets: r.Secrets}
+	s.stderr.to = &secret.Lines{Emit: s.stderr.remember(c.Stderr, keep), Secrets: r.Secrets}
 	return s, nil
 }
 
-func (s *stream) remember(emit func(string)) func(string) {
+func (s *stream) remember(emit func(string), keep int) func(string) {
 	return func(line string) {
 		if len(line) <= maxTailLine && strings.TrimSpace(line) != "" {
-			s.recent = append(s.recent[max(0, len(s.recent)-tailLines+1):], line)
+			s.recent = append(s.recent[max(0, len(s.recent)-keep+1):], line)
 		}
 		if emit != nil {
 			emit(line)

@@ -20,7 +20,7 @@ var schema = &engine.Schema{
 			Doc: "The command that does the work, as an argv list. It runs when the stack is new, when its settings or source have changed, and when `check` fails."},
 		{Name: "destroy", Type: cty.List(cty.String), Role: engine.LocalCommand,
 			Doc: "The command that undoes the work. It finds the last outputs in the file `$CORBEL_OUTPUTS`. Without it, a destroy only forgets the stack."},
-		{Name: "check", Type: cty.List(cty.String), Role: engine.LocalCommand,
+		{Name: "check", Type: cty.List(cty.String), Role: engine.LocalCheck,
 			Doc: "A command that exits 0 if the work is still in place. It runs while planning, so it must change nothing."},
 		{Name: "inputs", Type: cty.DynamicPseudoType,
 			Doc: "A map, which each command finds as JSON in the file `$CORBEL_INPUTS`. Default: `{}`."},

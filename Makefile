@@ -1,0 +1,38 @@
+# Each target installs the programs that it needs into a cache outside the
+# checkout; see scripts/tools.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
+SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
+
+.PHONY: build demo test lint docs bench conformance clean
+
+build: ## bin/corbel
+	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
+
+demo: build ## apply examples/quickstart
+	tools=$$(scripts/tools tofu) && PATH=$$tools:$$PATH CHECKPOINT_DISABLE=1 bin/corbel -C examples/quickstart apply --yes
+
+test: ## every test that this machine can run, against the real tools
+	scripts/test $(TESTFLAGS)
+
+lint:
+	go vet -tags conformance ./...
+	tools=$$(scripts/tools lint) && PATH=$$tools:$$PATH golangci-lint run --build-tags conformance ./...
+
+docs: ## regenerate docs/reference
+	go test ./internal/cli -run TestReference -update
+
+bench: build ## corbel beside its peers; BENCHES=NAME runs one
+	@set -e; for name in $(BENCHES); do \
+		tools=$$(scripts/tools $$(cat bench/$$name/tools 2>/dev/null)); \
+		PATH=$(CURDIR)/bin:$$tools:$$PATH go run ./bench/$$name; \
+	done
+
+conformance: ## the tests whose tools are too slow to build for CI; SUITES=NAME runs one
+	@set -e; for name in $(SUITES); do bash scripts/conformance/$$name.sh; done
+
+clean:
+	rm -rf bin dist

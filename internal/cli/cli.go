@@ -1,0 +1,188 @@
+// Package cli is corbel's commands and their wiring. It is the only package that
+// names the kinds of stack.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/view"
+)
+
+// The exit statuses, besides 0.
+const (
+	exitFailed      = 1
+	exitChanges     = 2
+	exitInterrupted = 130
+)
+
+// exitStatus ends a command that has already said all there is to say.
+type exitStatus int
+
+func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
+
+// app is what the commands share.
+type app struct {
+	stdin io.Reader
+	view  *view.View
+	keys  *secret.Keyring
+	stop  *stopper
+
+	flags struct {
+		dir      string
+		vars     []string
+		parallel int
+		noColor  bool
+	}
+	// sources holds the project's files, for showing faults.
+	sources map[string][]byte
+	// cleanups run when the command ends, last first.
+	cleanups []func() error
+}
+
+// Main runs corbel and returns its exit status.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, view: &view.View{Out: stdout, Err: stderr, Secrets: &secret.Scrubber{}}, keys: secret.UserKeyring(), stop: newStopper()}
+	root := a.root()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(a.stop.ctx)
+	status, said := errors.AsType[exitStatus](err)
+	if said {
+		err = nil
+	}
+	for i := len(a.cleanups) - 1; i >= 0; i-- {
+		err = errors.Join(err, a.cleanups[i]())
+	}
+	if err = errors.Join(err, a.view.Failed()); err != nil {
+		a.view.Error(err, a.sources)
+		status = exitFailed
+	}
+	if a.stop.ctx.Err() != nil && (err != nil || status == exitFailed) {
+		return exitInterrupted
+	}
+	return int(status)
+}
+
+func (a *app) onExit(f func() error) { a.cleanups = append(a.cleanups, f) }
+
+// The groups of `corbel --help`.
+const (
+	groupRun     = "run"
+	groupProject = "project"
+	groupStack   = "stack"
+	groupOther   = "other"
+)
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:               "corbel",
+		Short:             "One plan and one apply for all your infrastructure",
+		Version:           version(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.setUp() },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	f := root.PersistentFlags()
+	f.StringVarP(&a.flags.dir, "chdir", "C", "", "run as if started in `DIR`")
+	f.BoolVar(&a.view.JSON, "json", false, "print JSON alone on standard output")
+	f.IntVar(&a.flags.parallel, "parallel", 0, "work on `N` stacks at once (default: one for each CPU, from 4 to 16)")
+	f.StringArrayVar(&a.flags.vars, "var", nil, "override a var, as `NAME=VALUE`; may be repeated")
+	f.BoolVar(&a.flags.noColor, "no-color", false, "print no colours, as does NO_COLOR")
+	f.BoolVar(&a.view.Verbose, "verbose", false, "print all that the tools print, line by line")
+	for _, group := range []struct {
+		id, title string
+		commands  []*cobra.Command
+	}{
+		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand()}},
+		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.docsCommand(), a.secretCommand()}},
+		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
+		{groupOther, "Other:", []*cobra.Command{
+			a.versionCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.id, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.id
+			root.AddCommand(cmd)
+		}
+	}
+	root.SetHelpCommandGroupID(groupOther)
+	root.SetCompletionCommandGroupID(groupOther)
+	return root
+}
+
+func (a *app) setUp() error {
+	a.view.Color = !a.flags.noColor && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && view.IsTerminal(a.view.Out)
+	if a.flags.parallel < 0 {
+		return errors.New("--parallel must be at least 1")
+	} else if a.flags.parallel == 0 {
+		a.flags.parallel = min(max(runtime.NumCPU(), 4), 16)
+	}
+	if dir := a.flags.dir; dir != "" {
+		a.flags.dir = ""
+		if err := os.Chdir(dir); err != nil {
+			return fmt.Errorf("-C: %w", err)
+		}
+	}
+	return nil
+}
+
+// command is the part of a cobra command that corbel's own have in common.
+func command(use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short,
+		Args: func(cmd *cobra.Command, given []string) error {
+			if err := args(cmd, given); err != nil {
+				return fmt.Errorf("%w; the form is: %s", err, cmd.UseLine())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) },
+	}
+}
+
+// parent returns a command that only holds others. Unlike cobra's own, it fails
+// on a subcommand that it does not have.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// releaseVersion is set by the linker in a release.
+var releaseVersion string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && releaseVersion == "" && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	} else if releaseVersion == "" {
+		return "dev"
+	}
+	return releaseVersion
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return command("version", "Print corbel's version", cobra.NoArgs, func(context.Context, []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		a.view.Result(struct {
+			Version  string `json:"version"`
+			Platform string `json:"platform"`
+		}{version(), platform}, "corbel %s (%s)", version(), platform)
+		return nil
+	})
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run"
+)
+
+func knownAddresses(known []run.Known) []addr.Stack {
+	stacks := make([]addr.Stack, len(known))
+	for i, k := range known {
+		stacks[i] = k.Address
+	}
+	slices.SortFunc(stacks, addr.Compare)
+	return stacks
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := command("status [SELECTOR...]", "Show how each stack's last apply went, and the orphans", cobra.ArbitraryArgs, func(ctx context.Context, args []string) error {
+		p, r, err := a.open(ctx, "status")
+		if err != nil {
+			return err
+		}
+		known, err := r.Status(ctx)
+		if err != nil {
+			return err
+		}
+		stacks, err := addr.Select(knownAddresses(known), p.here, args)
+		if err == nil {
+			a.view.Status(slices.DeleteFunc(known, func(k run.Known) bool { return !contains(stacks, k.Address) }))
+		}
+		return err
+	})
+	cmd.ValidArgsFunction = a.completeAddresses
+	return cmd
+}
+
+func (a *app) forgetCommand() *cobra.Command {
+	return command("forget ADDRESS", "Drop the ledger's record of a stack, and leave what it made", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		p, r, err := a.open(ctx, "forget")
+		if err != nil {
+			return err
+		}
+		known, err := r.Status(ctx)
+		if err != nil {
+			return err
+		}
+		stack, err := p.one(knownAddresses(known), args[0])
+		if err != nil {
+			return err
+		}
+		// Orphans come last, and one is meant if it shares the address.
+		slices.Reverse(known)
+		return a.done(r.Forget(ctx, known[slices.IndexFunc(known, func(k run.Known) bool { return k.Address == stack })]), stack, "forgotten")
+	})
+}
+
+// pastAddress resolves an address that may be neither configured nor recorded
+// any more, since its runs outlast both.
+func (p *project) pastAddress(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	if stack, err := p.one(p.Graph.Stacks(), args[0]); err == nil {
+		return stack.String()
+	}
+	full, _ := addr.Resolve(p.here, args[0])
+	return full
+}
+
+func tookPart(r ledger.Run, address string) bool {
+	return address == "" || r.Summary == nil || slices.ContainsFunc(r.Summary.Stacks, func(s event.Result) bool {
+		return s.Address == address && s.Status != plan.Skipped
+	})
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	var limit int
+	cmd := command("history [ADDRESS]", "List the past runs, the latest first", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) error {
+		p, r, err := a.open(ctx, "history")
+		if err != nil {
+			return err
+		}
+		address := p.pastAddress(args)
+		var runs []ledger.Run
+		err = r.Ledger.Runs(ctx, func(past ledger.Run) bool {
+			if tookPart(past, address) {
+				if address != "" && past.Summary != nil {
+					past.Summary.Stacks = slices.DeleteFunc(past.Summary.Stacks, func(s event.Result) bool { return s.Address != address })
+				}
+				runs = append(runs, past)
+			}
+			return limit <= 0 || len(runs) < limit
+		})
+		if err == nil {
+			a.view.History(runs)
+		}
+		return err
+	})
+	cmd.Flags().IntVar(&limit, "limit", 20, "list at most `N` runs; 0 lists all")
+	cmd.ValidArgsFunction = a.completeAddresses
+	return cmd
+}
+
+// stackFilter passes on the events of one stack, or of all.
+type stackFilter struct {
+	address string
+	to      event.Sink
+	passed  int
+}
+
+func (f *stackFilter) Handle(e event.Event) {
+	if f.address == "" || e.Stack == f.address {
+		f.passed++
+		f.to.Handle(e)
+	}
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var id string
+	cmd := command("logs [ADDRESS]", "Print the log of the latest run, or of one stack in it", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) error {
+		p, r, err := a.open(ctx, "logs")
+		if err != nil {
+			return err
+		}
+		filter := &stackFilter{address: p.pastAddress(args), to: a.view.Replay()}
+		// A run with no summary may or may not have reached the stack.
+		var candidates []string
+		err = r.Ledger.Runs(ctx, func(past ledger.Run) bool {
+			if past.ID != id && (id != "" || !tookPart(past, filter.address)) {
+				return true
+			}
+			candidates = append(candidates, past.ID)
+			return past.Summary == nil
+		})
+		for _, candidate := range candidates {
+			if err == nil && filter.passed == 0 {
+				err = r.Ledger.Events(ctx, candidate, filter)
+			}
+		}
+		switch {
+		case err != nil || filter.passed > 0:
+			return err
+		case id != "" && len(candidates) == 0:
+			return fmt.Errorf("there is no run %q; `corbel history` lists those that are kept", id)
+		case filter.address != "":
+			return fmt.Errorf("there is no log of %s; `corbel history` lists the runs that are kept", filter.address)
+		}
+		return errors.New("there has been no run yet")
+	})
+	cmd.Flags().StringVar(&id, "run", "", "the `ID` of a run, from corbel history")
+	cmd.ValidArgsFunction = a.completeAddresses
+	return cmd
+}

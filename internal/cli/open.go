@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// project is the loaded project, as seen from the working directory.
+type project struct {
+	*eval.Project
+	// here is the working directory, from the root.
+	here string
+}
+
+func (a *app) parseVars() (map[string]string, error) {
+	vars := map[string]string{}
+	for _, text := range a.flags.vars {
+		name, v, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return nil, errors.New("--var takes NAME=VALUE")
+		}
+		vars[name] = v
+	}
+	return vars, nil
+}
+
+func (a *app) load() (*project, error) {
+	vars, err := a.parseVars()
+	if err != nil {
+		return nil, err
+	}
+	return a.loadWith(vars)
+}
+
+func (a *app) loadWith(vars map[string]string) (*project, error) {
+	root, here, err := config.FindRoot(".")
+	if err != nil {
+		return nil, err
+	}
+	// Most of what loading allocates stays, so collecting often is wasted work.
+	defer debug.SetGCPercent(debug.SetGCPercent(300))
+	engines := a.engines()
+	cfg, diags := config.Load(root, eval.Kinds(engines))
+	a.sources = cfg.Sources
+	if !cfg.Complete {
+		return nil, diags
+	}
+	built, more := eval.Build(cfg, eval.Options{
+		Engines: engines, Vars: vars, LookupEnv: os.LookupEnv, Secrets: a.view.Secrets,
+		Decrypt: a.keys.DecryptText, Sops: a.sops(),
+	})
+	if diags = config.Tidy(append(diags, more...)); diags.HasErrors() {
+		return nil, a.withSettingFaults(built, diags)
+	}
+	a.view.Diagnostics(diags, a.sources)
+	return &project{built, here}, nil
+}
+
+// withSettingFaults adds the faults that evaluating would show, so that the user
+// has them all at once rather than after mending these.
+func (a *app) withSettingFaults(p *eval.Project, diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, n := range p.Nodes {
+		_, more := p.Evaluate(n, nil, eval.Offline)
+		diags = append(diags, more...)
+	}
+	return config.Tidy(diags)
+}
+
+// engines returns the engines, to be closed when the command ends.
+func (a *app) engines() map[string]engine.Engine {
+	engines := newEngines()
+	for _, e := range engines {
+		if closer, ok := e.(io.Closer); ok {
+			a.onExit(closer.Close)
+		}
+	}
+	return engines
+}
+
+// sops returns the function behind sops(), which decrypts each file once.
+func (a *app) sops() func(string) (cty.Value, error) {
+	var files sync.Map
+	return func(path string) (cty.Value, error) {
+		once, _ := files.LoadOrStore(path, sync.OnceValues(func() (cty.Value, error) {
+			if _, err := os.Stat(path); err != nil {
+				return cty.NilVal, err
+			}
+			out, err := (&proc.Runner{Env: proc.Inherited()}).Output(a.stop.ctx, proc.Command{
+				Argv: []string{"sops", "--decrypt", "--output-type", "json", path}, Dir: filepath.Dir(path), Script: true, TailLines: 30,
+			}, value.MaxOutputBytes)
+			if err != nil {
+				return cty.NilVal, fmt.Errorf("cannot decrypt %s: %w", filepath.Base(path), err)
+			}
+			return value.FromJSON(out)
+		}))
+		return once.(func() (cty.Value, error))()
+	}
+}
+
+// inspector returns a runner with no ledger, for commands that need no key.
+func (a *app) inspector(p *project, command string, sink event.Sink) *run.Runner {
+	events := event.NewLog(a.view.Secrets, sink)
+	a.stop.watch(event.StackLog{Log: events}.Warn)
+	r := &run.Runner{
+		Project: p.Project, Events: events, Keys: a.keys, Repeats: a.stop.repeats, Env: proc.Inherited(),
+		Home: run.HomeOf(p.Config.Root), Command: command, Parallel: a.flags.parallel,
+	}
+	a.onExit(r.Close)
+	return r
+}
+
+// runner returns a runner with the ledger open.
+func (a *app) runner(ctx context.Context, p *project, command string, sink event.Sink) (*run.Runner, error) {
+	r := a.inspector(p, command, sink)
+	err := r.Home.Make()
+	if url := os.Getenv("CORBEL_DATABASE_URL"); err == nil && url != "" {
+		r.Ledger, err = ledger.OpenPostgres(ctx, url, p.Config.Name, a.keys)
+	} else if err == nil {
+		// The file is this project's whatever its name, so a renamed project
+		// still finds its records, and is told that its state has moved.
+		r.Ledger, err = ledger.OpenSQLite(ctx, r.Home.Ledger(), "", a.keys)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.onExit(r.Ledger.Close)
+	return r, nil
+}
+
+// open loads the project and its ledger for a command that is not a run. What
+// the tools print goes to standard error.
+func (a *app) open(ctx context.Context, command string) (*project, *run.Runner, error) {
+	p, err := a.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := a.runner(ctx, p, command, a.view.Aside())
+	return p, r, err
+}

@@ -1,0 +1,152 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Explained is one final setting, or one var that a setting uses.
+type Explained struct {
+	Name  string
+	Value cty.Value
+	// Expression is the text of a value that is not known without outputs.
+	Expression string
+	// At is where it was set, and zero for a --var. Overrode is where the values
+	// that it replaced were, the nearest first.
+	At       hcl.Range
+	Overrode []hcl.Range
+}
+
+// layer is a setting, or a part of one that only evaluation showed.
+type layer struct {
+	setting *config.Setting
+	value   cty.Value
+}
+
+type explainer struct {
+	s     *scope
+	vars  *walker
+	found []Explained
+}
+
+// Explain lists a stack's settings, down to each entry of a map, and then the
+// vars that they use. It needs no key and no output.
+func (p *Project) Explain(n *Node) []Explained {
+	s := &scope{p: p, node: n, depth: Offline, selfOutputs: cty.DynamicVal}
+	x := &explainer{s: s, vars: &walker{s: s, visit: func(ref) {}, seenVars: map[string]bool{}}}
+	x.body("", n.body, &p.Engine(n.Kind).Schema().Body)
+	names := slices.Collect(maps.Keys(x.vars.seenVars))
+	for name := range p.opts.Vars {
+		if s.folder().Var(name) != nil || p.Config.MentionsVar(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		setting := s.folder().Var(name)
+		if _, overridden := p.opts.Vars[name]; overridden {
+			got, _ := s.variable(name, hcl.Range{})
+			x.found = append(x.found, Explained{Name: "var." + name, Value: got.value, Overrode: places(setting)})
+		} else if setting != nil {
+			x.explain("var."+name, x.layers(setting), false)
+		}
+	}
+	return x.found
+}
+
+func (x *explainer) body(prefix string, body *config.Body, schema *engine.Body) {
+	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
+		spec := config.AttributeSpec(schema, name)
+		x.vars.setting(body.Attributes[name])
+		x.explain(prefix+name, x.layers(body.Attributes[name]), spec != nil && spec.Credential)
+	}
+	for _, block := range body.Blocks {
+		spec := config.BlockSpec(schema, block.Type)
+		if spec.Scope != "" {
+			x.s.extra = map[string]cty.Value{spec.Scope: cty.DynamicVal}
+		}
+		name := strings.TrimSuffix(prefix+block.Type+"."+block.Label, ".")
+		if len(block.Body.Attributes)+len(block.Body.Blocks) == 0 {
+			x.found = append(x.found, Explained{Name: name, Value: cty.EmptyObjectVal, At: block.Range})
+		}
+		x.body(name+".", block.Body, &spec.Body)
+	}
+}
+
+// layers returns a setting and all under it, the nearest first. A map that is
+// written out has no value yet.
+func (x *explainer) layers(setting *config.Setting) (all []layer) {
+	for ; setting != nil; setting = setting.Under {
+		l := layer{setting: setting}
+		if setting.Expr != nil {
+			l.value, _ = x.s.expr(setting.Expr, nil) // a fault shows as a value that is not known
+		}
+		all = append(all, l)
+	}
+	return all
+}
+
+func (l layer) isMap() bool {
+	return l.value == cty.NilVal || value.IsMap(l.value) && !l.value.HasMark(value.Sensitive)
+}
+
+func (x *explainer) explain(name string, layers []layer, secret bool) {
+	entries := map[string][]layer{}
+	for _, l := range layers {
+		if !l.isMap() {
+			break
+		}
+		for key, field := range l.setting.Fields {
+			if l.value == cty.NilVal {
+				entries[key] = append(entries[key], x.layers(field)...)
+			}
+		}
+		for key, v := range value.Fields(l.value) {
+			entries[key] = append(entries[key], layer{&config.Setting{Expr: l.setting.Expr, Range: l.setting.Range}, v})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		x.explain(name+"."+key, entries[key], secret)
+	}
+	if len(entries) > 0 {
+		return
+	}
+	top := layers[0]
+	e := Explained{Name: name, Value: top.value, At: top.setting.Range}
+	for i, l := range layers {
+		if i > 0 {
+			e.Overrode = append(e.Overrode, l.setting.Range)
+		}
+		for _, old := range l.setting.Overrode {
+			e.Overrode = append(e.Overrode, old.Range)
+		}
+	}
+	switch {
+	case top.value == cty.NilVal:
+		e.Value = cty.EmptyObjectVal
+	case secret || value.IsSensitive(top.value) && !value.Known(top.value):
+		e.Value = cty.StringVal("").Mark(value.Sensitive)
+	case !value.Known(top.value):
+		at := top.setting.Expr.Range()
+		e.Expression = strings.Join(strings.Fields(string(at.SliceBytes(x.s.p.Config.Sources[at.Filename]))), " ")
+	}
+	x.found = append(x.found, e)
+}
+
+func places(setting *config.Setting) (all []hcl.Range) {
+	for ; setting != nil; setting = setting.Under {
+		all = append(all, setting.Range)
+		for _, old := range setting.Overrode {
+			all = append(all, old.Range)
+		}
+	}
+	return all
+}

@@ -1,0 +1,103 @@
+package eval
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Unsettled sums up how a setting's unknown parts are written, so that two
+// versions of a project can be compared with no outputs and no key. It covers
+// the tokens of each expression whose value is not known, and the vars, stacks
+// and files that it uses; comments and layout do not count. r is the stack as
+// evaluated, so that what its engine dropped is left out.
+func (p *Project) Unsettled(n *Node, r *Result) string {
+	f := &fingerprint{s: &scope{p: p, node: n, depth: Offline, selfOutputs: cty.DynamicVal}, vars: map[string]bool{}}
+	for name, setting := range n.body.Attributes {
+		if name == "env" || p.Engine(n.Kind).Schema().Attribute(name) != nil && !value.Known(r.Stack.Setting(name)) {
+			f.setting(name, setting, r.Stack.Setting(name))
+		}
+	}
+	f.blocks("", n.body)
+	slices.Sort(f.parts)
+	return plan.Sum(f.parts...)
+}
+
+type fingerprint struct {
+	s     *scope
+	vars  map[string]bool
+	parts []string
+}
+
+func (f *fingerprint) blocks(prefix string, body *config.Body) {
+	for _, block := range body.Blocks {
+		if prefix == "" && block.Type == "task" {
+			continue
+		}
+		name := prefix + block.Type + "." + block.Label + "."
+		for attribute, setting := range block.Body.Attributes {
+			f.setting(name+attribute, setting, cty.NilVal)
+		}
+		f.blocks(name, block.Body)
+	}
+}
+
+func (f *fingerprint) setting(name string, setting *config.Setting, final cty.Value) {
+	for ; setting != nil; setting = setting.Under {
+		for key, field := range setting.Fields {
+			if _, kept := value.Fields(final)[key]; kept || !value.IsMap(final) {
+				f.setting(name+"."+key, field, cty.NilVal)
+			}
+		}
+		if setting.Expr == nil {
+			continue
+		}
+		if v, _ := f.s.expr(setting.Expr, nil); !value.Known(v) {
+			f.expression(name, setting.Expr)
+		}
+	}
+}
+
+func (f *fingerprint) expression(name string, e hclsyntax.Expression) {
+	cfg, at := f.s.p.Config, e.Range()
+	parts := []string{name}
+	tokens, _ := hclsyntax.LexExpression(at.SliceBytes(cfg.Sources[at.Filename]), "", hcl.InitialPos)
+	for _, t := range tokens {
+		if t.Type != hclsyntax.TokenComment && t.Type != hclsyntax.TokenNewline {
+			parts = append(parts, string(t.Bytes))
+		}
+	}
+	names, _ := f.s.bind(e, nil)
+	parts = append(parts, string(value.Canonical(source.Rebase(cty.ObjectVal(names), cfg.Root, "/"))))
+	_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && (call.Name == "sops" || strings.Contains(call.Name, "file")) {
+			arg, _ := f.s.expr(call.Args[0], nil)
+			path, _ := value.Text(arg)
+			content, _ := os.ReadFile(source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root))
+			parts = append(parts, source.Hash(content))
+		}
+		return nil
+	})
+	f.parts = append(f.parts, plan.Sum(parts...))
+	for _, t := range e.Variables() {
+		if t.RootName() != "var" {
+			continue
+		}
+		for _, used := range f.s.varsIn(t) {
+			if !f.vars[used] {
+				f.vars[used] = true
+				f.setting("var."+used, f.s.folder().Var(used), cty.NilVal)
+			}
+		}
+	}
+}

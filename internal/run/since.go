@@ -1,0 +1,96 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+// Since returns the stacks whose settings or source differ from those at a git
+// commit, with their dependants; and the stacks that the commit had and the
+// project no longer has. It needs no ledger, key or output.
+func (r *Runner) Since(ctx context.Context, ref string) (changed, removed []addr.Stack, err error) {
+	if err := r.start(); err != nil {
+		return nil, nil, err
+	}
+	repo := git.Client{Proc: r.session(&engine.Stack{}).Proc}
+	root := r.Project.Config.Root
+	oldRoot, err := repo.Export(ctx, root, ref, filepath.Join(r.Home.temp(r.scratchName), "since"))
+	if err != nil {
+		return nil, nil, fmt.Errorf("--since: %w", err)
+	}
+	ignored, err := repo.Ignored(ctx, root)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--since: %w", err)
+	}
+	old := r.at(oldRoot)
+	if old == nil {
+		r.log(addr.Stack{}).Warn(fmt.Sprintf("The project at %s cannot be read, so every stack counts as changed.", ref))
+		return r.Project.Graph.Stacks(), nil, nil
+	}
+	var mu sync.Mutex
+	each(r.Parallel, r.Project.Nodes, func(n *eval.Node) {
+		if was := old.Project.Node(n.Address); was != nil {
+			now, errNow := r.fingerprint(ctx, n, ignored)
+			then, errThen := old.fingerprint(ctx, was, ignored)
+			if errors.Join(errNow, errThen) == nil && now == then {
+				return
+			}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		changed = append(changed, n.Address)
+	})
+	for _, n := range old.Project.Nodes {
+		if r.Project.NodeWithID(n.ID) == nil {
+			removed = append(removed, n.Address)
+		}
+	}
+	return r.Project.Graph.WithDownstream(changed), removed, context.Cause(ctx)
+}
+
+// at returns a runner for another copy of the project, or nil if that has faults.
+func (r *Runner) at(root string) *Runner {
+	opts := r.Project.Options()
+	opts.AnyVars = true
+	cfg, diags := config.Load(root, eval.Kinds(opts.Engines))
+	if diags.HasErrors() || cfg.Name == "" {
+		return nil
+	}
+	project, diags := eval.Build(cfg, opts)
+	if diags.HasErrors() {
+		return nil
+	}
+	return &Runner{
+		Project: project, Events: r.Events, Keys: r.Keys, Repeats: r.Repeats, Env: r.Env, Home: r.Home,
+		scanner: &source.Scanner{Root: root}, scratchName: r.scratchName,
+	}
+}
+
+// fingerprint is like a digest, but with references standing for outputs. Files
+// that git ignores are in no commit, so they do not count.
+func (r *Runner) fingerprint(ctx context.Context, n *eval.Node, ignored func(source.Path) bool) (string, error) {
+	p, err := r.resolve(ctx, n, nil, nil, eval.Offline)
+	if err != nil {
+		return "", err
+	}
+	files, err := r.scanner.Scan(p.Paths)
+	p.Stack.Source = slices.DeleteFunc(files, func(f source.File) bool { return ignored(f.Path) })
+	d := p.Digest(engine.Target{})
+	parts := []string{p.Stack.Key(), d.Settings, d.Source, d.Hooks, d.Generated, r.Project.Unsettled(n, p.Result)}
+	for _, e := range n.Edges {
+		parts = append(parts, r.Project.Node(e.Upstream).ID)
+	}
+	return plan.Sum(parts...), err
+}

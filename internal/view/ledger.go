@@ -1,0 +1,67 @@
+package view
+
+import (
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run"
+)
+
+// Status prints what the ledger knows of each stack.
+func (v *View) Status(known []run.Known) {
+	type stack struct {
+		Address string    `json:"address"`
+		Kind    string    `json:"kind"`
+		Status  string    `json:"status"`
+		Orphan  bool      `json:"orphan"`
+		Partial bool      `json:"partial,omitempty"`
+		Run     string    `json:"run,omitempty"`
+		Updated time.Time `json:"updated,omitzero"`
+		Target  string    `json:"target,omitempty"`
+		Error   string    `json:"error,omitempty"`
+	}
+	stacks, orphans := []stack{}, []string{}
+	rows := [][]string{{"STACK", "KIND", "STATUS", "WHEN", "DETAIL"}}
+	for _, k := range known {
+		s := stack{Address: k.Address.String(), Kind: k.Kind, Status: "not applied", Orphan: k.Orphan}
+		var when string
+		var notes []string
+		if r := k.Record; r != nil {
+			s.Status, s.Partial, s.Run, s.Updated, s.Target, s.Error = string(r.Status), r.Partial, r.Run, r.Updated, r.Target.Location, r.Error
+			when = r.Updated.Local().Format(time.DateTime)
+		}
+		if k.Running {
+			s.Status = "running"
+		}
+		if s.Orphan {
+			orphans, notes = append(orphans, s.Address), append(notes, v.paint(yellow, "orphan: no longer configured"))
+		}
+		if s.Partial {
+			notes = append(notes, "changed since its last whole apply")
+		}
+		if s.Error != "" {
+			notes = append(notes, firstLine(s.Error, 60))
+		}
+		stacks = append(stacks, s)
+		rows = append(rows, []string{s.Address, s.Kind, v.status(plan.Status(s.Status)), when, strings.Join(notes, "; ")})
+	}
+	v.Result(struct {
+		Stacks  []stack  `json:"stacks"`
+		Orphans []string `json:"orphans"`
+	}{stacks, orphans}, "%s", strings.TrimSuffix(v.table(rows), "\n"))
+}
+
+// History prints runs, the latest first.
+func (v *View) History(runs []ledger.Run) {
+	rows := [][]string{{"RUN", "STARTED", "TOOK", "COMMAND", "BY", "RESULT"}}
+	for _, r := range runs {
+		took, result := "", "running, or killed"
+		if r.Summary != nil {
+			took, result = r.Ended.Sub(r.Started).Round(100*time.Millisecond).String(), totals(r.Summary)
+		}
+		rows = append(rows, []string{r.ID, r.Started.Local().Format(time.DateTime), took, r.Command, printable(r.Actor), result})
+	}
+	v.Result(append([]ledger.Run{}, runs...), "%s", strings.TrimSuffix(v.table(rows), "\n"))
+}

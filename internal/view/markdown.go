@@ -1,0 +1,122 @@
+package view
+
+import (
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// MaxCommentBytes is GitHub's limit for a comment, which counts characters.
+const MaxCommentBytes = 65536
+
+var escapeMarkdown = strings.NewReplacer(
+	"\\", "\\\\", "`", "\\`", "*", "\\*", "[", "\\[", "]", "\\]", "|", "\\|", "~", "\\~", "$", "\\$",
+	"<", "&lt;", ">", "&gt;", "&", "&amp;", "@", "&#64;\u200b", "\n", " ",
+)
+
+// inline keeps text from becoming markup, a mention or the end of a table's cell.
+func inline(text string) string { return escapeMarkdown.Replace(printable(text)) }
+
+// code is text as a code span that is safe in a table's cell.
+func code(text string) string {
+	if text = strings.ReplaceAll(printable(text), "\n", " "); text == "" {
+		return ""
+	}
+	if strings.ContainsAny(text, "`|") {
+		return "<code>" + inline(text) + "</code>"
+	}
+	return "`" + text + "`"
+}
+
+// fenced wraps text in a fence that nothing in it can close.
+func fenced(language, text string) string {
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	return fence + language + "\n" + strings.TrimRight(text, "\n") + "\n" + fence + "\n"
+}
+
+func destroys(r event.Result) bool {
+	return slices.ContainsFunc(r.Changes, func(c event.Change) bool { return c.Action.Destructive() })
+}
+
+// urgency puts first what a reviewer must not miss, should the rest be cut.
+func urgency(r event.Result) int {
+	switch {
+	case !r.Status.OK() && r.Status != plan.Blocked:
+		return 0
+	case destroys(r):
+		return 1
+	case r.Status == plan.Changes:
+		return 2
+	}
+	return 3
+}
+
+// Comment returns a plan as one pull-request comment: the summary, and then each
+// stack's changes folded. It says what did not fit.
+func Comment(s *event.Summary, plans []*event.Plan) []byte {
+	const reserve, tableShare, leastDetail = 400, MaxCommentBytes / 2, 2000
+	var b strings.Builder
+	fmt.Fprintf(&b, "<!-- corbel plan -->\n### corbel plan\n\n%s.\n\n", totals(s))
+	results := slices.DeleteFunc(slices.Clone(s.Stacks), func(r event.Result) bool { return r.Status == plan.Unchanged || r.Status == plan.Skipped })
+	slices.SortStableFunc(results, func(a, b event.Result) int { return urgency(a) - urgency(b) })
+	if n := len(slices.DeleteFunc(slices.Clone(results), func(r event.Result) bool { return !destroys(r) })); n > 0 {
+		fmt.Fprintf(&b, "**This plan deletes or replaces something in %s.**\n\n", plural(n, "stack"))
+	}
+	if len(s.Orphans) > 0 {
+		fmt.Fprintf(&b, "**Orphans** (applied, but no longer configured): %s\n\n", inline(firstLine(strings.Join(s.Orphans, ", "), 2000)))
+	}
+	for i, r := range results {
+		if i == 0 {
+			b.WriteString("| stack | kind | status | detail |\n|---|---|---|---|\n")
+		}
+		line := fmt.Sprintf("| %s | %s | %s | %s |\n", code(r.Address), r.Kind, r.Status, inline(detail(r)))
+		if b.Len()+len(line) > tableShare {
+			fmt.Fprintf(&b, "| and %d more | | | |\n", len(results)-i)
+			break
+		}
+		b.WriteString(line)
+	}
+	byAddress := map[string]*event.Plan{}
+	for _, p := range plans {
+		byAddress[p.Address] = p
+	}
+	results = slices.DeleteFunc(results, func(r event.Result) bool { return r.Error == "" && byAddress[r.Address] == nil })
+	left := 0
+	for i, r := range results {
+		room := MaxCommentBytes - reserve - b.Len()
+		section := foldedPlan(r, byAddress[r.Address], min(room, max(leastDetail, 2*room/(len(results)-i+1))))
+		if len(section) > room {
+			left++
+			continue
+		}
+		b.WriteString(section)
+	}
+	if left > 0 {
+		fmt.Fprintf(&b, "\nThe details of %s do not fit in a comment; they are in the job's log.\n", plural(left, "more stack"))
+	}
+	return []byte(b.String())
+}
+
+func foldedPlan(r event.Result, p *event.Plan, budget int) string {
+	const frame = 600
+	text := ""
+	if r.Error != "" {
+		text = printable(r.Error) + "\n"
+	}
+	if p != nil {
+		text += (&View{}).planBody(p)
+	}
+	if room := max(0, budget-frame); len(text) > room {
+		kept := text[:strings.LastIndexByte(text[:room], '\n')+1]
+		text = fmt.Sprintf("%s... %s left out; see the job's log\n", kept, plural(strings.Count(text[len(kept):], "\n"), "line"))
+	}
+	return fmt.Sprintf("\n<details><summary><b>%s</b>: %s</summary>\n\n%s\n</details>\n",
+		html.EscapeString(r.Address), html.EscapeString(detail(r)), fenced("diff", text))
+}

@@ -1,0 +1,107 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// maxSkippedRows is how many skipped stacks get rows; more are only counted.
+const maxSkippedRows = 20
+
+func (v *View) status(s plan.Status) string {
+	look := map[plan.Status]style{
+		plan.Applied: green, plan.Destroyed: green, plan.Changes: yellow, plan.Deferred: cyan,
+		plan.Unchanged: dim, plan.Skipped: dim, plan.Failed: red, plan.Unknown: red,
+		plan.Held: magenta, plan.Interrupted: magenta, plan.Blocked: magenta,
+	}[s]
+	return v.paint(look, string(s))
+}
+
+func few(names []string) string {
+	const most = 4
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// detail says in a few words what became of a stack.
+func detail(r event.Result) string {
+	switch {
+	case r.Status == plan.Deferred:
+		return "waits for " + few(r.WaitingFor)
+	case r.Status == plan.Blocked:
+		return "by " + few(r.BlockedBy)
+	case r.Error != "":
+		return firstLine(r.Error, 60)
+	case len(r.Drift) > 0 && len(r.Changes) > 0:
+		return fmt.Sprintf("%d drifted; not applied yet: %s", len(r.Drift), countActions(r.Changes, false))
+	case len(r.Drift) > 0:
+		return fmt.Sprintf("%d drifted", len(r.Drift))
+	case len(r.Changes) == 0 && (r.Status == plan.Changes || r.Status == plan.Applied):
+		return "no resource changes"
+	}
+	return countActions(r.Changes, r.Status == plan.Applied || r.Status == plan.Destroyed)
+}
+
+// totals returns, say, "3 stacks: 2 applied, 1 failed".
+func totals(s *event.Summary) string {
+	var parts []string
+	for _, status := range plan.Statuses {
+		if n := s.Count(status); n > 0 && status == plan.Changes {
+			parts = append(parts, fmt.Sprintf("%d with changes", n))
+		} else if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, status))
+		}
+	}
+	if len(parts) == 0 {
+		return "no stacks"
+	}
+	return plural(len(s.Stacks), "stack") + ": " + strings.Join(parts, ", ")
+}
+
+func (v *View) summaryText(s *event.Summary) string {
+	rows := [][]string{{"STACK", "KIND", "STATUS", "DETAIL"}}
+	listSkipped := s.Count(plan.Skipped) <= maxSkippedRows
+	var causes strings.Builder
+	for _, r := range s.Stacks {
+		text := detail(r)
+		if s.Command == "drift" && r.Status == plan.Changes && len(r.Drift) == 0 {
+			text = "no drift; not applied yet: " + text
+		}
+		if r.Status != plan.Skipped || listSkipped {
+			rows = append(rows, []string{r.Address, r.Kind, v.status(r.Status), text})
+		}
+		if r.Error != "" && r.Error != text {
+			fmt.Fprintf(&causes, "%s %s:\n%s\n", v.paint(bold, r.Address), v.status(r.Status), indent(printable(r.Error), "  "))
+		}
+	}
+	text := "\n"
+	if len(rows) > 1 {
+		text += v.table(rows) + "\n"
+	}
+	text += causes.String()
+	if len(s.Orphans) > 0 {
+		text += v.paint(yellow, "Orphans") + " (applied, but no longer configured): " + strings.Join(s.Orphans, ", ") +
+			"\n  `corbel destroy --orphans` removes them; `corbel forget ADDRESS` drops the record.\n\n"
+	}
+	return text + v.paint(bold, strings.ToUpper(s.Command[:1])+s.Command[1:]+": ") + totals(s) + ".\n"
+}
+
+// Question asks whether to carry out a whole plan.
+func Question(s *event.Summary) string {
+	if s.Command == "destroy" {
+		return "Destroy " + plural(s.Count(plan.Changes), "stack") + "?"
+	} else if s.Count(plan.Deferred) > 0 {
+		return "Apply this plan? Deferred stacks are shown, and asked about, in their turn."
+	}
+	return "Apply this plan?"
+}
+
+// LaterQuestion asks about a plan that was made after the first question.
+func LaterQuestion(p *event.Plan) string {
+	return fmt.Sprintf("Apply the new plan of %s (%s)?", p.Address, countActions(p.Changes, false))
+}
