@@ -3,11 +3,15 @@ package cli
 import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/exec"
+	"github.com/corbel-iac/corbel/internal/engine/kops"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 )
 
 // newEngines returns an engine for each kind of stack, by the kind's name.
 func newEngines() map[string]engine.Engine {
 	return map[string]engine.Engine{
-		"exec": exec.Engine{},
+		"exec":       exec.Engine{},
+		"kops":       kops.Engine{},
+		"kubernetes": kubernetes.Engine{},
 	}
 }

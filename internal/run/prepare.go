@@ -95,6 +95,7 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	}
 	result.Stack.Pins = pins
 	p := &prepared{Result: result, node: n, engine: r.Project.Engine(n.Kind), session: r.session(result.Stack), seen: seen}
+	p.session.Peers = func() []*engine.Stack { return r.peers(n, seen) }
 	if resolver, ok := p.engine.(engine.Resolver); ok {
 		res, err := resolver.Resolve(ctx, p.session)
 		if err != nil && (!errors.Is(err, engine.ErrNotKnown) || result.Known()) {
@@ -103,6 +104,24 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 		result.Resolved(res)
 	}
 	return p, nil
+}
+
+// peers evaluates the other stacks of n's kind, with the outputs that n has read.
+func (r *Runner) peers(n *eval.Node, seen upstreams) (stacks []*engine.Stack) {
+	for _, other := range r.Project.Nodes {
+		if other.Kind != n.Kind || other.Address == n.Address {
+			continue
+		}
+		result, diags := r.Project.Evaluate(other, seen.lookup, eval.Offline)
+		if diags.HasErrors() {
+			// It reads an output that n does not, and so seen lacks.
+			result, _ = r.Project.Evaluate(other, nil, eval.Offline)
+		}
+		if result != nil && result.Stack != nil {
+			stacks = append(stacks, result.Stack)
+		}
+	}
+	return stacks
 }
 
 // prepare is resolve, and then the snapshot, target and digest.
