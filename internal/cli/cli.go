@@ -112,6 +112,7 @@ func (a *app) root() *cobra.Command {
 		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.docsCommand(), a.secretCommand()}},
 		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
 		{groupOther, "Other:", []*cobra.Command{
+			a.sshCommand(),
 			a.versionCommand(),
 		}},
 	} {

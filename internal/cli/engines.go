@@ -5,6 +5,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/exec"
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/engine/ssh"
 )
 
 // newEngines returns an engine for each kind of stack, by the kind's name.
@@ -13,5 +14,6 @@ func newEngines() map[string]engine.Engine {
 		"exec":       exec.Engine{},
 		"kops":       kops.Engine{},
 		"kubernetes": kubernetes.Engine{},
+		"ssh":        new(ssh.Engine),
 	}
 }

@@ -9,6 +9,7 @@
 package remote
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -121,6 +122,11 @@ func ParseEndpoint(text string) (Endpoint, error) {
 		return e, fmt.Errorf("the port in %q must be a number from 1 to 65535", text)
 	}
 	return e, e.Validate()
+}
+
+// Or fills in the user and port that e leaves open.
+func (e Endpoint) Or(defaults Endpoint) Endpoint {
+	return Endpoint{cmp.Or(e.User, defaults.User), e.Address, cmp.Or(e.Port, defaults.Port)}
 }
 
 // ParseJumps reads a comma-separated chain, as ssh -J does.

@@ -242,7 +242,7 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 	} else {
 		var written remote.Endpoint
 		written, err = remote.ParseEndpoint(own.Address)
-		a.Host.Endpoint = remote.Endpoint{User: cmp.Or(written.User, a.Host.User), Address: written.Address, Port: cmp.Or(written.Port, a.Host.Port)}
+		a.Host.Endpoint = written.Or(a.Host.Endpoint)
 	}
 	pin, jump := own.HostKey, own.Jump
 	if pin.IsNull() {
