@@ -66,6 +66,9 @@ type Request struct {
 	// RetryUnknown allows a command whose outcome is unknown to run again.
 	// Without it the engine sets Plan.Hold, unless a guard settles the matter.
 	RetryUnknown bool `json:"retry_unknown,omitempty"`
+	// CreateNew says that the user wants a new stack, even where the engine
+	// sees signs of an existing one that it would leave behind.
+	CreateNew bool `json:"create_new,omitempty"`
 	// Drift asks for Plan.Drift to be filled. Such a plan is never applied.
 	Drift bool `json:"drift,omitempty"`
 }

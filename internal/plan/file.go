@@ -24,6 +24,14 @@ const (
 	maxFileBytes = 4 << 30
 )
 
+// CommentMarker starts a plan that is written as Markdown.
+const CommentMarker = "<!-- corbel plan -->\n"
+
+// IsOwnFile reports whether a file that starts so is a saved plan, or its Markdown.
+func IsOwnFile(start []byte) bool {
+	return bytes.HasPrefix(start, []byte(CommentMarker)) || bytes.HasPrefix(start, []byte(fileMagic+" ")) && bytes.Contains(start, []byte(" age1"))
+}
+
 // File is the plans of a whole run. On disk it is one line in clear,
 // "corbel-plan VERSION PUBLIC-KEY", and then gzipped JSON in an age file.
 type File struct {

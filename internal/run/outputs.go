@@ -36,13 +36,28 @@ func (rd *reader) read(ctx context.Context, a addr.Stack) (cty.Value, error) {
 	once, _ := rd.reads.LoadOrStore(a, sync.OnceValues(func() (cty.Value, error) {
 		outputs, err := rd.fromTool(ctx, rd.r.Project.Node(a))
 		if errors.Is(err, engine.ErrNotApplied) {
-			err = &NotAppliedError{a}
+			return rd.unapplied(ctx, a)
 		} else if err != nil {
 			err = fmt.Errorf("cannot read the outputs of %s: %s", a, Message(err))
 		}
 		return outputs, err
 	}))
 	return once.(func() (cty.Value, error))()
+}
+
+// unapplied tells a stack that was never applied from one that was, but made
+// nothing and has only null outputs, and so left its tool no state.
+func (rd *reader) unapplied(ctx context.Context, a addr.Stack) (cty.Value, error) {
+	recorded, err := rd.r.Ledger.Outputs(ctx, rd.r.Project.Node(a).ID)
+	fields := value.Fields(recorded)
+	empty := len(fields) > 0
+	for _, v := range fields {
+		empty = empty && v.IsNull()
+	}
+	if err != nil || empty {
+		return recorded, err
+	}
+	return cty.NilVal, &NotAppliedError{a}
 }
 
 // upstreams reads all that a stack reads.

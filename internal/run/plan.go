@@ -112,7 +112,7 @@ func (t *turn) callPlan(ctx context.Context) (p *plan.Plan, err error) {
 	err = limited(ctx, prep.Stack, func(ctx context.Context) error {
 		p, err = prep.engine.Plan(ctx, prep.session, engine.Request{
 			Mode: o.Mode, Targets: o.Targets, Replace: o.Replace, NoRefresh: o.NoRefresh,
-			Upgrade: o.Upgrade, RetryUnknown: o.RetryUnknown, Drift: t.drift,
+			Upgrade: o.Upgrade, RetryUnknown: o.RetryUnknown, CreateNew: o.CreateNew, Drift: t.drift,
 		})
 		return err
 	})

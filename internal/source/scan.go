@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bufio"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -112,7 +113,9 @@ func (s *Scanner) walk(p Path, above []fs.FileInfo, files *Snapshot) error {
 		return err
 	case info.Mode().IsRegular():
 		hash, err := s.hash(abs, info)
-		*files = append(*files, File{Path: p, Hash: hash, Size: info.Size(), Executable: info.Mode()&0o100 != 0})
+		if hash != "" {
+			*files = append(*files, File{Path: p, Hash: hash, Size: info.Size(), Executable: info.Mode()&0o100 != 0})
+		}
 		return err
 	case !info.IsDir() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
 		return nil
@@ -137,7 +140,7 @@ func (s *Scanner) walk(p Path, above []fs.FileInfo, files *Snapshot) error {
 func Ignored(name string) bool {
 	switch name {
 	case ".git", ".corbel", ".terraform", ".terragrunt-cache", "node_modules", "__pycache__", ".venv", "venv", ".DS_Store",
-		"corbel.hcl", "terraform.tfstate.d":
+		"corbel.hcl", "terraform.tfstate.d", ".terraform.lock.hcl":
 		return true
 	}
 	for _, suffix := range []string{".corbel.hcl", ".tfstate", ".tfstate.backup", ".tfstate.lock.info"} {
@@ -148,6 +151,8 @@ func Ignored(name string) bool {
 	return strings.HasPrefix(name, textfile.TempPrefix)
 }
 
+// hash returns "" for a plan of corbel's own: saving one in a source folder must
+// not make it stale.
 func (s *Scanner) hash(abs string, info fs.FileInfo) (string, error) {
 	version := fileVersion{abs, info.Size(), info.ModTime().UnixNano()}
 	if hash, ok := s.hashes.Load(version); ok {
@@ -158,11 +163,13 @@ func (s *Scanner) hash(abs string, info fs.FileInfo) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	h := sha256.New()
-	if _, err := io.CopyBuffer(h, struct{ io.Reader }{f}, make([]byte, min(info.Size()+1, 64<<10))); err != nil {
-		return "", err
+	r, h, hash := bufio.NewReaderSize(f, int(min(info.Size()+64, 64<<10))), sha256.New(), ""
+	if start, _ := r.Peek(64); !plan.IsOwnFile(start) {
+		if _, err := io.Copy(h, r); err != nil {
+			return "", err
+		}
+		hash = hex.EncodeToString(h.Sum(nil))
 	}
-	hash := hex.EncodeToString(h.Sum(nil))
 	s.hashes.Store(version, hash)
 	return hash, nil
 }

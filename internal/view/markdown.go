@@ -63,7 +63,7 @@ func urgency(r event.Result) int {
 func Comment(s *event.Summary, plans []*event.Plan) []byte {
 	const reserve, tableShare, leastDetail = 400, MaxCommentBytes / 2, 2000
 	var b strings.Builder
-	fmt.Fprintf(&b, "<!-- corbel plan -->\n### corbel plan\n\n%s.\n\n", totals(s))
+	fmt.Fprintf(&b, plan.CommentMarker+"### corbel plan\n\n%s.\n\n", totals(s))
 	results := slices.DeleteFunc(slices.Clone(s.Stacks), func(r event.Result) bool { return r.Status == plan.Unchanged || r.Status == plan.Skipped })
 	slices.SortStableFunc(results, func(a, b event.Result) int { return urgency(a) - urgency(b) })
 	if n := len(slices.DeleteFunc(slices.Clone(results), func(r event.Result) bool { return !destroys(r) })); n > 0 {

@@ -1,0 +1,270 @@
+package terraform
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// backend is where a stack's state is, with every argument from every source.
+type backend struct {
+	kind      string
+	arguments map[string]cty.Value
+	// own is true if the module's block stands, and corbel writes none.
+	own bool
+	// statePath is the state's file, for the local backend.
+	statePath string
+}
+
+// identities lists, for each backend, the arguments that say which state is
+// meant. The first is the one without which corbel cannot tell.
+var identities = map[string][]string{
+	"s3":         {"key", "bucket", "endpoint", "endpoints", "workspace_key_prefix"},
+	"gcs":        {"bucket", "prefix", "storage_custom_endpoint"},
+	"azurerm":    {"key", "storage_account_name", "container_name"},
+	"oss":        {"bucket", "prefix", "key"},
+	"cos":        {"bucket", "prefix", "key"},
+	"oci":        {"bucket", "namespace", "key", "workspace_key_prefix"},
+	"consul":     {"path", "address", "datacenter"},
+	"kubernetes": {"secret_suffix", "namespace", "host", "config_context"},
+	"http":       {"address"},
+	"remote":     {"workspaces", "hostname", "organization"},
+	"cloud":      {"workspaces", "hostname", "organization"},
+}
+
+// defaultKey gives the argument that keeps each stack's state apart. These must
+// never change: state is found by them.
+func defaultKey(kind string, id engine.Identity) (argument, text string) {
+	switch kind {
+	case "s3", "azurerm", "oss", "cos", "oci":
+		return "key", id.Key() + "/terraform.tfstate"
+	case "consul":
+		return "path", id.Key() + "/terraform.tfstate"
+	case "gcs":
+		return "prefix", id.Key()
+	case "kubernetes":
+		return "secret_suffix", id.Slug('-', 40) + "-state" // it may not end in a number
+	case "pg":
+		return "schema_name", "corbel_" + id.Slug('_', 56)
+	}
+	return "", ""
+}
+
+func (b *backend) text(argument string) string {
+	text, _ := value.Text(b.arguments[argument])
+	return text
+}
+
+// checkout is the user's own root, even while the source is a restored copy.
+func (st *stack) checkout() string { return cmp.Or(st.Checkout, st.Root) }
+
+// dirOf is the folder of the file that holds a setting.
+func (st *stack) dirOf(setting ...string) string {
+	return filepath.Join(st.checkout(), filepath.Dir(st.Origin(setting...).Range.Filename))
+}
+
+// backend works out the backend. stateDir is the folder for default local state.
+func (st *stack) backend(stateDir string) (*backend, error) {
+	b := &backend{kind: "local", arguments: map[string]cty.Value{}}
+	switch declared := st.module.backend; {
+	case !value.Known(st.Backend):
+		return nil, fmt.Errorf("backend is %w", engine.ErrNotKnown)
+	case !st.Backend.IsNull():
+		b.arguments = value.Fields(st.Backend)
+		b.kind = b.text(engine.LabelKey)
+		delete(b.arguments, engine.LabelKey)
+		if !hclsyntax.ValidIdentifier(b.kind) {
+			return nil, st.Errorf([]string{"backend"}, "Invalid backend", "%q is not a type of backend, such as \"s3\" or \"pg\".", b.kind)
+		}
+	case declared != nil:
+		b.kind, b.own = declared.kind, true
+		for name, e := range declared.arguments {
+			b.arguments[name] = st.static(e)
+		}
+	case len(st.BackendConfig) > 0:
+		return nil, st.Errorf([]string{"backend_config"}, "No backend to configure", "Neither the stack nor its module has a backend block. Add one, even if it is empty: backend \"s3\" {}")
+	}
+	fromFiles, err := st.backendFiles()
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(b.arguments, fromFiles)
+	if argument, text := defaultKey(b.kind, st.Identity); !b.own && argument != "" && b.text(argument) == "" {
+		b.arguments[argument] = cty.StringVal(text)
+	}
+	if b.kind == "local" {
+		return b, st.placeLocal(b, stateDir, fromFiles)
+	}
+	return b, nil
+}
+
+func (st *stack) backendFiles() (map[string]cty.Value, error) {
+	arguments := map[string]cty.Value{}
+	for _, p := range st.BackendConfig {
+		src, err := textfile.Read(st.Abs(p), value.MaxOutputBytes)
+		if err != nil {
+			return nil, err
+		}
+		body, diags := parseBody(p.Display(), src)
+		for name, e := range argumentsOf(body) {
+			v, more := e.Value(nil)
+			if diags = append(diags, more...); slices.Contains(backendCredentials, name) {
+				v = v.Mark(value.Sensitive)
+			}
+			arguments[name] = v
+		}
+		if diags.HasErrors() {
+			return nil, diags
+		}
+	}
+	return arguments, nil
+}
+
+// placeLocal makes the local backend's paths absolute, so that no state lands in
+// the mirror. The module's own are from its real folder, as without corbel.
+func (st *stack) placeLocal(b *backend, stateDir string, fromFiles map[string]cty.Value) error {
+	if !value.Known(cty.ObjectVal(b.arguments)) {
+		return st.Errorf(nil, "State path cannot be told", "The module's local backend has a path that only the tool can work out. Give the stack a backend \"local\" block with that path.")
+	}
+	moduleDir := stateDir
+	if !st.isRemote() {
+		moduleDir = st.Module.Abs(st.checkout())
+	}
+	resolve := func(argument, fallback string) string {
+		_, inFile := fromFiles[argument]
+		switch written := b.text(argument); {
+		case b.own || inFile:
+			return source.Resolve(st.checkout(), moduleDir, cmp.Or(written, fallback)).Abs(st.checkout())
+		case written != "":
+			return source.Resolve(st.checkout(), st.dirOf("backend", argument), written).Abs(st.checkout())
+		}
+		return filepath.Join(stateDir, fallback)
+	}
+	path, workspaces := resolve("path", "terraform.tfstate"), resolve("workspace_dir", "terraform.tfstate.d")
+	b.own, b.statePath = false, path
+	b.arguments["path"], b.arguments["workspace_dir"] = cty.StringVal(path), cty.StringVal(workspaces)
+	if st.Workspace != "default" {
+		b.statePath = filepath.Join(workspaces, st.Workspace, "terraform.tfstate")
+	}
+	return nil
+}
+
+// sensitive reports whether the tool would keep a secret in its data folder.
+func (b *backend) sensitive() bool {
+	for name, v := range b.arguments {
+		if value.IsSensitive(v) && (b.own || b.kind != "pg" || name != "conn_str") {
+			return true
+		}
+	}
+	return false
+}
+
+// overrideFile is the block that replaces the module's own backend.
+func (b *backend) overrideFile() extraFile {
+	f := hclwrite.NewEmptyFile()
+	body := f.Body().AppendNewBlock("terraform", nil).Body().AppendNewBlock("backend", []string{b.kind}).Body()
+	for _, name := range slices.Sorted(maps.Keys(b.arguments)) {
+		switch v := value.Plain(b.arguments[name]); {
+		case b.kind == "pg" && name == "conn_str":
+		case name == "workspaces" || name == "exec" || name == "assume_role" && b.kind != "s3":
+			nested, fields := body.AppendNewBlock(name, nil).Body(), value.Fields(v)
+			for _, key := range value.Keys(v) {
+				if hclsyntax.ValidIdentifier(key) {
+					nested.SetAttributeValue(key, fields[key])
+				}
+			}
+		default:
+			body.SetAttributeValue(name, v)
+		}
+	}
+	return extraFile{name: ownPrefix + "override.tf", content: f.Bytes(), sensitive: b.sensitive()}
+}
+
+func (st *stack) target(b *backend) engine.Target {
+	switch b.kind {
+	case "local":
+		return engine.Target{Location: source.Resolve(st.checkout(), "", b.statePath).Display(), Exclusive: true}
+	case "pg":
+		return newPostgres(st, b).target()
+	}
+	names := identities[b.kind]
+	if names == nil {
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(b.arguments)), func(name string) bool { return slices.Contains(backendCredentials, name) })
+	}
+	exclusive := len(names) > 0 && b.arguments[names[0]] != cty.NilVal
+	var parts []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		v, set := b.arguments[name]
+		if !set || v.IsNull() || name == "workspace_key_prefix" && st.Workspace == "default" {
+			continue
+		}
+		text, isText := value.Text(v)
+		if u, err := url.Parse(text); err == nil && u.User != nil {
+			u.User = nil
+			text = u.String()
+		}
+		if !isText {
+			text = string(value.Canonical(v))
+		}
+		if value.IsSensitive(v) {
+			text = "#" + plan.Sum(text)[:16]
+		}
+		exclusive = exclusive && value.Known(v)
+		parts = append(parts, name+"="+text)
+	}
+	if st.Workspace != "default" {
+		parts = append(parts, "workspace="+st.Workspace)
+	}
+	return engine.Target{Location: b.kind + "(" + strings.Join(parts, ", ") + ")", Exclusive: exclusive}
+}
+
+// Target is the state's location.
+func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
+	st, err := e.load(ctx, s)
+	if err != nil {
+		return engine.Target{}, err
+	}
+	b, err := st.backend(s.StateDir())
+	if err != nil {
+		return engine.Target{}, err
+	}
+	return st.target(b), nil
+}
+
+// Claim is the state's location, if that can be told with no fetch. The default
+// location is the stack's own by construction, and claims nothing.
+func (e *Engine) Claim(es *engine.Stack) string {
+	const defaultDir = "/\x00"
+	st, err := decode(es, proc.MergeEnv(os.Environ(), es.Environ()))
+	if err != nil || !value.Known(es.Env.Value) || !value.Known(es.Credentials.Value) {
+		return ""
+	}
+	if st.module = (&module{}); st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
+		return ""
+	}
+	b, err := st.backend(defaultDir)
+	if err != nil || strings.HasPrefix(b.statePath, defaultDir) {
+		return ""
+	}
+	if target := st.target(b); target.Exclusive {
+		return target.Location
+	}
+	return ""
+}

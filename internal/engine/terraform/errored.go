@@ -1,0 +1,65 @@
+package terraform
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+)
+
+// erroredName is the file in which the tool leaves a state that it could not
+// write to its backend. It is then the only record of what was made.
+const erroredName = "errored.tfstate"
+
+func (w *workdir) erroredPath() string { return filepath.Join(w.s.StateDir(), erroredName) }
+
+// dirNote holds the path of the folder in which the tool last ran, which a
+// change of source moves.
+func (w *workdir) dirNote() string { return filepath.Join(w.s.Dirs.Work, "dir") }
+
+func (w *workdir) noteDir() error {
+	rel, _ := filepath.Rel(w.s.Dirs.Work, w.mirror.dir) // one is inside the other
+	if noted, _ := os.ReadFile(w.dirNote()); string(noted) == rel {
+		return nil
+	}
+	return os.WriteFile(w.dirNote(), []byte(rel), 0o600)
+}
+
+// rescueErrored moves such a file out of the work folder. It is called after an
+// apply and, in case corbel was killed, before the mirror is touched.
+func (w *workdir) rescueErrored() error {
+	noted, _ := os.ReadFile(w.dirNote())
+	left := filepath.Join(w.s.Dirs.Work, string(noted), erroredName)
+	data, err := readIfThere(left)
+	if err != nil || data == nil {
+		return err
+	}
+	if err := errors.Join(os.MkdirAll(w.s.StateDir(), 0o700), w.retireErrored()); err != nil {
+		return err
+	}
+	if err := textfile.WriteAtomic(w.erroredPath(), data, 0o600); err != nil {
+		return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w", left, err)
+	}
+	return os.Remove(left)
+}
+
+// retireErrored keeps the file under a name that no longer holds the stack.
+func (w *workdir) retireErrored() error {
+	if !exists(w.erroredPath()) {
+		return nil
+	}
+	return os.Rename(w.erroredPath(), w.erroredPath()+"."+time.Now().UTC().Format("20060102-150405.000"))
+}
+
+func (w *workdir) checkErrored() error {
+	if !exists(w.erroredPath()) {
+		return nil
+	}
+	path := source.Rel(w.checkout(), w.erroredPath()).Display()
+	return engine.Held("an apply could not save its state, so the backend's copy is out of date. The newer one is %s: when the backend works again, run `corbel state push /%s %[1]s` from the root", path, w.Address)
+}

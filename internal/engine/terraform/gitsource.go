@@ -1,0 +1,123 @@
+package terraform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/lock"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// gitSource is git::URL//dir?ref=REF.
+type gitSource struct{ url, dir, ref string }
+
+func parseGitSource(text string) (gitSource, error) {
+	rest, ok := strings.CutPrefix(text, "git::")
+	if !ok {
+		return gitSource{}, errors.New("it is neither a folder nor git::URL//DIR?ref=REF; to use a registry module, call it from a small module of your own")
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	src := gitSource{url: rest}
+	for pair := range strings.SplitSeq(query, "&") {
+		switch name, v, _ := strings.Cut(pair, "="); name {
+		case "ref":
+			var err error
+			if src.ref, err = url.PathUnescape(v); err != nil {
+				return src, fmt.Errorf("its ref is not valid: %w", err)
+			}
+		case "", "depth":
+		default:
+			return src, fmt.Errorf("it takes ref, but not %s", name)
+		}
+	}
+	afterScheme := 0
+	if i := strings.Index(rest, "://"); i >= 0 {
+		afterScheme = i + len("://")
+	}
+	if i := strings.Index(rest[afterScheme:], "//"); i >= 0 {
+		src.url, src.dir = rest[:afterScheme+i], rest[afterScheme+i+2:]
+	}
+	switch {
+	case src.dir != "" && !filepath.IsLocal(src.dir):
+		return src, errors.New("its folder leaves the repository")
+	case src.url == "" || src.url[0] == '-' || strings.HasPrefix(src.ref, "-"):
+		return src, errors.New("its URL is empty, or its URL or ref starts with a dash")
+	}
+	return src, nil
+}
+
+// checkOut returns the module's folder in a checkout of the pinned commit or,
+// with no pin, of the commit that the ref names now, which it then pins.
+func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (string, error) {
+	src, err := parseGitSource(string(st.Module))
+	if err != nil {
+		return "", st.Errorf([]string{"source"}, "Invalid source", "source cannot be used: %v.", err)
+	}
+	if u, err := url.Parse(src.url); err == nil && u.User != nil {
+		password, _ := u.User.Password()
+		s.Secrets.Add(password)
+	}
+	if strings.HasPrefix(src.url, ".") {
+		src.url = filepath.Join(st.dirOf("source"), src.url)
+	}
+	client, commit := git.Client{Proc: s.Proc}, st.Pins["commit"]
+	if commit == "" {
+		look, _ := e.commits.LoadOrStore([2]string{src.url, src.ref}, sync.OnceValues(func() (string, error) {
+			commit, err := client.Resolve(ctx, src.url, src.ref)
+			if err != nil || commit != "" {
+				return commit, err
+			}
+			// It may be an abbreviated commit, which only a fetch can tell.
+			scratch, err := s.TempPath("git")
+			if err != nil {
+				return "", err
+			}
+			defer os.RemoveAll(scratch)
+			return client.Fetch(ctx, src.url, src.ref, scratch)
+		}))
+		if commit, err = look.(func() (string, error))(); err != nil {
+			return "", fmt.Errorf("cannot find the commit of its source: %w", err)
+		}
+	}
+	if !git.IsCommit(commit) {
+		return "", fmt.Errorf("its source is pinned to %q, which is no commit", commit)
+	}
+	name := strings.TrimSuffix(path.Base(strings.ReplaceAll(src.url, ":", "/")), ".git")
+	if !filepath.IsLocal(name) || name == "." {
+		name = "repository"
+	}
+	st.top = filepath.Join(s.Dirs.Cache, "git", plan.Sum(commit)[:20], name)
+	if err := fetchOnce(ctx, client, src.url, commit, st.top); err != nil {
+		return "", fmt.Errorf("cannot fetch its source: %w", err)
+	}
+	st.Pins = map[string]string{"commit": commit}
+	return filepath.Join(st.top, src.dir), nil
+}
+
+func fetchOnce(ctx context.Context, client git.Client, url, commit, dir string) error {
+	release, err := lock.Wait(ctx, dir+".lock")
+	if err != nil {
+		return err
+	}
+	defer release()
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	partial := dir + ".partial"
+	if err := os.RemoveAll(partial); err != nil {
+		return err
+	}
+	if _, err := client.Fetch(ctx, url, commit, partial); err != nil {
+		return err
+	}
+	return os.Rename(partial, dir)
+}

@@ -1,0 +1,228 @@
+package terraform
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// module is a root module, with its generated files and its local children.
+type module struct {
+	dir string
+	// dirs lists dir and the folder of every local module below it.
+	dirs      []string
+	variables map[string]variable
+	outputs   map[string]engine.Field
+	backend   *declaredBackend
+	// outside lists files beyond dirs that it reads.
+	outside []string
+	// tfvars lists the files that the tool loads by itself.
+	tfvars []string
+	// open is true if a file could not be read, so that there may be more variables.
+	open bool
+	// all joins the flags and lists of every file.
+	all file
+}
+
+// stack is a stack's settings and module, read for one call.
+type stack struct {
+	*engine.Stack
+	settings
+	env    []string
+	module *module
+	// top is the root of the tree that the module is in: the project's, or a checkout's.
+	top string
+}
+
+func isConfigFile(name string, tofu bool) bool {
+	name = strings.TrimSuffix(name, ".json")
+	return name != "" && name[0] != '.' && (strings.HasSuffix(name, ".tf") || tofu && strings.HasSuffix(name, ".tofu"))
+}
+
+func isOverride(name string) bool {
+	name = strings.TrimSuffix(name, ".json")
+	return strings.HasSuffix("_"+strings.TrimSuffix(name, filepath.Ext(name)), "_override")
+}
+
+func isAutoVars(name string) bool {
+	name = strings.TrimSuffix(name, ".json")
+	return name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars")
+}
+
+// maybeTofu is false only if the tool is surely Terraform, which reads no .tofu files.
+func (st *stack) maybeTofu() bool {
+	binary, _ := st.binary()
+	return !strings.HasPrefix(filepath.Base(binary), "terraform")
+}
+
+func (st *stack) binary() (string, error) {
+	name := st.Binary
+	if name == "" {
+		name = proc.Getenv(st.env, "CORBEL_TERRAFORM")
+	} else if strings.Contains(name, "/") {
+		name = st.Abs(source.Path(name))
+	}
+	if name != "" {
+		return proc.LookPath(name, "", st.env)
+	}
+	for _, name := range []string{"tofu", "terraform"} {
+		if path, err := proc.LookPath(name, "", st.env); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("neither tofu nor terraform is on PATH; install one, or name it in binary or CORBEL_TERRAFORM")
+}
+
+// readFolder parses the configuration files of one folder, override files last.
+// names lists all that is in it.
+func (e *Engine) readFolder(st *stack, dir string, extra map[string][]byte) (files []*file, names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	tofu := !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, ".tofu") }) || st.maybeTofu()
+	all := slices.AppendSeq(slices.Clone(names), maps.Keys(extra))
+	slices.Sort(all)
+	for _, override := range []bool{false, true} {
+		for _, name := range all {
+			if !isConfigFile(name, tofu) || isOverride(name) != override || tofu && slices.Contains(all, shadowOf(name)) {
+				continue
+			}
+			src, ok := extra[name]
+			if !ok {
+				if src, err = textfile.Read(filepath.Join(dir, name), 256<<20); err != nil {
+					return nil, nil, err
+				}
+			}
+			files = append(files, e.parse(st.display(filepath.Join(dir, name)), src))
+		}
+	}
+	return files, names, nil
+}
+
+// shadowOf returns the name of the .tofu file that OpenTofu reads in place of a .tf file.
+func shadowOf(name string) string {
+	if base, ok := strings.CutSuffix(name, ".tf"); ok {
+		return base + ".tofu"
+	} else if base, ok := strings.CutSuffix(name, ".tf.json"); ok {
+		return base + ".tofu.json"
+	}
+	return ""
+}
+
+func (e *Engine) readModule(st *stack, dir string) error {
+	m := &module{dir: dir, dirs: []string{dir}, variables: map[string]variable{}, outputs: map[string]engine.Field{}}
+	st.module = m
+	extra, err := st.generatedFiles()
+	if err != nil {
+		return err
+	}
+	texts := map[string][]byte{}
+	for _, g := range extra {
+		texts[g.name], m.open = g.content, m.open || g.content == nil
+	}
+	files, names, err := e.readFolder(st, dir, texts)
+	if err != nil {
+		return st.Errorf([]string{"source"}, "Unreadable module", "%v. source must be a folder of .tf files.", err)
+	} else if len(files) == 0 {
+		return st.Errorf([]string{"source"}, "Empty module", "%s has no .tf files. Point source at the module's folder.", st.display(dir))
+	}
+	for _, name := range names {
+		if _, clash := texts[name]; clash {
+			return st.Errorf([]string{"generate", name}, "Generated file exists", "The module has a file %s of its own. Generate one of another name.", name)
+		} else if isAutoVars(name) {
+			m.tfvars = append(m.tfvars, filepath.Join(dir, name))
+		}
+	}
+	for _, f := range files {
+		m.addRootFile(f)
+	}
+	return e.addFiles(st, dir, files)
+}
+
+func (m *module) addRootFile(f *file) {
+	for _, v := range f.variables {
+		if _, declared := m.variables[v.Name]; !declared || !v.Required {
+			m.variables[v.Name] = v
+		}
+	}
+	for _, o := range f.outputs {
+		m.outputs[o.Name] = o
+	}
+	if f.backend != nil {
+		m.backend = f.backend
+	}
+	m.open = m.open || f.diags.HasErrors()
+}
+
+// addFiles takes in the files of one folder, and of the local modules they call.
+func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
+	m := st.module
+	rel, _ := filepath.Rel(m.dir, dir)
+	for _, f := range files {
+		for _, text := range f.forInit {
+			m.all.forInit = append(m.all.forInit, rel+" "+text)
+		}
+		m.all.initUsesVars, m.all.usesProviders = m.all.initUsesVars || f.initUsesVars, m.all.usesProviders || f.usesProviders
+		m.all.readsState, m.all.climbs = m.all.readsState || f.readsState, max(m.all.climbs, f.climbs)
+		m.all.diags = append(m.all.diags, f.diags...)
+		for _, p := range f.outside {
+			if info, err := os.Stat(filepath.Join(dir, p)); err == nil && info.Mode().IsRegular() {
+				m.outside = append(m.outside, filepath.Join(dir, p))
+			}
+		}
+		for _, call := range f.calls {
+			written, _ := value.Text(st.static(call))
+			child := filepath.Join(dir, written)
+			if !strings.HasPrefix(written, "./") && !strings.HasPrefix(written, "../") {
+				m.all.usesProviders = true // a remote module may need any
+				continue
+			} else if slices.Contains(m.dirs, child) {
+				continue
+			}
+			// The tool has the better message for a child that is not there.
+			if files, _, err := e.readFolder(st, child, nil); err == nil {
+				m.dirs = append(m.dirs, child)
+				if err := e.addFiles(st, child, files); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// static evaluates an expression that the tool evaluates at init, where at most
+// variables are allowed. It is unknown if that cannot be done here.
+func (st *stack) static(e hcl.Expression) cty.Value {
+	var ctx *hcl.EvalContext
+	if len(e.Variables()) > 0 {
+		vars := value.Fields(st.Inputs)
+		for name, v := range st.module.variables {
+			if _, given := vars[name]; !given && !v.Required && len(st.VarFiles)+len(st.module.tfvars) == 0 {
+				vars[name] = v.fallback
+			}
+		}
+		ctx = &hcl.EvalContext{Variables: map[string]cty.Value{"var": cty.ObjectVal(vars)}}
+	}
+	v, diags := e.Value(ctx)
+	if diags.HasErrors() {
+		return cty.DynamicVal
+	}
+	return v
+}

@@ -1,0 +1,184 @@
+package terraform
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const payloadVersion = 1
+
+// payload is all that an apply needs besides the source.
+type payload struct {
+	Version int `json:"version"`
+	// Plan is the tool's plan file, and Lock the lock file that it was made with.
+	Plan  []byte        `json:"plan"`
+	Lock  []byte        `json:"lock,omitempty"`
+	Files []carriedFile `json:"files,omitempty"`
+	// Lineage is that of the empty state that a first apply on pg starts from.
+	Lineage string `json:"lineage"`
+	// State is the path of local state, which the tool's plan has in it.
+	State string `json:"state,omitempty"`
+}
+
+// Plan runs one process for a stack with nothing to do: its exit status says so,
+// and its plan file has the outputs.
+func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
+	targetArgs, targets, errTargets := addressFlags("target", req.Targets)
+	replaceArgs, replaced, errReplace := addressFlags("replace", req.Replace)
+	if err := errors.Join(errTargets, errReplace); err != nil {
+		return nil, err
+	}
+	opts := initOptions{upgrade: req.Upgrade}
+	w, err := e.open(ctx, s, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.checkErrored(); err != nil {
+		return nil, err
+	}
+	w.warnOfShadows(s.Log)
+	load := &payload{Version: payloadVersion, Lineage: uuid.NewString(), State: w.backend.statePath}
+	path, hasWork, err := w.runPlan(ctx, req, opts, load.Lineage, slices.Concat(targetArgs, replaceArgs))
+	if err != nil {
+		return nil, err
+	}
+	if load.Plan, err = os.ReadFile(path); err != nil {
+		return nil, err
+	}
+	p := &plan.Plan{Mode: req.Mode, Exact: true, Pending: hasWork, ReadsOthers: w.module.all.readsState}
+	known, err := w.readPlan(ctx, p, path, load.Plan, req.Drift)
+	if err == nil && req.Mode == plan.Apply {
+		err = checkMatched(append(targets, replaced...), known)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !p.Exists && !req.CreateNew && req.Mode == plan.Apply {
+		p.Hold = w.stateLeftInModule()
+	}
+	if !hasWork || req.Drift {
+		return p, nil
+	}
+	if load.Lock, err = readIfThere(w.mirrorLock()); err != nil {
+		return nil, err
+	}
+	if load.Files, err = w.mirror.written(); err != nil {
+		return nil, err
+	}
+	p.Payload, err = json.Marshal(load)
+	return p, err
+}
+
+func (w *workdir) runPlan(ctx context.Context, req engine.Request, opts initOptions, lineage string, more []string) (path string, hasWork bool, err error) {
+	const statusChanges = 2
+	if path, err = w.s.WriteTemp("tfplan", nil); err != nil {
+		return "", false, err
+	}
+	args := slices.Concat([]string{"plan", "-json", "-input=false", "-detailed-exitcode", "-out=" + path}, w.lockFlags(), more)
+	if req.Mode == plan.Destroy {
+		args = append(args, "-destroy")
+	}
+	if req.NoRefresh {
+		args = append(args, "-refresh=false")
+	}
+	err = w.healing(ctx, opts, func() error {
+		return w.locking(ctx, lineage, func() error { return w.stream(ctx, args...) })
+	})
+	failure, failed := errors.AsType[*toolError](err)
+	// A crash of the tool exits 2 as well, but leaves no plan.
+	if exit, ok := errors.AsType[*proc.ExitError](err); ok && !failed && exit.Code == statusChanges {
+		if info, statErr := os.Stat(path); statErr == nil && info.Size() > 0 {
+			return path, true, nil
+		}
+	}
+	if failed && req.Mode == plan.Destroy && !req.NoRefresh && slices.ContainsFunc(failure.faults, (*diagnostic).aboutDataSource) {
+		err = fmt.Errorf("%w\nA data source could not be read. Add --no-refresh to destroy from the state alone", err)
+	}
+	return path, false, err
+}
+
+// readPlan fills p in, and returns the addresses in the state and the plan.
+func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planFile []byte, drift bool) (known []string, err error) {
+	before, current := stateInPlan(planFile, "tfstate-prev"), stateInPlan(planFile, "tfstate")
+	if before != nil {
+		p.Exists, known = before.exists(), before.addresses()
+	}
+	if before != nil && current != nil && !p.Pending && !drift {
+		outputs, err := w.outputsOf(current)
+		p.Outputs, p.PriorOutputs = value.Store(outputs), value.Store(outputs)
+		return append(known, current.addresses()...), err
+	}
+	doc, err := w.document(ctx, "format_version", "show", "-json", "-no-color", path)
+	if err != nil {
+		return nil, err
+	}
+	var shown shownPlan
+	if err := json.Unmarshal(doc, &shown); err != nil {
+		return nil, fmt.Errorf("%s show did not print a plan as JSON: %w", filepath.Base(w.tool), err)
+	}
+	for _, c := range shown.ResourceChanges {
+		known = append(known, c.Address)
+	}
+	if before == nil {
+		p.Exists = shown.exists()
+	}
+	if err := shown.fill(p, drift); err != nil {
+		return nil, err
+	}
+	if p.Mode == plan.Apply {
+		p.Outputs = value.Store(w.withDeclared(value.Fields(p.Outputs.Value)))
+	}
+	return known, nil
+}
+
+// stateInPlan returns a state that a plan file holds; nil if the file is
+// encrypted, or not laid out as expected.
+func stateInPlan(planFile []byte, member string) *state {
+	archive, err := zip.NewReader(bytes.NewReader(planFile), int64(len(planFile)))
+	if err != nil {
+		return nil
+	}
+	data, _ := fs.ReadFile(archive, member)
+	return parseState(data)
+}
+
+// withDeclared adds as null each output that the module declares and the tool
+// leaves out, which is what it does with null ones.
+func (w *workdir) withDeclared(outputs map[string]cty.Value) cty.Value {
+	for name := range w.module.outputs {
+		if _, ok := outputs[name]; !ok {
+			outputs[name] = cty.NullVal(cty.DynamicPseudoType)
+		}
+	}
+	return cty.ObjectVal(outputs)
+}
+
+// stateLeftInModule says why a new stack must be held, if the tool has been run
+// by hand in its module's folder.
+func (w *workdir) stateLeftInModule() string {
+	path := filepath.Join(w.module.dir, "terraform.tfstate")
+	if w.Workspace != "default" {
+		path = filepath.Join(w.module.dir, "terraform.tfstate.d", w.Workspace, "terraform.tfstate")
+	}
+	data, _ := os.ReadFile(path)
+	if old := parseState(data); path == w.backend.statePath || len(data) == 0 || old != nil && !old.exists() {
+		return ""
+	}
+	return fmt.Sprintf("its state is empty, but its module's folder holds %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else", w.display(path), w.Address)
+}

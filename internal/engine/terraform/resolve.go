@@ -1,0 +1,181 @@
+package terraform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/suggest"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const lockFileName = ".terraform.lock.hcl"
+
+var workspaceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.~+@=-]*$`)
+
+// display returns a path on disk as messages show it.
+func (st *stack) display(abs string) string { return source.Rel(st.top, abs).Display() }
+
+func (st *stack) isRemote() bool {
+	return strings.Contains(string(st.Module), "::") || strings.Contains(string(st.Module), "://")
+}
+
+func decode(es *engine.Stack, env []string) (*stack, error) {
+	st := &stack{Stack: es, env: env, top: es.Root}
+	if err := es.Decode(&st.settings); err != nil {
+		return nil, err
+	}
+	if v := st.Inputs; v.IsKnown() && !v.IsNull() && !value.IsMap(v) {
+		return nil, es.Errorf([]string{"inputs"}, "Wrong type of value", "inputs must be a map, such as { name = \"x\" }.")
+	}
+	if st.Workspace == "" {
+		st.Workspace = proc.Getenv(es.Environ(), "TF_WORKSPACE")
+	}
+	if st.Workspace == "" {
+		st.Workspace = "default"
+	} else if !workspaceName.MatchString(st.Workspace) {
+		return nil, es.Errorf([]string{"workspace"}, "Invalid workspace", "%q cannot be a workspace's name. Use letters, digits, - and _.", st.Workspace)
+	}
+	return st, nil
+}
+
+// load reads a stack's settings and module, fetching the module if need be.
+func (e *Engine) load(ctx context.Context, s *engine.Session) (*stack, error) {
+	st, err := decode(s.Stack, s.Proc.Env)
+	if err != nil {
+		return nil, err
+	}
+	dir := st.Abs(st.Module)
+	if st.isRemote() {
+		if dir, err = e.checkOut(ctx, s, st); err != nil {
+			return nil, err
+		}
+	}
+	return st, e.readModule(st, dir)
+}
+
+// lockPath returns where the lock file is kept, and whether corbel may write it.
+func (st *stack) lockPath() (path string, writable bool) {
+	if st.LockFile != "" {
+		return st.Abs(st.LockFile), st.Checkout == ""
+	}
+	return filepath.Join(st.module.dir, lockFileName), st.Checkout == "" && !st.isRemote()
+}
+
+// Resolve adds the local child modules to the source, pins a git ref, and checks
+// the inputs against the module's variables.
+func (e *Engine) Resolve(ctx context.Context, s *engine.Session) (engine.Resolution, error) {
+	var res engine.Resolution
+	st, err := e.load(ctx, s)
+	if err != nil {
+		return res, err
+	}
+	m := st.module
+	if res.Pins = st.Pins; !st.isRemote() {
+		for _, abs := range slices.Concat(m.dirs[1:], m.outside) {
+			rel, _ := filepath.Rel(m.dir, abs) // both are absolute
+			res.Source = append(res.Source, st.Module.Join(rel))
+		}
+	}
+	if st.LockFile != "" {
+		res.Generated = []source.Path{st.LockFile}
+	} else if !st.isRemote() {
+		res.Generated = []source.Path{st.Module.Join(lockFileName)}
+	}
+	var diags hcl.Diagnostics
+	for _, name := range value.Keys(st.Inputs) {
+		switch _, declared := m.variables[name]; {
+		case declared || m.open:
+		case st.Origin("inputs", name).Inherited:
+			res.Unused = append(res.Unused, [2]string{"inputs", name})
+		default:
+			diags = append(diags, st.Errorf([]string{"inputs", name}, "Unknown input", "The module %s has no variable %q.%s",
+				st.display(m.dir), name, suggest.OrList(name, slices.Collect(maps.Keys(m.variables)), "variables"))...)
+		}
+	}
+	if _, err := st.backend(""); !errors.Is(err, engine.ErrNotKnown) {
+		if more, ok := errors.AsType[hcl.Diagnostics](err); ok {
+			diags = append(diags, more...)
+		}
+	}
+	if diags.HasErrors() {
+		return res, diags
+	}
+	return res, nil
+}
+
+// Validate reports the module's syntax errors, and the variables that nothing in
+// the configuration sets.
+func (e *Engine) Validate(ctx context.Context, s *engine.Session) hcl.Diagnostics {
+	st, err := e.load(ctx, s)
+	if err != nil {
+		return nil // Resolve has reported it, or the module is not known yet
+	}
+	diags := slices.Clone(st.module.all.diags)
+	given := value.Fields(st.Inputs)
+	files := slices.Clone(st.module.tfvars)
+	for _, p := range st.VarFiles {
+		files = append(files, st.Abs(p))
+	}
+	inFiles := variablesIn(files)
+	for name, v := range st.module.variables {
+		if _, ok := given[name]; v.Required && !ok && inFiles[name] == "" && st.Inputs.IsKnown() && proc.Getenv(st.env, "TF_VAR_"+name) == "" {
+			missing := st.Errorf(nil, "Missing input", "The module %s needs a value for %q. Add it to inputs, unless TF_VAR_%[2]s will be set.", st.display(st.module.dir), name)
+			missing[0].Severity = hcl.DiagWarning
+			diags = append(diags, missing...)
+		}
+	}
+	return diags
+}
+
+// variablesIn returns the variables that some files set, each with its last file.
+// The tool reports a file that cannot be read.
+func variablesIn(paths []string) map[string]string {
+	set := map[string]string{}
+	for _, path := range paths {
+		src, _ := textfile.Read(path, value.MaxOutputBytes)
+		body, _ := parseBody(path, src)
+		for name := range argumentsOf(body) {
+			set[name] = path
+		}
+	}
+	return set
+}
+
+func (st *stack) warnOfShadows(log engine.Log) {
+	own := variablesIn(st.module.tfvars)
+	for _, name := range value.Keys(st.Inputs) {
+		if path := own[name]; path != "" {
+			log.Warn(fmt.Sprintf("The input %q shadows the value in %s, which is not used.", name, st.display(path)))
+		}
+	}
+}
+
+// Describe lists the module's variables and outputs.
+func (e *Engine) Describe(ctx context.Context, s *engine.Session) (engine.Description, error) {
+	var d engine.Description
+	st, err := e.load(ctx, s)
+	if errors.Is(err, engine.ErrNotKnown) {
+		return d, nil
+	} else if err != nil {
+		return d, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(st.module.variables)) {
+		d.Inputs = append(d.Inputs, st.module.variables[name].Field)
+	}
+	for _, name := range slices.Sorted(maps.Keys(st.module.outputs)) {
+		d.Outputs = append(d.Outputs, st.module.outputs[name])
+	}
+	return d, nil
+}

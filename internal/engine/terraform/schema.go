@@ -1,0 +1,92 @@
+// Package terraform is the kind of stack that is a module of OpenTofu or
+// Terraform. The tool runs in a mirror of the source tree, so that many stacks
+// can share one module and none writes to it.
+package terraform
+
+import (
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+// Engine is the terraform kind.
+type Engine struct {
+	// files holds each parsed file by its content, and commits each git ref that
+	// has been looked up, so that stacks that share them agree.
+	files   sync.Map
+	commits sync.Map
+}
+
+// New returns the engine.
+func New() *Engine { return &Engine{} }
+
+// backendCredentials are the arguments, of any backend, that only get one in.
+var backendCredentials = []string{
+	"conn_str", "password", "http_auth", "token", "access_token", "access_key", "secret_key", "secret_id",
+	"security_token", "sas_token", "client_secret", "client_certificate_password", "oidc_token",
+	"oidc_request_token", "credentials", "encryption_key", "sse_customer_key", "client_key",
+	"client_private_key_pem", "private_key", "private_key_password",
+}
+
+var schema = sync.OnceValue(func() *engine.Schema {
+	var credentials []engine.Attribute
+	for _, name := range backendCredentials {
+		credentials = append(credentials, engine.Attribute{Name: name, Type: cty.String, Credential: true, Doc: "For the backends that take it."})
+	}
+	credentials[0].Doc = "For `pg`. It reaches the tool in the environment alone."
+	paths := cty.List(cty.String)
+	return &engine.Schema{
+		Doc: "A root module of OpenTofu or Terraform.", Targetable: true, SeesDrift: true,
+		Body: engine.Body{
+			Attributes: []engine.Attribute{
+				{Name: "source", Type: cty.String, Required: true, Role: engine.SourcePath,
+					Doc: "The module's folder, or `git::URL//DIR?ref=REF`."},
+				{Name: "inputs", Type: cty.DynamicPseudoType,
+					Doc: "Values for the module's variables. They win over `var_files` and the module's own tfvars."},
+				{Name: "var_files", Type: paths, Role: engine.SourcePath,
+					Doc: "Variable files (`.tfvars` or `.json`). Later ones win."},
+				{Name: "backend_config", Type: paths, Role: engine.SourcePath,
+					Doc: "Files of backend arguments, as for `-backend-config`. They win over the `backend` block."},
+				{Name: "lock_file", Type: cty.String, Role: engine.OtherPath,
+					Doc: "Where the provider lock file is kept. Default: `.terraform.lock.hcl` in the module's folder. Set it for a git source, or where stacks need different locks for one module."},
+				{Name: "workspace", Type: cty.String,
+					Doc: "The workspace, which is made if need be. Default: `default`; `TF_WORKSPACE` in corbel's own environment is ignored."},
+				{Name: "binary", Type: cty.String, Role: engine.Program,
+					Doc: "The tool. Default: `$CORBEL_TERRAFORM`, else `tofu`, else `terraform` on PATH."},
+				{Name: "imports", Type: cty.DynamicPseudoType,
+					Doc: "For `corbel adopt`: a list of `{ type, name, id }` or `{ address, id }`. An empty id is asked for."},
+			},
+			Blocks: []engine.Block{
+				{Name: "backend", Label: "TYPE", Single: true, Open: true, Body: engine.Body{Attributes: credentials},
+					Doc: "Where the state is kept, in place of whatever the module declares. It takes every argument of that backend; a nested block is written as an attribute, `workspaces = { ... }`. These are credentials:"},
+				{Name: "generate", Label: "FILE", Doc: "A file to put beside the module's own, such as a provider block. The source folder is not written to.",
+					Body: engine.Body{Attributes: []engine.Attribute{{Name: "content", Type: cty.DynamicPseudoType,
+						Doc: "Text, or an object, which is written as JSON and needs a name that ends in `.json`. Null leaves an inherited file out."}}}},
+			},
+		},
+	}
+})
+
+// Schema describes the settings.
+func (*Engine) Schema() *engine.Schema { return schema() }
+
+// settings keeps as cty values what a read of the outputs can do without.
+type settings struct {
+	Module        source.Path   `corbel:"source"`
+	Inputs        cty.Value     `corbel:"inputs"`
+	VarFiles      []source.Path `corbel:"var_files"`
+	BackendConfig []source.Path `corbel:"backend_config"`
+	LockFile      source.Path   `corbel:"lock_file"`
+	Workspace     string        `corbel:"workspace"`
+	Binary        string        `corbel:"binary"`
+	Backend       cty.Value     `corbel:"backend"`
+	Generate      []generated   `corbel:"generate"`
+}
+
+type generated struct {
+	Name    string    `corbel:"$label"`
+	Content cty.Value `corbel:"content"`
+}

@@ -1,0 +1,234 @@
+package terraform
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// shownPlan is a plan as `show -json` prints it. Values stay as JSON until their
+// type is known, so that no number passes through a float.
+type shownPlan struct {
+	ResourceChanges []resourceChange       `json:"resource_changes"`
+	ResourceDrift   []resourceChange       `json:"resource_drift"`
+	OutputChanges   map[string]shownChange `json:"output_changes"`
+	PlannedValues   struct {
+		Outputs map[string]typedValue `json:"outputs"`
+	} `json:"planned_values"`
+}
+
+type resourceChange struct {
+	Address         string      `json:"address"`
+	PreviousAddress string      `json:"previous_address"`
+	Mode            string      `json:"mode"`
+	Type            string      `json:"type"`
+	Deposed         string      `json:"deposed"`
+	Reason          string      `json:"action_reason"`
+	Change          shownChange `json:"change"`
+}
+
+type shownChange struct {
+	Actions         []string            `json:"actions"`
+	Before          json.RawMessage     `json:"before"`
+	After           json.RawMessage     `json:"after"`
+	AfterUnknown    json.RawMessage     `json:"after_unknown"`
+	BeforeSensitive json.RawMessage     `json:"before_sensitive"`
+	AfterSensitive  json.RawMessage     `json:"after_sensitive"`
+	ReplacePaths    [][]json.RawMessage `json:"replace_paths"`
+	Importing       json.RawMessage     `json:"importing"`
+}
+
+// typedValue is an output, in a plan or in a state.
+type typedValue struct {
+	Value     json.RawMessage `json:"value"`
+	Type      json.RawMessage `json:"type"`
+	Sensitive bool            `json:"sensitive"`
+}
+
+func (t typedValue) decode() (cty.Value, error) {
+	kind, err := ctyjson.UnmarshalType(t.Type)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	v, err := value.FromTypedJSON(t.Value, kind)
+	if err == nil && t.Sensitive {
+		v = v.Mark(value.Sensitive)
+	}
+	return v, err
+}
+
+func untyped(data json.RawMessage) (cty.Value, error) {
+	if len(data) == 0 {
+		return cty.NullVal(cty.DynamicPseudoType), nil
+	}
+	return value.FromJSON(data)
+}
+
+// overlay applies f wherever a mask, which has the value's shape, says true.
+func overlay(v, mask cty.Value, f func(cty.Value) cty.Value) cty.Value {
+	switch {
+	case mask.RawEquals(cty.True):
+		return f(v)
+	case value.IsMap(mask) && value.IsMap(v):
+		fields := value.Fields(v)
+		for key, m := range value.Fields(mask) {
+			if field, ok := fields[key]; ok {
+				fields[key] = overlay(field, m, f)
+			} else if m.RawEquals(cty.True) {
+				fields[key] = f(cty.NullVal(cty.DynamicPseudoType))
+			}
+		}
+		return cty.ObjectVal(fields)
+	case value.IsList(mask) && value.IsList(v):
+		elements := value.Elements(v)
+		for i, m := range value.Elements(mask) {
+			if i < len(elements) {
+				elements[i] = overlay(elements[i], m, f)
+			}
+		}
+		return cty.TupleVal(elements)
+	}
+	return v
+}
+
+func (c shownChange) values() (before, after cty.Value, err error) {
+	var parts [5]cty.Value
+	for i, data := range []json.RawMessage{c.Before, c.BeforeSensitive, c.After, c.AfterUnknown, c.AfterSensitive} {
+		if parts[i], err = untyped(data); err != nil {
+			return before, after, err
+		}
+	}
+	sensitive := func(v cty.Value) cty.Value { return v.Mark(value.Sensitive) }
+	after = overlay(parts[2], parts[3], func(cty.Value) cty.Value { return cty.DynamicVal })
+	return overlay(parts[0], parts[1], sensitive), overlay(after, parts[4], sensitive), nil
+}
+
+// action is "" for what changes nothing.
+func (c shownChange) action() plan.Action {
+	switch first := strings.Join(c.Actions, ","); {
+	case len(c.Actions) > 1:
+		return plan.Replace
+	case c.Importing != nil:
+		return plan.Import
+	case first == "no-op" || first == "read" || first == "open":
+		return ""
+	case slices.Contains(plan.Actions, plan.Action(first)):
+		return plan.Action(first)
+	}
+	return plan.Replace // an action that corbel does not know is never taken for a safe one
+}
+
+var reasons = map[string]string{
+	"replace_because_tainted":           "it is tainted",
+	"replace_by_request":                "as asked",
+	"replace_by_triggers":               "by replace_triggered_by",
+	"delete_because_no_resource_config": "it is no longer in the module",
+	"delete_because_no_module":          "its module is gone",
+	"delete_because_count_index":        "its index is past the count",
+	"delete_because_each_key":           "its key is no longer in for_each",
+	"delete_because_wrong_repetition":   "count or for_each has changed",
+}
+
+func (r resourceChange) reason() string {
+	var paths, parts []string
+	for _, steps := range r.Change.ReplacePaths {
+		var names []string
+		for _, step := range steps {
+			names = append(names, strings.Trim(string(step), `"`))
+		}
+		paths = append(paths, strings.Join(names, "."))
+	}
+	if len(paths) > 0 {
+		parts = append(parts, "forced by "+strings.Join(paths, ", "))
+	} else if text := reasons[r.Reason]; text != "" {
+		parts = append(parts, text)
+	}
+	if r.PreviousAddress != "" {
+		parts = append(parts, "moved from "+r.PreviousAddress)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func convertChanges(all []resourceChange) (changes []plan.Change, notes []string, err error) {
+	for _, r := range all {
+		action := r.Change.action()
+		if r.Mode != "managed" {
+			continue
+		} else if action == "" {
+			if r.PreviousAddress != "" {
+				notes = append(notes, r.PreviousAddress+" has moved to "+r.Address)
+			}
+			continue
+		}
+		before, after, err := r.Change.values()
+		if err != nil {
+			return nil, nil, fmt.Errorf("reading the plan of %s: %w", r.Address, err)
+		}
+		if r.Deposed != "" {
+			r.Address += " (deposed " + r.Deposed + ")"
+		}
+		changes = append(changes, plan.Change{Address: r.Address, Type: r.Type, Action: action, Reason: r.reason(), Before: value.Store(before), After: value.Store(after)})
+	}
+	return changes, notes, nil
+}
+
+func (s *shownPlan) fill(p *plan.Plan, drift bool) (err error) {
+	if p.Changes, p.Notes, err = convertChanges(s.ResourceChanges); err != nil {
+		return err
+	}
+	if drift {
+		if p.Drift, _, err = convertChanges(s.ResourceDrift); err != nil {
+			return err
+		}
+		p.Drift = slices.DeleteFunc(p.Drift, onlyFilledIn)
+	}
+	prior, outputs := map[string]cty.Value{}, map[string]cty.Value{}
+	for name, c := range s.OutputChanges {
+		before, after, err := c.values()
+		if typed := s.PlannedValues.Outputs[name]; err == nil && typed.Type != nil && value.Known(after) {
+			after, err = typed.decode()
+		}
+		if err != nil {
+			return fmt.Errorf("reading the planned output %s: %w", name, err)
+		}
+		if prior[name] = before; c.action() != plan.Delete {
+			outputs[name] = after
+		}
+	}
+	// A targeted plan has no change for the outputs that it does not reach.
+	for name, typed := range s.PlannedValues.Outputs {
+		if _, ok := s.OutputChanges[name]; !ok && typed.Type != nil {
+			if outputs[name], err = typed.decode(); err != nil {
+				return err
+			}
+			prior[name] = outputs[name]
+		}
+	}
+	p.PriorOutputs, p.Outputs = value.Store(cty.ObjectVal(prior)), value.Store(cty.ObjectVal(outputs))
+	return nil
+}
+
+// onlyFilledIn is true of "drift" that only turns nulls into empty values, as
+// many providers do on the first read after a create.
+func onlyFilledIn(c plan.Change) bool {
+	return c.Action == plan.Update && !slices.ContainsFunc(plan.Diff(c.Before.Value, c.After.Value), func(d plan.Difference) bool {
+		return d.Before != nil || !slices.Contains([]string{"[]", "{}", `""`}, string(d.After))
+	})
+}
+
+func (s *shownPlan) exists() bool {
+	had := func(c shownChange) bool { return len(c.Before) > 0 && string(c.Before) != "null" && c.Importing == nil }
+	for _, c := range s.OutputChanges {
+		if had(c) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(slices.Concat(s.ResourceChanges, s.ResourceDrift), func(r resourceChange) bool { return r.Mode == "managed" && had(r.Change) })
+}

@@ -1,0 +1,155 @@
+package terraform
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const (
+	// maxMessageBytes fits a message that carries all of a stack's outputs.
+	maxMessageBytes  = value.MaxOutputBytes + 1<<20
+	maxDocumentBytes = 2 << 30
+	maxFaults        = 20
+)
+
+// message is a line of the tool's machine-readable output.
+type message struct {
+	Text       string      `json:"@message"`
+	Type       string      `json:"type"`
+	Diagnostic *diagnostic `json:"diagnostic"`
+}
+
+type diagnostic struct {
+	Severity string `json:"severity"`
+	Summary  string `json:"summary"`
+	Detail   string `json:"detail"`
+	Address  string `json:"address"`
+	Range    *struct {
+		Filename string `json:"filename"`
+		Start    struct {
+			Line int `json:"line"`
+		} `json:"start"`
+	} `json:"range"`
+	Snippet struct {
+		Context string `json:"context"`
+	} `json:"snippet"`
+}
+
+func (d *diagnostic) String() string {
+	var about []string
+	if d.Address != "" {
+		about = append(about, d.Address)
+	}
+	if d.Range != nil && strings.HasPrefix(d.Range.Filename, ownPrefix+"inputs") {
+		about = append(about, "in the stack's inputs")
+	} else if d.Range != nil {
+		about = append(about, fmt.Sprintf("%s:%d", d.Range.Filename, d.Range.Start.Line))
+	}
+	text := d.Summary
+	if len(about) > 0 {
+		text += " (" + strings.Join(about, ", ") + ")"
+	}
+	if d.Detail != "" {
+		text += ": " + strings.TrimSpace(d.Detail)
+	}
+	return text
+}
+
+func (d *diagnostic) aboutDataSource() bool {
+	return strings.HasPrefix(d.Address, "data.") || strings.Contains(d.Address, ".data.") || strings.HasPrefix(d.Snippet.Context, "data ")
+}
+
+// toolError is a failed command, in the tool's own words.
+type toolError struct {
+	faults []*diagnostic
+	exit   error
+}
+
+func (e *toolError) Error() string {
+	texts := make([]string, len(e.faults))
+	for i, d := range e.faults {
+		texts[i] = d.String()
+	}
+	return strings.Join(texts, "\n")
+}
+
+func (e *toolError) Unwrap() error { return e.exit }
+
+// quiet lists the messages that corbel's own plan and summary stand in for.
+var quiet = []string{"version", "planned_change", "change_summary", "outputs", "resource_drift"}
+
+// stream runs a command that takes -json, and logs its messages as they come.
+func (w *workdir) stream(ctx context.Context, args ...string) error {
+	log := w.s.Log
+	failure := &toolError{}
+	cmd := w.command(args...)
+	cmd.MaxLine = maxMessageBytes
+	cmd.Stdout = func(line string) {
+		var m message
+		if !strings.HasPrefix(line, "{") || json.Unmarshal([]byte(line), &m) != nil || m.Text == "" {
+			w.logText(line)
+			return
+		}
+		switch d := m.Diagnostic; {
+		case d != nil && d.Severity == "error":
+			if log.Stderr("Error: " + d.String()); len(failure.faults) < maxFaults {
+				failure.faults = append(failure.faults, d)
+			}
+		case d != nil:
+			log.Warn(d.String())
+		case slices.Contains(quiet, m.Type):
+			log.Debug(m.Text)
+		default:
+			log.Stdout(m.Text)
+		}
+	}
+	err := w.s.Proc.Run(ctx, cmd)
+	exit, exited := errors.AsType[*proc.ExitError](err)
+	if exited && len(failure.faults) > 0 {
+		failure.exit = err
+		return failure
+	} else if exited {
+		exit.Tail = slices.DeleteFunc(exit.Tail, func(line string) bool { return strings.HasPrefix(line, `{"@level"`) })
+	}
+	return err
+}
+
+// logText passes on what the tool, or a wrapper round it, prints that is no message.
+func (w *workdir) logText(line string) {
+	if strings.TrimSpace(line) != "" {
+		w.s.Log.Stdout(line)
+	}
+}
+
+// document runs a command that prints one JSON object with the given key, and
+// returns that object without whatever was printed around it; nil if there is none.
+func (w *workdir) document(ctx context.Context, key string, args ...string) (json.RawMessage, error) {
+	out, err := w.s.Proc.Output(ctx, w.command(args...), maxDocumentBytes)
+	if err != nil {
+		return nil, err
+	}
+	return findDocument(out, key), nil
+}
+
+func findDocument(out []byte, key string) json.RawMessage {
+	at := 0
+	for line := range bytes.Lines(out) {
+		if line[0] == '{' {
+			var doc json.RawMessage
+			var keys map[string]json.RawMessage
+			if json.NewDecoder(bytes.NewReader(out[at:])).Decode(&doc) == nil && json.Unmarshal(doc, &keys) == nil && keys[key] != nil {
+				return doc
+			}
+		}
+		at += len(line)
+	}
+	return nil
+}

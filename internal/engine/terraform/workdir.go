@@ -1,0 +1,196 @@
+package terraform
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// workdir is a stack that is ready for the tool to run.
+type workdir struct {
+	*stack
+	s       *engine.Session
+	tool    string
+	backend *backend
+	// pg is set for the pg backend.
+	pg      *postgres
+	mirror  *mirror
+	dataDir string
+	toolEnv []string
+	// extras are the generated files and the backend's.
+	extras []extraFile
+}
+
+func (e *Engine) locate(ctx context.Context, s *engine.Session) (*workdir, error) {
+	st, err := e.load(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	w := &workdir{stack: st, s: s, dataDir: filepath.Join(s.Dirs.Work, "data")}
+	if w.backend, err = st.backend(s.StateDir()); err != nil {
+		return nil, err
+	}
+	s.Secrets.AddValue(cty.ObjectVal(w.backend.arguments))
+	if w.backend.kind == "pg" {
+		w.pg = newPostgres(st, w.backend)
+		s.Secrets.Add(w.pg.password())
+	}
+	return w, nil
+}
+
+// open is locate, build and init.
+func (e *Engine) open(ctx context.Context, s *engine.Session, opts initOptions) (*workdir, error) {
+	w, err := e.locate(ctx, s)
+	if err == nil {
+		err = w.build()
+	}
+	if err == nil {
+		err = w.init(ctx, opts)
+	}
+	return w, err
+}
+
+// build brings the mirror and the environment up to date.
+func (w *workdir) build() (err error) {
+	if w.tool, err = w.binary(); err != nil {
+		return err
+	}
+	if err := w.rescueErrored(); err != nil {
+		return err
+	}
+	if w.mirror, err = newMirror(w.stack, w.s.Dirs.Work); err != nil {
+		return err
+	}
+	if w.extras, err = w.generatedFiles(); err != nil {
+		return err
+	}
+	if !w.backend.own {
+		w.extras = append(w.extras, w.backend.overrideFile())
+	}
+	variables, err := w.variableFiles()
+	if err != nil {
+		return err
+	}
+	for _, f := range append(variables, w.extras...) {
+		if err := w.place(f); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(w.dataDir, 0o700); err != nil {
+		return err
+	}
+	if err := w.mirror.sync(); err != nil {
+		return err
+	}
+	w.toolEnv = w.environment()
+	return w.noteDir()
+}
+
+// place keeps a sensitive file in the session's temporary folder, with only a
+// link to it in the mirror.
+func (w *workdir) place(f extraFile) error {
+	switch {
+	case f.content == nil && isConfigFile(f.name, true) && w.Backend.IsNull() && w.module.backend == nil:
+		return fmt.Errorf("the generated file %s, which may hold the backend, is %w", f.name, engine.ErrNotKnown)
+	case f.content == nil:
+		return nil
+	case !f.sensitive:
+		w.mirror.put(f.name, f.content)
+		return nil
+	}
+	path, err := w.s.WriteTemp(f.name, f.content)
+	w.mirror.link(f.name, path)
+	return err
+}
+
+// variableFiles are loaded by their names, so that every command of the tool
+// has the values, and in the right order.
+func (w *workdir) variableFiles() (files []extraFile, err error) {
+	for i, path := range w.absVarFiles() {
+		f := extraFile{name: fmt.Sprintf("%s%03d.auto.tfvars", ownPrefix, i), sensitive: true}
+		if strings.HasSuffix(path, ".json") {
+			f.name += ".json"
+		}
+		if f.content, err = textfile.Read(path, value.MaxOutputBytes); err != nil {
+			return nil, err
+		}
+		f.content = append(f.content, '\n')
+		files = append(files, f)
+	}
+	known := value.Fields(w.Inputs)
+	for name, v := range known {
+		if !value.Known(v) {
+			delete(known, name)
+		}
+	}
+	inputs, err := value.JSON(cty.ObjectVal(known))
+	return append(files, extraFile{name: ownPrefix + "inputs.auto.tfvars.json", content: inputs, sensitive: true}), err
+}
+
+func (w *workdir) environment() []string {
+	env := []string{"TF_DATA_DIR=" + w.dataDir, "TF_WORKSPACE", "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1"}
+	if w.Workspace != "default" {
+		env = append(env, "TF_WORKSPACE="+w.Workspace)
+	}
+	if level := proc.Getenv(w.env, "CORBEL_TF_LOG"); level != "" {
+		env = append(env, "TF_LOG="+level)
+	} else {
+		for _, entry := range w.env {
+			if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TF_LOG") {
+				env = append(env, name)
+			}
+		}
+	}
+	if proc.Getenv(w.env, "TF_PLUGIN_CACHE_DIR") == "" {
+		env = append(env, "TF_PLUGIN_CACHE_DIR="+w.providerCache())
+	}
+	if connection := w.backend.text("conn_str"); w.pg != nil && connection != "" {
+		env = append(env, "PG_CONN_STR="+connection)
+	}
+	return env
+}
+
+func (w *workdir) providerCache() string { return filepath.Join(w.s.Dirs.Cache, "providers") }
+
+func (w *workdir) command(args ...string) proc.Command {
+	w.s.Log.Debug("$ " + filepath.Base(w.tool) + " " + strings.Join(args, " "))
+	return proc.Command{Argv: append([]string{w.tool}, args...), Dir: w.mirror.dir, Env: w.toolEnv, Stderr: w.s.Log.Stderr, TailLines: 30}
+}
+
+// lockFlags turn state locking on, whatever TF_CLI_ARGS says. Taking any lock of
+// the pg backend takes one on the whole database for a moment, so there it waits.
+func (w *workdir) lockFlags() []string {
+	if w.pg != nil {
+		return []string{"-lock=true", "-lock-timeout=" + time.Minute.String()}
+	}
+	return []string{"-lock=true"}
+}
+
+// locking runs f, a command that locks the state.
+func (w *workdir) locking(ctx context.Context, lineage string, f func() error) error {
+	if w.pg != nil {
+		return w.pg.withRow(ctx, w.s.Log, lineage, f)
+	}
+	if path := w.backend.statePath; path != "" {
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		// Each goes only if it is empty: a plan leaves nothing behind.
+		defer os.Remove(w.s.StateDir())
+		defer os.Remove(filepath.Join(w.s.StateDir(), "terraform.tfstate.d"))
+		if w.Workspace != "default" {
+			defer os.Remove(filepath.Dir(path))
+		}
+	}
+	return f()
+}
