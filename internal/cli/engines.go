@@ -6,12 +6,14 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/engine/ssh"
+	"github.com/corbel-iac/corbel/internal/engine/terraform"
 )
 
 // newEngines returns an engine for each kind of stack, by the kind's name.
 func newEngines() map[string]engine.Engine {
 	return map[string]engine.Engine{
 		"exec":       exec.Engine{},
+		"terraform":  terraform.New(),
 		"kops":       kops.Engine{},
 		"kubernetes": kubernetes.Engine{},
 		"ssh":        new(ssh.Engine),
