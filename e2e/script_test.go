@@ -21,6 +21,12 @@ func TestScripts(t *testing.T) {
 	runScripts(t, "core")
 }
 
+func TestSopsScripts(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "sops")
+	runScripts(t, "sops")
+}
+
 // runScripts runs testdata/DIR/*.txtar with more environment, as NAME=VALUE.
 // Besides testscript's own commands, a script has:
 //

@@ -77,10 +77,7 @@ func (p *Project) SetExpression(s *Stack, schema *engine.Body, keys []string, ex
 			continue
 		}
 		var err error
-		spec := &engine.Block{Name: "a " + s.Kind + " stack", Body: engine.Body{
-			Attributes: slices.Concat(schema.Attributes, Common.Attributes), Blocks: slices.Concat(schema.Blocks, Common.Blocks),
-		}}
-		if src, done, err = setInBlock(src, body.Blocks[i], spec, keys, expression); err != nil {
+		if src, done, err = setInBlock(src, body.Blocks[i], stackSpec(s.Kind, schema), keys, expression); err != nil {
 			return "", err
 		}
 	}
@@ -114,7 +111,7 @@ func setInBlock(src []byte, block *hclsyntax.Block, spec *engine.Block, keys []s
 		return inside(header + " {}"), false, nil
 	}
 	if spec.Attribute(keys[0]) == nil && (!spec.Open || !hclsyntax.ValidIdentifier(keys[0])) {
-		return nil, false, fmt.Errorf("%s has no setting %q.%s", spec.Name, keys[0], suggest.OrList(keys[0], settingNames(spec), "settings"))
+		return nil, false, fmt.Errorf("%s has no setting %q.%s", capital(spec.Name), keys[0], suggest.OrList(keys[0], settingNames(spec), "settings"))
 	}
 	if attr := block.Body.Attributes[keys[0]]; attr != nil {
 		out, err = setInExpression(src, attr.Expr, keys[1:], expression)

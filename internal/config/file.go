@@ -143,16 +143,16 @@ func (c *content) addPolicy(p *Policy) hcl.Diagnostics {
 	return nil
 }
 
-func stackSpec(kind string, kinds Kinds) *engine.Block {
+func stackSpec(kind string, schema *engine.Body) *engine.Block {
 	return &engine.Block{Name: "a " + kind + " stack", Body: engine.Body{
-		Attributes: slices.Concat(kinds[kind].Attributes, Common.Attributes),
-		Blocks:     slices.Concat(kinds[kind].Blocks, Common.Blocks),
+		Attributes: slices.Concat(schema.Attributes, Common.Attributes),
+		Blocks:     slices.Concat(schema.Blocks, Common.Blocks),
 	}}
 }
 
 func (f *file) decodeDefaults(block *hclsyntax.Block, kinds Kinds) {
 	d := &defaults{kind: block.Labels[0]}
-	spec := stackSpec(d.kind, kinds)
+	spec := stackSpec(d.kind, &kinds[d.kind].Body)
 	spec.Attributes = append(spec.Attributes, engine.Attribute{Name: "match"})
 	d.body = f.decodeBody(block.Body, spec, true)
 	delete(d.body.Attributes, "match")
@@ -169,7 +169,7 @@ func (f *file) decodeDefaults(block *hclsyntax.Block, kinds Kinds) {
 
 func (f *file) decodeStack(block *hclsyntax.Block, kinds Kinds) {
 	kind, name := block.Labels[0], block.Labels[1]
-	s := &Stack{Kind: kind, Address: addr.Stack{Name: name}, Range: block.DefRange(), Body: f.decodeBody(block.Body, stackSpec(kind, kinds), false)}
+	s := &Stack{Kind: kind, Address: addr.Stack{Name: name}, Range: block.DefRange(), Body: f.decodeBody(block.Body, stackSpec(kind, &kinds[kind].Body), false)}
 	if first := f.stacks[name]; first != nil {
 		f.diags = append(f.diags, duplicate("stack", name, s.Range, first.Range))
 	} else if f.checkName(name, block.LabelRanges[1]) {

@@ -40,7 +40,6 @@ func (s *scope) functions(e hclsyntax.Expression) *hcl.EvalContext {
 	}
 	root := s.p.Config.Root
 	files := funcs.Files{Root: root, Dir: filepath.Join(root, key.dir)}
-	// One flat table, because HCL looks for near misses in the nearest alone.
 	ctx := &hcl.EvalContext{Functions: maps.Clone(funcs.Pure())}
 	files.Outer = ctx
 	maps.Copy(ctx.Functions, files.Table())

@@ -146,7 +146,7 @@ func (s *scope) expr(e hclsyntax.Expression, locals map[string]cty.Value) (cty.V
 	if literal, ok := e.(*hclsyntax.LiteralValueExpr); ok {
 		return literal.Val, nil
 	}
-	ctx := s.functions(e).NewChild()
+	ctx := &hcl.EvalContext{Functions: s.functions(e).Functions}
 	var faults []fault
 	ctx.Variables, faults = s.bind(e, locals)
 	v, diags := e.Value(ctx)

@@ -42,9 +42,9 @@ func (l *Lines) cut() {
 	text := string(l.pending)
 	at := len(text) - 1
 	if l.Secrets != nil {
-		at = min(at, l.Secrets.SafeCut(text))
+		at = l.Secrets.SafeCut(text)
 	}
-	for back := 0; back < utf8.UTFMax && at > 0 && !utf8.RuneStart(text[at]); back++ {
+	for back := 0; back < utf8.UTFMax && at > 0 && at < len(text) && !utf8.RuneStart(text[at]); back++ {
 		at--
 	}
 	if at > 0 {

@@ -170,7 +170,7 @@ func (s *Scrubber) Mark(v cty.Value) cty.Value {
 // cutting a secret in two, even one whose end has not arrived. It may be 0.
 func (s *Scrubber) SafeCut(text string) int {
 	s.mu.RLock()
-	cut := max(0, len(text)-s.longest)
+	cut := max(0, len(text)-max(s.longest, 1))
 	s.mu.RUnlock()
 	for _, span := range s.spans(text) {
 		if span[0] < cut && cut < span[1] {

@@ -10,7 +10,7 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// Near returns up to three of names that are close to given, the closest first.
+// Near returns up to three of names that are closest to given, if any is close.
 // A name whose last path element is given counts as close.
 func Near(given string, names []string) []string {
 	type candidate struct {
@@ -19,10 +19,12 @@ func Near(given string, names []string) []string {
 	}
 	var found []candidate
 	lower := strings.ToLower(given)
-	limit := min(3, 1+len(given)/4)
-	params := levenshtein.NewParams().MaxCost(limit + 1)
+	limit := min(3, 1+len(given)/3, len(given)-1)
 	for _, name := range names {
-		d := levenshtein.Distance(lower, strings.ToLower(name), params)
+		d := max(len(name)-len(given), len(given)-len(name))
+		if d <= limit {
+			d = levenshtein.Distance(lower, strings.ToLower(name), nil)
+		}
 		if d > limit && strings.HasSuffix(name, "/"+given) {
 			d = limit
 		}
@@ -36,7 +38,9 @@ func Near(given string, names []string) []string {
 	found = slices.Compact(found)
 	var out []string
 	for _, c := range found[:min(3, len(found))] {
-		out = append(out, c.name)
+		if c.distance == found[0].distance {
+			out = append(out, c.name)
+		}
 	}
 	return out
 }

@@ -88,7 +88,7 @@ func (v *View) summaryText(s *event.Summary) string {
 		text += v.paint(yellow, "Orphans") + " (applied, but no longer configured): " + strings.Join(s.Orphans, ", ") +
 			"\n  `corbel destroy --orphans` removes them; `corbel forget ADDRESS` drops the record.\n\n"
 	}
-	return text + v.paint(bold, strings.ToUpper(s.Command[:1])+s.Command[1:]+": ") + totals(s) + ".\n"
+	return text + v.paint(bold, strings.ToUpper(s.Command[:1])+s.Command[1:]) + " of " + totals(s) + ".\n"
 }
 
 // Question asks whether to carry out a whole plan.

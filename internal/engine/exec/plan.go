@@ -112,5 +112,9 @@ func planDestroy(p *plan.Plan, set settings, m memory, req engine.Request) {
 
 // describe is what a plan shows of a command.
 func describe(st *engine.Stack, command string) cty.Value {
-	return cty.ObjectVal(map[string]cty.Value{"command": st.Setting(command), "inputs": st.Setting("inputs")})
+	env := cty.NullVal(cty.DynamicPseudoType)
+	if !st.Env.IsZero() {
+		env = st.Env.Value
+	}
+	return cty.ObjectVal(map[string]cty.Value{"command": st.Setting(command), "inputs": st.Setting("inputs"), "env": env})
 }

@@ -93,7 +93,7 @@ func (w *workdir) init(ctx context.Context, opts initOptions) error {
 		return err
 	}
 	if w.backend.sensitive() {
-		path, err := w.s.WriteTemp("backend.tfstate", nil)
+		path, err := w.s.WriteTemp("backend.tfstate", []byte(`{"version": 3}`))
 		if err = errors.Join(err, os.Symlink(path, stored)); err != nil {
 			return err
 		}

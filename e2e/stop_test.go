@@ -1,0 +1,262 @@
+package e2e
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
+)
+
+// halfway is a stack that makes one resource, and then waits in the making of a
+// second until the file "go" exists.
+const halfway = `
+-- corbel.hcl --
+project "t" {}
+vars { timeout = "1h" }
+stack "terraform" "s" {
+  source  = "m"
+  timeout = var.timeout
+  inputs  = { secret = sensitive("left-in-clear-${40 + 2}") }
+}
+-- m/main.tf --
+variable "secret" {}
+resource "terraform_data" "first" {}
+resource "terraform_data" "second" {
+  input = terraform_data.first.id
+  provisioner "local-exec" {
+    command = "cd $WORK; sh -c 'echo $$ > pid.new; mv pid.new pid; for i in $(seq 1200); do test -e go && exit; echo waiting; sleep 0.1; done' & wait"
+  }
+}
+`
+
+// started runs corbel in a process group of its own, as a shell would, until the
+// file "pid" appears. It returns the command and that pid.
+func (p *project) started(prepare func(*exec.Cmd), args ...string) (*exec.Cmd, int) {
+	p.t.Helper()
+	log, err := os.Create(filepath.Join(p.dir, "log"))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer log.Close()
+	cmd := p.command(args...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
+	if prepare != nil {
+		prepare(cmd)
+	}
+	if err := cmd.Start(); err != nil {
+		p.t.Fatal(err)
+	}
+	p.t.Cleanup(func() { _ = cmd.Process.Kill() })
+	eventually(p.t, "the command to start", func() bool { return p.read("pid") != "" })
+	pid, _ := strconv.Atoi(strings.TrimSpace(p.read("pid")))
+	return cmd, pid
+}
+
+func (p *project) signalGroup(cmd *exec.Cmd, sig syscall.Signal) {
+	if err := syscall.Kill(-cmd.Process.Pid, sig); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *project) ended(cmd *exec.Cmd, status int) {
+	p.t.Helper()
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != status {
+		p.t.Fatalf("corbel ended with %v, want status %d\n%s", err, status, p.read("log"))
+	}
+}
+
+func running(pid int) bool {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) && !strings.Contains(string(stat), ") Z ")
+}
+
+func TestStoppingLosesNothing(t *testing.T) {
+	bySignal := func(sig syscall.Signal) func(*project) {
+		return func(p *project) {
+			cmd, child := p.started(nil, "apply", "--yes")
+			p.signalGroup(cmd, sig)
+			if p.ended(cmd, 130); running(child) || !strings.Contains(p.read("log"), "1 interrupted") {
+				p.t.Errorf("the provisioner's child is running: %v\n%s", running(child), p.read("log"))
+			}
+		}
+	}
+	ways := map[string]func(*project){
+		"Ctrl-C":  bySignal(syscall.SIGINT),
+		"SIGHUP":  bySignal(syscall.SIGHUP),
+		"SIGTERM": bySignal(syscall.SIGTERM),
+		"timeout": func(p *project) {
+			// A busy machine may need longer than the first timeout to get halfway.
+			for seconds := 2; p.read("pid") == "" && seconds < 100; seconds *= 2 {
+				if r := p.expect(1, "s=failed", "apply", "--yes", "--var", fmt.Sprint("timeout=", seconds, "s")).Stacks[0]; !strings.Contains(r.Error, "timed out after") {
+					p.t.Fatalf("the error is %q", r.Error)
+				}
+			}
+			if child, _ := strconv.Atoi(strings.TrimSpace(p.read("pid"))); child == 0 || running(child) {
+				p.t.Errorf("the provisioner's child, %d, is running or never ran", child)
+			}
+		},
+		"closed pipe": func(p *project) {
+			r, w, err := os.Pipe()
+			if err != nil {
+				p.t.Fatal(err)
+			}
+			go func() {
+				_, _ = bufio.NewReader(r).ReadString('\n')
+				r.Close()
+			}()
+			cmd, _ := p.started(func(cmd *exec.Cmd) { cmd.Stdout, cmd.Stderr = w, w }, "apply", "--yes")
+			w.Close()
+			p.write("go", "")
+			p.ended(cmd, 0)
+		},
+		"kill -9": func(p *project) {
+			cmd, _ := p.started(nil, "apply", "--yes")
+			holder := fmt.Sprintf("`corbel apply` (pid %d)", cmd.Process.Pid)
+			if r := p.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, holder) {
+				p.t.Errorf("a second corbel is told %q", r.Error)
+			}
+			p.signalGroup(cmd, syscall.SIGKILL)
+			p.ended(cmd, -1)
+			if r := p.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, "is still finishing") {
+				p.t.Errorf("while the tool lives, a second corbel is told %q", r.Error)
+			}
+			p.write("go", "")
+			p.expect(0, "s=unchanged", "plan", "--lock-timeout", "2m")
+		},
+	}
+	withEachTool(t, func(t *testing.T, env string) {
+		for name, stop := range ways {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				p := newProject(t, halfway)
+				p.env = append(p.env, env)
+				stop(p)
+				if state, _ := p.run(0, "state", "pull", "s"); !strings.Contains(state, `"first"`) {
+					t.Errorf("the first resource is not in the state:\n%s", state)
+				}
+				p.write("go", "")
+				if out, _ := p.run(0, "apply", "--yes"); strings.Contains(out, "create terraform_data.first") {
+					t.Errorf("the first resource was made again:\n%s", out)
+				}
+				p.expect(0, "s=unchanged", "plan")
+				if found, err := findSecret(p.dir, "left-in-clear-42"); err != nil || len(found) > 0 {
+					t.Errorf("the secret is in %v (%v)", found, err)
+				}
+			})
+		}
+	})
+}
+
+func TestEachCtrlCIsPassedOnOnce(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, `
+-- corbel.hcl --
+project "t" {}
+stack "exec" "s" { apply = ["./count.sh"] }
+stack "exec" "next" {
+  apply      = ["true"]
+  depends_on = [stack.s]
+}
+-- count.sh --
+#!/bin/sh
+trap 'echo INT >> signals' INT
+echo $$ > pid.new; mv pid.new pid
+i=0
+while [ ! -e go ] && [ $((i += 1)) -lt 2400 ]; do echo $i > alive; sleep 0.05; done
+exit 1
+`)
+	cmd, _ := p.started(nil, "apply", "--yes")
+	for _, want := range []string{"INT\n", "INT\nINT\n"} {
+		p.signalGroup(cmd, syscall.SIGINT)
+		eventually(t, "the signal, and the warning", func() bool {
+			return len(p.read("signals")) >= len(want) && strings.Contains(p.read("log"), "A second Ctrl-C")
+		})
+		turn := func() int { n, _ := strconv.Atoi(strings.TrimSpace(p.read("alive"))); return n }
+		first := max(turn(), turn())
+		eventually(t, "the command to go on", func() bool { return turn() > first+3 })
+		if got := p.read("signals"); got != want {
+			t.Fatalf("the command got %q, want %q", got, want)
+		}
+	}
+	p.write("go", "")
+	if p.ended(cmd, 130); !strings.Contains(p.read("log"), "1 interrupted, 1 blocked") {
+		t.Error(p.read("log"))
+	}
+}
+
+const slowCommand = `
+-- corbel.hcl --
+project "t" {}
+vars { check = false }
+stack "exec" "s" {
+  apply = ["./slow.sh"]
+  check = var.check ? ["test", "-e", "go"] : null
+}
+-- slow.sh --
+#!/bin/sh
+cd "$WORK"
+echo ran >> count
+echo $$ > pid.new; mv pid.new pid
+for i in $(seq 1200); do test -e go && exit; sleep 0.1; done
+`
+
+func TestUnknownOutcomeIsNotRetried(t *testing.T) {
+	t.Parallel()
+	for _, guarded := range []bool{false, true} {
+		p := newProject(t, slowCommand)
+		args := []string{"apply", "--yes", "--lock-timeout", "2m", "--var", fmt.Sprint("check=", guarded)}
+		cmd, _ := p.started(nil, args...)
+		p.signalGroup(cmd, syscall.SIGKILL)
+		p.ended(cmd, -1)
+		p.write("go", "")
+		if guarded {
+			p.expect(0, "s=applied", args...)
+		} else {
+			p.expect(1, "s=held", args...)
+			if out, _ := p.run(0, "status"); !strings.Contains(out, "unknown") {
+				t.Errorf("status says:\n%s", out)
+			}
+		}
+		if got := p.read("count"); got != "ran\n" {
+			t.Errorf("the command ran %q", got)
+		}
+		if !guarded {
+			p.expect(0, "s=applied", append(args, "--retry-unknown")...)
+		}
+		p.expect(0, "s=unchanged", args...)
+	}
+}
+
+// Two checkouts share a ledger and its locks, which outlive a killed corbel for
+// as long as its command does.
+func TestSharedLedger(t *testing.T) {
+	t.Parallel()
+	url := pgtest.Start(t)
+	one, other := newProject(t, slowCommand), newProject(t, slowCommand)
+	key, _ := one.run(0, "secret", "keygen")
+	one.env = append(one.env, "CORBEL_DATABASE_URL="+url, "CORBEL_KEY="+key)
+	other.env = append(other.env, "CORBEL_DATABASE_URL="+url)
+	cmd, _ := one.started(nil, "apply", "--yes")
+	if _, stderr := other.run(1, "plan"); !strings.Contains(stderr, strings.Fields(key)[3]) || strings.Contains(stderr, pgtest.Password) {
+		t.Errorf("with no key, corbel says %q", stderr)
+	}
+	other.env = append(other.env, "CORBEL_KEY="+key)
+	one.signalGroup(cmd, syscall.SIGKILL)
+	one.ended(cmd, -1)
+	if r := other.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, fmt.Sprintf("(pid %d)", cmd.Process.Pid)) {
+		t.Errorf("the other checkout is told %q", r.Error)
+	}
+	one.write("go", "")
+	other.write("go", "")
+	other.expect(1, "s=held", "apply", "--yes", "--lock-timeout", "2m")
+	other.expect(0, "s=applied", "apply", "--yes", "--retry-unknown")
+	one.expect(0, "s=skipped", "plan", "--changed")
+}

@@ -1,0 +1,62 @@
+package terraform
+
+import (
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+)
+
+func TestParseAddress(t *testing.T) {
+	for text, want := range map[string]string{
+		`aws_instance.vm[ "Team A" ]`:  `aws_instance.vm["Team A"]`,
+		`module.a[0].module.b.x.y[1]`:  `module.a[0].module.b.x.y[1]`,
+		`module.data.data.aws_ami.one`: `module.data.data.aws_ami.one`,
+		`x.module["$${a}"]`:            `x.module["$${a}"]`,
+		`module.app`:                   `module.app`,
+		`aws_instance`:                 "",
+		`aws_instance.vm.id`:           "",
+		`aws_instance.vm[Team A]`:      "",
+		`-destroy`:                     "",
+		`a.b -lock=false`:              "",
+	} {
+		if got, _ := parseAddress(text, false); got != want {
+			t.Errorf("%s reads as %q, want %q", text, got, want)
+		}
+	}
+	if _, err := parseAddress("module.app", true); err == nil {
+		t.Error("a module cannot be replaced")
+	}
+}
+
+func TestParseGitSource(t *testing.T) {
+	for text, want := range map[string]gitSource{
+		"git::https://example.com/a.git//m/vpc?ref=v1.2+x": {"https://example.com/a.git", "m/vpc", "v1.2+x"},
+		"git::git@example.com:org/a.git?depth=1":           {"git@example.com:org/a.git", "", ""},
+		"git::file:///srv/a//m":                            {"file:///srv/a", "m", ""},
+	} {
+		if got, err := parseGitSource(text); got != want || err != nil {
+			t.Errorf("%s reads as %+v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"git::-u x", "git::a//../b", "s3::a", "git::a?sshkey=x"} {
+		if _, err := parseGitSource(text); err == nil {
+			t.Errorf("%s is accepted", text)
+		}
+	}
+}
+
+// State is found by these, so they must never change.
+func TestDefaultKeys(t *testing.T) {
+	id := engine.Identity{Project: "shop", ID: "staging/network"}
+	for kind, want := range map[string]string{
+		"s3":         "key=shop/staging/network/terraform.tfstate",
+		"gcs":        "prefix=shop/staging/network",
+		"consul":     "path=shop/staging/network/terraform.tfstate",
+		"kubernetes": "secret_suffix=shop-staging-network-c09d115b11-state",
+		"pg":         "schema_name=corbel_shop_staging_network_c09d115b11",
+	} {
+		if argument, text := defaultKey(kind, id); argument+"="+text != want {
+			t.Errorf("%s defaults to %s=%s", kind, argument, text)
+		}
+	}
+}
