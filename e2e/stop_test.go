@@ -205,7 +205,8 @@ stack "exec" "s" {
 cd "$WORK"
 echo ran >> count
 echo $$ > pid.new; mv pid.new pid
-for i in $(seq 1200); do test -e go && exit; sleep 0.1; done
+for i in $(seq 1200); do test -e go && break; sleep 0.1; done
+echo '{"n": 1}' > "$CORBEL_OUTPUTS"
 `
 
 func TestUnknownOutcomeIsNotRetried(t *testing.T) {
@@ -232,6 +233,9 @@ func TestUnknownOutcomeIsNotRetried(t *testing.T) {
 			p.expect(0, "s=applied", append(args, "--retry-unknown")...)
 		}
 		p.expect(0, "s=unchanged", args...)
+		if out, _ := p.run(0, "output", "s", "n"); out != "1\n" {
+			t.Errorf("the output is %q", out)
+		}
 	}
 }
 

@@ -30,10 +30,16 @@ type Session struct {
 	Secrets *secret.Scrubber
 	// Keys is for a secret that the engine must keep beside its state.
 	Keys *secret.Keyring
+	// Salvaged, if set, returns a file that a killed corbel left in Dirs.Temp with
+	// a name that starts with SalvagePrefix. Only the same checkout has it.
+	Salvaged func(name string) ([]byte, error)
 	// Settle, if set during Apply, takes the files that a LocalCommand wrote and
 	// also names into Stack.Source and Stack.Digest, so that they are no change.
 	Settle func()
 }
+
+// SalvagePrefix marks a temporary file that is worth keeping, encrypted, after a crash.
+const SalvagePrefix = "salvage-"
 
 // Dirs are absolute folders. None may exist yet: make one before writing in it.
 type Dirs struct {

@@ -123,6 +123,7 @@ type Log struct {
 	secrets *secret.Scrubber
 	mu      sync.Mutex
 	seq     int64
+	ended   bool
 	sinks   []Sink
 }
 
@@ -143,7 +144,10 @@ func (l *Log) Emit(e Event) {
 	e.V, e.Line, e.Message = Version, l.secrets.Scrub(e.Line), l.secrets.Scrub(e.Message)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seq++
+	if l.ended {
+		return // such as the word on a Ctrl-C that came too late
+	}
+	l.seq, l.ended = l.seq+1, e.Type == Ended
 	e.Seq, e.Time = l.seq, time.Now().UTC()
 	for _, sink := range l.sinks {
 		sink.Handle(e)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 
@@ -90,6 +91,7 @@ func (t *turn) carryOut(ctx context.Context) error {
 		return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
 	}
 	m.outputs, m.remembered = outputs, false
+	_ = os.RemoveAll(t.Home.salvaged(t.slug(record.ID))) // it is encrypted, so no harm if it stays
 	if p.Mode == plan.Destroy {
 		return t.finishDestroy(ctx, record, after)
 	}

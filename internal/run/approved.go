@@ -113,6 +113,10 @@ func (run *Run) checkStale(ctx context.Context, m *member, e *plan.Entry) error 
 		run.secrets().AddValue(outputs.Value)
 	}
 	p, err := run.prepare(ctx, m.node, seen, e.Pins)
+	if p != nil && e.Status == plan.Deferred {
+		// Where it lives may be just what its upstream has yet to settle.
+		p.digest.Target, err = e.Digest.Target, nil
+	}
 	if err != nil {
 		return engine.Held("the plan is stale, or cannot be checked: %s", Message(err))
 	}

@@ -223,6 +223,7 @@ func (t *turn) deferIfPending(ctx context.Context, err error) error {
 	if len(pending) == 0 || t.p == nil || timedOut || hook || statusOf(ctx, err) != plan.Failed {
 		return err
 	}
+	t.noteEntry()
 	t.deferFor(pending)
 	t.m.result.Error = t.secrets().Scrub(Message(err))
 	return nil

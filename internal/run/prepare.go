@@ -76,9 +76,13 @@ func (r *Runner) session(st *engine.Stack) *engine.Session {
 
 // under puts a session under a lock, with the folders that the lock guards.
 func (r *Runner) under(c *claim, s *engine.Session) {
-	s.Proc.Guard, s.Dirs.Temp = c, filepath.Join(c.temp, "files")
+	s.Proc.Guard, s.Dirs.Temp = c, filepath.Join(c.temp, sessionFiles)
 	s.Dirs.Work = r.Home.path("work", "stacks", filepath.Base(c.temp))
+	s.Salvaged = func(name string) ([]byte, error) { return r.readSalvaged(filepath.Base(c.temp), name) }
 }
+
+// sessionFiles is the engine's part of a lock's temporary folder.
+const sessionFiles = "files"
 
 type noMemory struct{}
 
@@ -124,18 +128,20 @@ func (r *Runner) peers(n *eval.Node, seen upstreams) (stacks []*engine.Stack) {
 	return stacks
 }
 
-// prepare is resolve, and then the snapshot, target and digest.
+// prepare is resolve, and then the snapshot, target and digest. If only
+// the target cannot be told, it returns the stack along with the error.
 func (r *Runner) prepare(ctx context.Context, n *eval.Node, seen upstreams, pins map[string]string) (*prepared, error) {
 	p, err := r.resolve(ctx, n, seen, pins, eval.Full)
 	if err != nil {
 		return nil, err
 	}
 	if p.Known() {
-		if p.target, err = p.engine.Target(ctx, p.session); err != nil {
-			return nil, err
-		}
+		p.target, err = p.engine.Target(ctx, p.session)
 	}
-	return p, r.scan(p)
+	if scanErr := r.scan(p); scanErr != nil {
+		return nil, scanErr
+	}
+	return p, err
 }
 
 func (r *Runner) scan(p *prepared) (err error) {

@@ -81,20 +81,11 @@ func (h Home) Make() error {
 	return os.WriteFile(ignore, []byte("*\n"), 0o644)
 }
 
-// Sweep removes the files that crashed runs left in clear, unless a tool is
-// still using them. What cannot be removed now is tried again by the next run.
-func (h Home) Sweep() {
-	left, _ := os.ReadDir(h.temp(""))
-	for _, entry := range left {
-		_ = h.locks().IfFree(entry.Name(), func() { _ = os.RemoveAll(h.temp(entry.Name())) })
-	}
-}
-
 func (r *Runner) start() error {
 	r.once.Do(func() {
 		r.scanner = &source.Scanner{Root: r.Project.Config.Root}
 		if r.err = r.Home.Make(); r.err == nil {
-			r.Home.Sweep()
+			r.sweep()
 			r.scratchName = "run." + rand.Text()
 			r.scratch, r.err = r.Home.locks().Acquire(r.scratchName, lock.Me(r.Command))
 		}
@@ -141,7 +132,7 @@ func (r *Runner) lockLocally(name string) (*claim, error) {
 		return nil, err
 	}
 	c := &claim{local: local, temp: r.Home.temp(name)}
-	if err := os.RemoveAll(c.temp); err != nil {
+	if err := r.clearTemp(name); err != nil {
 		local.Release()
 		return nil, err
 	}

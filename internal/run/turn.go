@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -103,7 +102,7 @@ func (t *turn) known(ctx context.Context, e eval.Edge) (outputs cty.Value, remem
 		return m.outputs, m.remembered, nil
 	}
 	id := t.Project.Node(e.Upstream).ID
-	if record := t.records[id]; !t.opts.Changed || record == nil || record.Status != plan.Applied {
+	if record := t.records[id]; !t.opts.Changed || record == nil || record.Status != plan.Applied || record.Partial {
 		return cty.NilVal, false, nil
 	}
 	outputs, err = t.Ledger.Outputs(ctx, id)
@@ -145,13 +144,11 @@ func (t *turn) load(ctx context.Context, want freshness) (remembered bool, err e
 			t.p.Stack.Protect = protect || p == nil && t.p.Stack.Protect
 		}
 		return false, err
-	} else if err != nil {
-		return false, err
 	}
-	if t.p = p; t.claim != nil {
+	if t.p = p; p != nil && t.claim != nil {
 		t.under(t.claim, p.session)
 	}
-	return remembered, nil
+	return remembered, err
 }
 
 func (t *turn) loadFromLedger(ctx context.Context) error {
@@ -194,10 +191,14 @@ func (t *turn) unknownOutputs() (names []string) {
 	return names
 }
 
+func (t *turn) pending(upstream *member) bool {
+	return t.opts.Mode == plan.Apply && !t.drift && (upstream.result.Status == plan.Changes || upstream.result.Status == plan.Deferred)
+}
+
 // pendingUpstreams names the upstreams that have yet to apply their changes.
 func (t *turn) pendingUpstreams() (names []string) {
 	for _, a := range t.order.Upstreams(t.m.node.Address) {
-		if status := t.members[a].result.Status; t.opts.Mode == plan.Apply && !t.drift && (status == plan.Changes || status == plan.Deferred) {
+		if t.pending(t.members[a]) {
 			names = append(names, a.String())
 		}
 	}
@@ -209,7 +210,7 @@ func (t *turn) pendingUpstreams() (names []string) {
 func (t *turn) changingOutputs(readsOthers bool) (names []string) {
 	for _, e := range t.m.node.Edges {
 		m := t.members[e.Upstream]
-		if m == nil || !slices.Contains(t.pendingUpstreams(), m.result.Address) {
+		if m == nil || !t.pending(m) {
 			continue
 		}
 		if readsOthers && !m.outputs.IsKnown() {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/corbel-iac/corbel/internal/event"
@@ -100,7 +99,7 @@ func (v *View) excerpt(src []byte, at hcl.Range) string {
 	if shown != clean(line) {
 		return text
 	}
-	before := ansi.StringWidth(clean(src[start:at.Start.Byte]))
-	under := ansi.StringWidth(clean(src[at.Start.Byte:max(at.Start.Byte, min(at.End.Byte, start+len(line)))]))
+	before := cells.String(clean(src[start:at.Start.Byte]))
+	under := cells.String(clean(src[at.Start.Byte:max(at.Start.Byte, min(at.End.Byte, start+len(line)))]))
 	return text + "  " + strings.Repeat(" ", len(number)+3+before) + v.paint(red, strings.Repeat("^", max(1, under))) + "\n"
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/corbel-iac/corbel/internal/event"
@@ -109,17 +108,12 @@ func (b *board) lines(v *View, now time.Time, width, height int) []string {
 	shown := b.rows[:min(len(b.rows), room)]
 	nameWidth := 0
 	for _, r := range shown {
-		nameWidth = min(max(nameWidth, ansi.StringWidth(r.stack)), width/3)
+		nameWidth = min(max(nameWidth, cells.String(r.stack)), width/3)
 	}
 	lines := []string{""}
 	for _, r := range shown {
-		name := r.stack
-		if over := ansi.StringWidth(name) - nameWidth; over > 0 {
-			name = ansi.TruncateLeft(name, over+1, "…")
-		}
-		name += strings.Repeat(" ", max(0, nameWidth-ansi.StringWidth(name)))
 		last := strings.Join(strings.Fields(printable(r.line[:min(len(r.line), 4*width)])), " ")
-		lines = append(lines, fmt.Sprintf("%s  %-10s %6s  %s", v.paint(cyan, name), doing(r.phase), elapsed(now.Sub(r.started)), v.paint(dim, last)))
+		lines = append(lines, fmt.Sprintf("%s  %-10s %6s  %s", v.paint(cyan, fitEnd(r.stack, nameWidth)), doing(r.phase), elapsed(now.Sub(r.started)), v.paint(dim, last)))
 	}
 	const barWidth = 20
 	filled := barWidth * b.finished / b.total
@@ -129,7 +123,7 @@ func (b *board) lines(v *View, now time.Time, width, height int) []string {
 	}
 	lines = append(lines, progress+", "+elapsed(now.Sub(b.started)))
 	for i, line := range lines {
-		lines[i] = ansi.Truncate(line, width-1, "…")
+		lines[i] = cells.TruncateString(line, width-1, "…")
 	}
 	return lines
 }
@@ -161,7 +155,7 @@ func (l *live) draw(change func()) {
 	}
 	frame := ""
 	if len(l.drawn) > 0 {
-		frame = "\r" + ansi.CursorUp(len(l.drawn)) + ansi.EraseScreenBelow
+		frame = fmt.Sprintf("\r\x1b[%dA\x1b[J", len(l.drawn)) // go up, and erase from there down
 	}
 	frame += text
 	for _, line := range lines {

@@ -11,9 +11,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"unicode"
 
-	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/corbel-iac/corbel/internal/secret"
@@ -113,20 +111,6 @@ func (v *View) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// printable keeps a tool's text from moving the cursor or retitling the terminal.
-func printable(text string) string {
-	control := func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\n' }
-	if !strings.ContainsFunc(text, control) {
-		return text
-	}
-	return strings.Map(func(r rune) rune {
-		if control(r) {
-			return ' '
-		}
-		return r
-	}, ansi.Strip(text))
-}
-
 // table lays rows out in columns, under a dim first row.
 func (v *View) table(rows [][]string) string {
 	var widths []int
@@ -135,14 +119,14 @@ func (v *View) table(rows [][]string) string {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], ansi.StringWidth(cell))
+			widths[i] = max(widths[i], cells.String(cell))
 		}
 	}
 	var b strings.Builder
 	for n, row := range rows {
 		line := ""
 		for i, cell := range row {
-			line += cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2)
+			line += cell + strings.Repeat(" ", widths[i]-cells.String(cell)+2)
 		}
 		if line = strings.TrimRight(line, " "); n == 0 {
 			line = v.paint(dim, line)
@@ -165,7 +149,7 @@ func indent(text, by string) string {
 
 func firstLine(text string, width int) string {
 	line, _, _ := strings.Cut(text, "\n")
-	return ansi.Truncate(printable(line), width, "...")
+	return cells.TruncateString(printable(line), width, "...")
 }
 
 func plural(n int, noun string) string {

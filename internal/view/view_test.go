@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
@@ -48,7 +46,7 @@ func TestBoardFitsASmallTerminal(t *testing.T) {
 	}
 	lines := b.lines(&View{}, now, 80, 24)
 	for _, line := range lines {
-		if ansi.StringWidth(line) >= 80 || strings.ContainsAny(line, "\x1b\r\n\t") {
+		if cells.String(line) >= 80 || strings.ContainsAny(line, "\x1b\r\n\t") {
 			t.Errorf("a row is %q", line)
 		}
 	}

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -56,11 +57,12 @@ func runOnce(ctx context.Context, s *engine.Session, set settings, before memory
 	}
 	m := before
 	m.Ran, m.Done, m.Running, m.RunningDigest = true, "", mode, s.Stack.Digest
+	m.RunningOutputs = engine.SalvagePrefix + rand.Text() + ".json"
 	if err := m.save(ctx, s); err != nil {
 		return cty.NilVal, err
 	}
-	path, err := run(ctx, s, set, string(mode), argv, given)
-	m.Running, m.RunningDigest = "", ""
+	path, err := run(ctx, s, set, string(mode), argv, outputsFile{m.RunningOutputs, given})
+	m.Running, m.RunningDigest, m.RunningOutputs = "", "", ""
 	exit, started := errors.AsType[*proc.ExitError](err)
 	switch {
 	case err == nil && mode == plan.Destroy:
@@ -88,7 +90,7 @@ func (Engine) Shell(ctx context.Context, s *engine.Session, argv []string) (proc
 	if err != nil {
 		return proc.Command{}, err
 	}
-	cmd, _, err := command(s, set, "apply", argv, m.Outputs.Value)
+	cmd, _, err := command(s, set, "apply", argv, m.lastOutputs())
 	return cmd, err
 }
 
@@ -105,15 +107,23 @@ func decode(st *engine.Stack) (settings, error) {
 	return set, nil
 }
 
+// outputsFile is $CORBEL_OUTPUTS as a command finds it; empty for NilVal.
+type outputsFile struct {
+	name    string
+	content cty.Value
+}
+
+func (m memory) lastOutputs() outputsFile { return outputsFile{"outputs.json", m.Outputs.Value} }
+
 // command writes the files that a command is given, and returns it with the
 // path of its outputs file. That file exists, so that it is 0600.
-func command(s *engine.Session, set settings, name string, argv []string, outputs cty.Value) (proc.Command, string, error) {
+func command(s *engine.Session, set settings, name string, argv []string, outputs outputsFile) (proc.Command, string, error) {
 	cmd := s.Stack.Command(argv, s.Stack.DirOf(name))
 	var path string
 	for _, file := range []struct {
 		variable, name string
 		content        cty.Value
-	}{{"CORBEL_INPUTS", "inputs.json", set.Inputs}, {"CORBEL_OUTPUTS", "outputs.json", outputs}} {
+	}{{"CORBEL_INPUTS", "inputs.json", set.Inputs}, {"CORBEL_OUTPUTS", outputs.name, outputs.content}} {
 		var data []byte
 		var err error
 		if file.content != cty.NilVal {
@@ -129,7 +139,7 @@ func command(s *engine.Session, set settings, name string, argv []string, output
 	return cmd, path, nil
 }
 
-func run(ctx context.Context, s *engine.Session, set settings, name string, argv []string, outputs cty.Value) (string, error) {
+func run(ctx context.Context, s *engine.Session, set settings, name string, argv []string, outputs outputsFile) (string, error) {
 	cmd, path, err := command(s, set, name, argv, outputs)
 	if err != nil {
 		return "", err

@@ -21,6 +21,8 @@ type memory struct {
 	// Running is set from just before a command starts until its end is known.
 	Running       plan.Mode `json:"running,omitempty"`
 	RunningDigest string    `json:"running_digest,omitempty"`
+	// RunningOutputs names the file that the command was given for its outputs.
+	RunningOutputs string `json:"running_outputs,omitempty"`
 	// Described and Outputs are those of the last apply that succeeded.
 	Described value.Stored `json:"described,omitzero"`
 	Outputs   value.Stored `json:"outputs,omitzero"`

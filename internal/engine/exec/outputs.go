@@ -68,7 +68,25 @@ func parseOutputs(path string) (cty.Value, error) {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return cty.NilVal, err
 	}
-	if data, err = textfile.Clean(data); err != nil {
+	return decodeOutputs(data)
+}
+
+// salvagedOutputs returns what a command wrote after corbel was killed. Where
+// that is lost, it will do only for a stack that has had no outputs: old values
+// must not pass for new ones.
+func (set outputSettings) salvagedOutputs(s *engine.Session, m memory) (outputs cty.Value, ok bool) {
+	if s.Salvaged != nil {
+		if data, err := s.Salvaged(m.RunningOutputs); err == nil {
+			outputs, err = decodeOutputs(data)
+			return set.mark(outputs), err == nil
+		}
+	}
+	return cty.EmptyObjectVal, len(value.Fields(m.Outputs.Value)) == 0
+}
+
+func decodeOutputs(data []byte) (cty.Value, error) {
+	data, err := textfile.Clean(data)
+	if err != nil {
 		return cty.NilVal, err
 	}
 	if len(bytes.TrimSpace(data)) == 0 {

@@ -32,19 +32,16 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if err != nil {
 		return nil, err
 	}
-	if reason == "" {
-		// Pending has Apply record that the check settled an unknown outcome.
-		p.Outputs, p.Pending = p.PriorOutputs, m.Running != ""
-		if p.Outputs.IsZero() {
-			p.Outputs = value.Store(cty.EmptyObjectVal)
-		}
-		if p.Pending {
-			p.Notes = []string{"the check passes, so the command whose outcome was unknown counts as done; outputs that it wrote were lost (--retry-unknown runs it again)"}
-		}
-		if !p.Pending || !req.RetryUnknown {
+	if reason == "" && m.Running == "" {
+		p.Outputs = p.PriorOutputs
+		return p, nil
+	} else if reason == "" {
+		if outputs, ok := set.salvagedOutputs(s, m); ok {
+			p.Outputs, p.Pending = value.Store(outputs), true
+			p.Notes = []string{"the check passes, so the command whose outcome was unknown counts as done"}
 			return p, nil
 		}
-		reason, p.Notes = unknownReason, nil
+		reason = unknownReason
 	}
 	if reason == unknownReason && !req.RetryUnknown {
 		p.Hold = holdReason(m.Running)
@@ -82,7 +79,7 @@ func whyRun(ctx context.Context, s *engine.Session, set settings, m memory) (str
 	if set.Check == nil {
 		return "", nil
 	}
-	_, err := run(ctx, s, set, "check", set.Check, m.Outputs.Value)
+	_, err := run(ctx, s, set, "check", set.Check, m.lastOutputs())
 	exit, failed := errors.AsType[*proc.ExitError](err)
 	if failed && exit.Code > 0 && ctx.Err() == nil {
 		return fmt.Sprintf("its check exits with status %d", exit.Code), nil

@@ -15,6 +15,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
 )
 
 // gitSource is git::URL//dir?ref=REF.
@@ -61,6 +62,9 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 	src, err := parseGitSource(string(st.Module))
 	if err != nil {
 		return "", st.Errorf([]string{"source"}, "Invalid source", "source cannot be used: %v.", err)
+	}
+	if value.IsSensitive(st.Setting("source")) {
+		return "", st.Errorf([]string{"source"}, "Sensitive value in a command", "git would get this URL on its command line. Pass the token in env or credentials, for a credential helper or GIT_ASKPASS to read.")
 	}
 	if u, err := url.Parse(src.url); err == nil && u.User != nil {
 		password, _ := u.User.Password()
