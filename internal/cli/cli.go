@@ -109,7 +109,7 @@ func (a *app) root() *cobra.Command {
 		commands  []*cobra.Command
 	}{
 		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand()}},
-		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.docsCommand(), a.secretCommand()}},
+		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.renderCommand(), a.docsCommand(), a.secretCommand()}},
 		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
 		{groupOther, "Other:", []*cobra.Command{
 			a.sshCommand(),
