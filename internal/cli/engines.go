@@ -2,6 +2,7 @@ package cli
 
 import (
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation"
 	"github.com/corbel-iac/corbel/internal/engine/exec"
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
@@ -12,10 +13,11 @@ import (
 // newEngines returns an engine for each kind of stack, by the kind's name.
 func newEngines() map[string]engine.Engine {
 	return map[string]engine.Engine{
-		"exec":       exec.Engine{},
-		"terraform":  terraform.New(),
-		"kops":       kops.Engine{},
-		"kubernetes": kubernetes.Engine{},
-		"ssh":        new(ssh.Engine),
+		"exec":           exec.Engine{},
+		"cloudformation": new(cloudformation.Engine),
+		"terraform":      terraform.New(),
+		"kops":           kops.Engine{},
+		"kubernetes":     kubernetes.Engine{},
+		"ssh":            new(ssh.Engine),
 	}
 }

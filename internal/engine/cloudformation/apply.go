@@ -1,0 +1,167 @@
+package cloudformation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/aws/smithy-go"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+func decodePayload(p *plan.Plan) (*payload, error) {
+	var next payload
+	if err := json.Unmarshal(p.Payload, &next); err != nil || next.Version != payloadVersion {
+		return nil, errors.New("this corbel cannot read the plan; plan again")
+	}
+	return &next, nil
+}
+
+func stale(why string) error { return engine.Held("the plan is stale: %s; plan again", why) }
+
+// Apply creates or deletes the stack, or executes the plan's change set.
+func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
+	next, err := decodePayload(p)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	c, err := e.connect(ctx, s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if p.Mode == plan.Destroy {
+		return cty.EmptyObjectVal, c.destroy(ctx, next)
+	}
+	l, err := load(s.Stack)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	hidden := l.hidden(s)
+	var stack *types.Stack
+	if next.Create != nil {
+		stack, err = c.create(ctx, next)
+	} else {
+		stack, err = c.update(ctx, next)
+	}
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if next.Protection != nil && *next.Protection != aws.ToBool(stack.EnableTerminationProtection) {
+		err = c.protect(context.WithoutCancel(ctx), stack, *next.Protection)
+	}
+	return hidden.outputs(l.template, stack), err
+}
+
+// send makes the call that starts an operation. Ctrl-C stops it from being sent
+// but does not cut it short, since then nobody would know whether it started.
+func send(ctx context.Context, call func(context.Context) error) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	err := call(context.WithoutCancel(ctx))
+	if answer, ok := errors.AsType[smithy.APIError](err); err != nil && (!ok || answer.ErrorFault() == smithy.FaultServer) {
+		return fmt.Errorf("%w, and the next run will find out: %w", engine.ErrUnknownOutcome, err)
+	}
+	return explain(err)
+}
+
+func (c *client) protect(ctx context.Context, stack *types.Stack, on bool) error {
+	_, err := c.api.UpdateTerminationProtection(ctx, &cfn.UpdateTerminationProtectionInput{StackName: stack.StackId, EnableTerminationProtection: &on})
+	return explain(err)
+}
+
+func (c *client) create(ctx context.Context, next *payload) (*types.Stack, error) {
+	r := next.Create
+	body, url, err := c.locate(ctx, r)
+	if err == nil && next.StackID != "" {
+		err = c.destroy(ctx, next)
+	}
+	if err != nil {
+		return nil, err
+	}
+	in := &cfn.CreateStackInput{
+		StackName: &c.name, ClientRequestToken: new(newToken()), TemplateBody: body, TemplateURL: url, OnFailure: types.OnFailure(r.OnFailure),
+		Parameters: r.parameters(), Tags: r.tags(), Capabilities: r.capabilities(), NotificationARNs: r.Notifications, RoleARN: optional(r.ServiceRole),
+	}
+	// Protection would keep a failed stack from being deleted.
+	if in.OnFailure != types.OnFailureDelete {
+		in.EnableTerminationProtection = next.Protection
+	}
+	var made *cfn.CreateStackOutput
+	err = send(ctx, func(ctx context.Context) (err error) {
+		made, err = c.api.CreateStack(ctx, in)
+		return err
+	})
+	if hasCode(err, "AlreadyExistsException") {
+		return nil, stale(c.name + " has been created since")
+	} else if err != nil {
+		return nil, err
+	}
+	return c.newWatch(aws.ToString(made.StackId)).finish(ctx, "creation", types.StackStatusCreateComplete)
+}
+
+func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack, err error) {
+	sent := false
+	defer func() {
+		if next.ChangeSet != "" && !sent && ctx.Err() != nil {
+			c.dropChangeSet(ctx, next.ChangeSet)
+		}
+	}()
+	if stack, err = c.settled(ctx); err != nil {
+		return nil, err
+	} else if stack == nil || aws.ToString(stack.StackId) != next.StackID {
+		return nil, stale(c.name + " has been deleted since")
+	} else if next.ChangeSet == "" {
+		return stack, nil
+	}
+	w := c.newWatch(next.StackID)
+	if err := w.startFromNow(ctx, stack); err != nil {
+		return nil, err
+	}
+	err = send(ctx, func(ctx context.Context) error {
+		sent = true
+		_, err := c.api.ExecuteChangeSet(ctx, &cfn.ExecuteChangeSetInput{ChangeSetName: &next.ChangeSet, ClientRequestToken: new(newToken())})
+		return err
+	})
+	if hasCode(err, "ChangeSetNotFound") || hasCode(err, "InvalidChangeSetStatus") {
+		return nil, stale("its change set has been executed, deleted or overtaken by another update")
+	} else if err != nil {
+		return nil, err
+	}
+	w.cancels = true
+	return w.finish(ctx, "update", types.StackStatusUpdateComplete, types.StackStatusImportComplete)
+}
+
+// destroy deletes the very stack that was planned.
+func (c *client) destroy(ctx context.Context, next *payload) error {
+	stack, err := c.settled(ctx)
+	if err != nil || stack == nil {
+		return err
+	} else if aws.ToString(stack.StackId) != next.StackID || revision(stack) != next.Revision {
+		return stale(c.name + " has changed since")
+	}
+	if neverCreated(stack) && aws.ToBool(stack.EnableTerminationProtection) {
+		err = c.protect(ctx, stack, false)
+	}
+	w := c.newWatch(next.StackID)
+	if err == nil {
+		err = w.startFromNow(ctx, stack)
+	}
+	if err == nil {
+		err = send(ctx, func(ctx context.Context) error {
+			_, err := c.api.DeleteStack(ctx, &cfn.DeleteStackInput{StackName: stack.StackId, ClientRequestToken: new(newToken())})
+			return err
+		})
+	}
+	if err == nil {
+		_, err = w.finish(ctx, "deletion", types.StackStatusDeleteComplete)
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package cfntest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+)
+
+// later does an operation's work when the stack is next looked at and not paused.
+func (s *Server) later(st *stack, sp spec, work func()) {
+	st.rest = func() {
+		_, all := st.wanted(sp)
+		for _, r := range all {
+			if r.properties["Pause"] == "true" && !s.resumed && !st.cancelled {
+				s.later(st, sp, work)
+				return
+			}
+		}
+		work()
+	}
+}
+
+func (s *Server) mark(st *stack, name string, r *resource, status, reason string) {
+	r.status = status
+	s.emit(st, name, r.kind, r.id, status, reason)
+}
+
+// add creates a resource, and reports whether that worked.
+func (s *Server) add(st *stack, name string, r *resource) bool {
+	s.mark(st, name, r, "CREATE_IN_PROGRESS", "")
+	reason := r.properties["FailCreate"]
+	r.id, st.resources[name] = cmp.Or(r.properties["Name"], strings.ToLower(st.name+"-"+name)), r
+	if r.kind == template.StackType {
+		t, err := s.fetch(r.properties["TemplateURL"])
+		if err != nil {
+			s.mark(st, name, r, "CREATE_FAILED", err.Error())
+			return false
+		}
+		r.child = s.newStack(st.account, st.region, st.name+"-"+name, spec{template: t, tags: st.tags})
+		r.id, r.child.parent = r.child.id, st.id
+		s.mark(st, name, r, "CREATE_IN_PROGRESS", "Resource creation Initiated")
+		if s.create(r.child, "DO_NOTHING"); r.child.status != "CREATE_COMPLETE" {
+			reason = "Embedded stack " + r.id + " was not successfully created"
+		}
+	}
+	if reason != "" {
+		s.mark(st, name, r, "CREATE_FAILED", reason)
+	} else {
+		s.mark(st, name, r, "CREATE_COMPLETE", "")
+	}
+	return reason == ""
+}
+
+func (s *Server) create(st *stack, onFailure string) {
+	names, _ := st.wanted(st.spec)
+	for i, name := range names {
+		if _, all := st.wanted(st.spec); !s.add(st, name, all[name]) {
+			for _, other := range names[i+1:] {
+				s.mark(st, other, all[other], "CREATE_FAILED", "Resource creation cancelled")
+			}
+			reason := "The following resource(s) failed to create: [" + name + "]."
+			if verb := cmp.Or(onFailure, "ROLLBACK"); verb == "DO_NOTHING" {
+				s.setStatus(st, "CREATE_FAILED", reason)
+			} else {
+				s.setStatus(st, verb+"_IN_PROGRESS", reason)
+				s.removeAll(st, verb)
+			}
+			return
+		}
+	}
+	s.setStatus(st, "CREATE_COMPLETE", "")
+}
+
+// remove deletes a resource, and reports whether that worked.
+func (s *Server) remove(st *stack, name string) bool {
+	r := st.resources[name]
+	s.mark(st, name, r, "DELETE_IN_PROGRESS", "")
+	if reason := r.properties["FailDelete"]; reason != "" {
+		s.mark(st, name, r, "DELETE_FAILED", reason)
+		return false
+	} else if r.child != nil {
+		s.setStatus(r.child, "DELETE_IN_PROGRESS", "")
+		s.removeAll(r.child, "DELETE")
+	}
+	s.mark(st, name, r, "DELETE_COMPLETE", "")
+	delete(st.resources, name)
+	return true
+}
+
+func (s *Server) removeAll(st *stack, verb string) {
+	status := verb + "_COMPLETE"
+	for _, name := range slices.Sorted(maps.Keys(st.resources)) {
+		if !s.remove(st, name) {
+			status = verb + "_FAILED"
+		}
+	}
+	s.setStatus(st, status, "")
+}
+
+func (s *Server) update(st *stack, sp spec) {
+	before := maps.Clone(st.resources)
+	rollBack := func(reason, stuck string) {
+		s.setStatus(st, "UPDATE_ROLLBACK_IN_PROGRESS", reason)
+		st.resources, st.cancelled = before, false
+		st.rest = func() {
+			if stuck != "" {
+				s.setStatus(st, "UPDATE_ROLLBACK_FAILED", stuck)
+			} else {
+				s.setStatus(st, "UPDATE_ROLLBACK_COMPLETE", "")
+			}
+		}
+	}
+	if st.cancelled {
+		rollBack("User Initiated", "")
+		return
+	}
+	names, all := st.wanted(sp)
+	for _, name := range names {
+		_, all = st.wanted(sp)
+		r, old, worked := all[name], before[name], true
+		if old == nil {
+			worked = s.add(st, name, r)
+		} else if !maps.Equal(old.properties, r.properties) {
+			r.id, r.child, st.resources[name] = cmp.Or(r.properties["Name"], old.id), old.child, r
+			s.mark(st, name, r, "UPDATE_IN_PROGRESS", "")
+			if worked = r.properties["FailUpdate"] == ""; worked {
+				s.mark(st, name, r, "UPDATE_COMPLETE", "")
+			} else {
+				s.mark(st, name, r, "UPDATE_FAILED", r.properties["FailUpdate"])
+			}
+		}
+		if !worked {
+			rollBack("The following resource(s) failed to update: ["+name+"].", r.properties["FailRollback"])
+			return
+		}
+	}
+	st.spec = sp
+	s.setStatus(st, "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS", "")
+	for name := range before {
+		if all[name] == nil {
+			s.remove(st, name)
+		}
+	}
+	s.setStatus(st, "UPDATE_COMPLETE", "")
+}

@@ -1,0 +1,268 @@
+package cloudformation
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// newToken names a change set, or makes a request safe to send twice.
+func newToken() string { return "corbel-" + rand.Text() }
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func (r *request) parameters() (all []types.Parameter) {
+	for _, name := range slices.Sorted(maps.Keys(r.Parameters)) {
+		all = append(all, types.Parameter{ParameterKey: &name, ParameterValue: new(r.Parameters[name])})
+	}
+	return all
+}
+
+func (r *request) tags() (all []types.Tag) {
+	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
+		all = append(all, types.Tag{Key: &key, Value: new(r.Tags[key])})
+	}
+	return all
+}
+
+func (r *request) capabilities() (all []types.Capability) {
+	for _, c := range r.Capabilities {
+		all = append(all, types.Capability(c))
+	}
+	return all
+}
+
+func saysUnchanged(message string) bool {
+	return strings.Contains(message, "didn't contain changes") || strings.Contains(message, "No updates are to be performed")
+}
+
+// changeSet makes one and returns its id and changes. With nothing to do the id
+// is empty, and then, as after an error, none is left in AWS.
+func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) (id string, changes []plan.Change, err error) {
+	r, name := &d.request, newToken()
+	body, url, err := c.locate(ctx, r)
+	if err != nil {
+		return "", nil, err
+	}
+	in := &cfn.CreateChangeSetInput{
+		StackName: &c.name, ChangeSetName: &name, ClientToken: &name, ChangeSetType: types.ChangeSetTypeUpdate,
+		Description: new("Planned by corbel for " + c.s.Stack.Address.String()), TemplateBody: body, TemplateURL: url,
+		Parameters: r.parameters(), Tags: r.tags(), Capabilities: r.capabilities(), NotificationARNs: r.Notifications, RoleARN: optional(r.ServiceRole),
+	}
+	if d.template.Nests() {
+		in.IncludeNestedStacks = new(true)
+	}
+	// If Ctrl-C cut this call short, there would be no id to delete.
+	made, err := c.api.CreateChangeSet(context.WithoutCancel(ctx), in)
+	if err != nil && saysUnchanged(err.Error()) {
+		return "", nil, nil
+	} else if err != nil {
+		return "", nil, explain(err)
+	}
+	id = aws.ToString(made.Id)
+	set, err := c.awaitChangeSet(ctx, id)
+	switch {
+	case err != nil:
+	case set.Status == types.ChangeSetStatusCreateComplete:
+		if changes, err = c.changes(ctx, id, set, ""); err == nil {
+			return id, changes, nil
+		}
+	case !saysUnchanged(aws.ToString(set.StatusReason)):
+		err = fmt.Errorf("CloudFormation cannot plan the update of %s: %s", aws.ToString(stack.StackName), cmp.Or(aws.ToString(set.StatusReason), string(set.Status)))
+	}
+	c.dropChangeSet(ctx, id)
+	return "", nil, err
+}
+
+func (c *client) awaitChangeSet(ctx context.Context, id string) (*cfn.DescribeChangeSetOutput, error) {
+	for poll := (poller{}); ; {
+		set, err := c.api.DescribeChangeSet(ctx, &cfn.DescribeChangeSetInput{ChangeSetName: &id})
+		if err != nil || set.Status != types.ChangeSetStatusCreatePending && set.Status != types.ChangeSetStatusCreateInProgress {
+			return set, explain(err)
+		} else if err := sleep(ctx, poll.next()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *client) deleteChangeSet(ctx context.Context, id string) error {
+	for poll := (poller{}); ; {
+		_, err := c.api.DeleteChangeSet(ctx, &cfn.DeleteChangeSetInput{ChangeSetName: &id})
+		if hasCode(err, "ChangeSetNotFound") {
+			return nil
+		}
+		// One that is still being made cannot be deleted yet.
+		if !hasCode(err, "InvalidChangeSetStatus") || !strings.Contains(err.Error(), "CREATE_") || sleep(ctx, poll.next()) != nil {
+			return explain(err)
+		}
+	}
+}
+
+// dropChangeSet deletes one even after Ctrl-C, and only warns if it cannot.
+func (c *client) dropChangeSet(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	if err := c.deleteChangeSet(ctx, id); err != nil {
+		c.s.Warnf("The unused change set %s could not be removed: %v", id, err)
+	}
+}
+
+// Discard removes the change set of a plan that will not be applied.
+func (e *Engine) Discard(ctx context.Context, s *engine.Session, p *plan.Plan) error {
+	next, err := decodePayload(p)
+	if err != nil || next.ChangeSet == "" {
+		return err
+	}
+	c, err := e.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	return c.deleteChangeSet(ctx, next.ChangeSet)
+}
+
+// resourceChanges returns those on all of a change set's pages. first is the
+// first page, if it has been read.
+func (c *client) resourceChanges(ctx context.Context, in cfn.DescribeChangeSetInput, first *cfn.DescribeChangeSetOutput) (all []*types.ResourceChange, err error) {
+	for page := first; ; page = nil {
+		if page == nil {
+			if page, err = c.api.DescribeChangeSet(ctx, &in); err != nil {
+				return nil, explain(err)
+			}
+		}
+		for _, change := range page.Changes {
+			if change.ResourceChange != nil {
+				all = append(all, change.ResourceChange)
+			}
+		}
+		if in.NextToken = page.NextToken; aws.ToString(in.NextToken) == "" {
+			return all, nil
+		}
+	}
+}
+
+// changes lists a change set's, and its nested stacks' as PARENT/CHILD. The
+// actions come from the plain description, which is the more cautious one.
+func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChangeSetOutput, prefix string) (changes []plan.Change, err error) {
+	plain, err := c.resourceChanges(ctx, cfn.DescribeChangeSetInput{ChangeSetName: &id}, first)
+	if err != nil || len(plain) == 0 {
+		return nil, err
+	}
+	valued, err := c.resourceChanges(ctx, cfn.DescribeChangeSetInput{ChangeSetName: &id, IncludePropertyValues: new(true)}, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range plain {
+		change := describeChange(r)
+		for _, v := range valued {
+			if aws.ToString(v.LogicalResourceId) == change.Address && change.Action != plan.Delete && change.Action != plan.Forget {
+				change.Before, change.After = valuesOf(v)
+			}
+		}
+		change.Address = prefix + change.Address
+		if changes = append(changes, change); aws.ToString(r.ChangeSetId) != "" && *r.ChangeSetId != id {
+			nested, err := c.changes(ctx, *r.ChangeSetId, nil, change.Address+"/")
+			if changes = append(changes, nested...); err != nil {
+				return nil, errors.Join(errors.New("cannot read the changes to "+change.Address), err)
+			}
+		}
+	}
+	return changes, nil
+}
+
+func describeChange(r *types.ResourceChange) plan.Change {
+	change := plan.Change{Address: aws.ToString(r.LogicalResourceId), Type: aws.ToString(r.ResourceType), Action: plan.Update}
+	var changed, forcing []string
+	for _, detail := range r.Details {
+		if t := detail.Target; t != nil {
+			name := cmp.Or(aws.ToString(t.Name), string(t.Attribute))
+			if changed = append(changed, name); t.RequiresRecreation != "" && t.RequiresRecreation != types.RequiresRecreationNever {
+				forcing = append(forcing, name)
+			}
+		}
+	}
+	list := func(names []string) string {
+		return cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", "), "the change")
+	}
+	switch {
+	case r.Action == types.ChangeActionAdd:
+		change.Action = plan.Create
+	case r.Action == types.ChangeActionImport:
+		change.Action = plan.Import
+	case r.Action == types.ChangeActionRemove && r.PolicyAction == types.PolicyActionRetain:
+		change.Action, change.Reason = plan.Forget, "its DeletionPolicy retains it"
+	case r.Action == types.ChangeActionRemove:
+		change.Action = plan.Delete
+	case r.Action == types.ChangeActionDynamic:
+		change.Reason = "CloudFormation cannot tell the action in advance"
+	case r.Replacement == types.ReplacementTrue:
+		change.Action, change.Reason = plan.Replace, "forced by "+list(forcing)
+	case r.Replacement == types.ReplacementConditional:
+		change.Action, change.Reason = plan.Replace, "may be forced by "+list(forcing)
+	case changed != nil:
+		change.Reason = "changes " + list(changed)
+	}
+	return change
+}
+
+// valuesOf returns a resource's properties before and after, with any other
+// attribute, such as its DeletionPolicy, beside them.
+func valuesOf(r *types.ResourceChange) (before, after value.Stored) {
+	if r.BeforeContext != nil || r.AfterContext != nil {
+		return flatten(r.BeforeContext), flatten(r.AfterContext)
+	}
+	was, is := map[string]cty.Value{}, map[string]cty.Value{}
+	for _, detail := range r.Details {
+		if t := detail.Target; t != nil {
+			name := cmp.Or(strings.TrimPrefix(aws.ToString(t.Path), "/Properties/"), aws.ToString(t.Name), string(t.Attribute))
+			if t.BeforeValue != nil {
+				was[name] = cty.StringVal(*t.BeforeValue)
+			}
+			if t.AfterValue != nil {
+				is[name] = knownPart(cty.StringVal(*t.AfterValue))
+			}
+		}
+	}
+	if len(was)+len(is) == 0 {
+		return before, after
+	}
+	return value.Store(cty.ObjectVal(was)), value.Store(cty.ObjectVal(is))
+}
+
+func flatten(text *string) value.Stored {
+	v, err := value.FromJSON([]byte(aws.ToString(text)))
+	if err != nil {
+		return value.Stored{}
+	}
+	fields := value.Fields(value.Map(v, knownPart))
+	properties := value.Fields(fields["Properties"])
+	delete(fields, "Properties")
+	maps.Copy(fields, properties)
+	return value.Store(cty.ObjectVal(fields))
+}
+
+func knownPart(leaf cty.Value) cty.Value {
+	if text, _ := value.Text(leaf); strings.Contains(text, "{{changeSet:KNOWN_AFTER_APPLY}}") {
+		return cty.DynamicVal
+	}
+	return leaf
+}

@@ -1,0 +1,191 @@
+package cloudformation
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+type regionKey struct{ account, region string }
+
+// region is what the stacks in one account and region share.
+type region struct {
+	limiter *limiter
+	// stacks are all that were there when a piped parameter first needed one.
+	stacks once[[]types.Stack]
+}
+
+// client reaches one stack.
+type client struct {
+	s            *engine.Session
+	api          *cfn.Client
+	login        *login
+	shared       *region
+	name, region string
+}
+
+func (e *Engine) connect(ctx context.Context, s *engine.Session) (*client, error) {
+	p, err := decodePlace(s.Stack)
+	if err != nil {
+		return nil, err
+	}
+	env := environment(s.Proc.Env)
+	p.Region = cmp.Or(p.Region, env.get("AWS_REGION", "AWS_DEFAULT_REGION"))
+	l, err := e.logIn(ctx, p, env)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{s: s, login: l, name: p.Name, region: cmp.Or(p.Region, l.region)}
+	if c.region == "" {
+		return nil, s.Stack.Errorf([]string{"region"}, "No region", "Set region, as in region = \"eu-west-1\", or AWS_REGION, or give the profile one.")
+	}
+	shared, _ := e.regions.LoadOrStore(regionKey{l.account, c.region}, &region{limiter: newLimiter()})
+	c.shared = shared.(*region)
+	c.api = cfn.NewFromConfig(l.config, func(o *cfn.Options) {
+		o.Region, o.BaseEndpoint = c.region, env.endpoint("CLOUDFORMATION", o.BaseEndpoint)
+		o.APIOptions = append(o.APIOptions, c.shared.limiter.install)
+		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
+			r.RateLimiter = ratelimit.None
+			r.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(leaveThrottles)}, r.Retryables...)
+		})
+	})
+	return c, nil
+}
+
+// leaveThrottles leaves them to the limiter.
+func leaveThrottles(err error) aws.Ternary {
+	if isThrottle(err) {
+		return aws.FalseTernary
+	}
+	return aws.UnknownTernary
+}
+
+// refusal is an error that AWS answered with, in its own words.
+type refusal struct {
+	operation string
+	smithy.APIError
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s: %s (%s)", r.operation, r.ErrorMessage(), r.ErrorCode())
+}
+
+// explain drops the SDK's wrapping from an answer of AWS.
+func explain(err error) error {
+	operation, isCall := errors.AsType[*smithy.OperationError](err)
+	if answer, ok := errors.AsType[smithy.APIError](err); ok && isCall {
+		return &refusal{operation.OperationName, answer}
+	}
+	return err
+}
+
+func hasCode(err error, code string) bool {
+	answer, ok := errors.AsType[smithy.APIError](err)
+	return ok && answer.ErrorCode() == code
+}
+
+func isMissing(err error) bool {
+	return hasCode(err, "ValidationError") && strings.Contains(err.Error(), "does not exist")
+}
+
+// describe returns a stack by its name or id, or nil. Only its id finds one that
+// has been deleted.
+func (c *client) describe(ctx context.Context, stack string) (*types.Stack, error) {
+	out, err := c.api.DescribeStacks(ctx, &cfn.DescribeStacksInput{StackName: &stack})
+	if isMissing(err) || err == nil && len(out.Stacks) == 0 {
+		return nil, nil
+	} else if err != nil {
+		return nil, explain(err)
+	}
+	return &out.Stacks[0], nil
+}
+
+// live returns the stack as it is now, or nil.
+func (c *client) live(ctx context.Context) (*types.Stack, error) {
+	stack, err := c.describe(ctx, c.name)
+	if stack != nil && stack.StackStatus == types.StackStatusDeleteComplete {
+		return nil, err
+	}
+	return stack, err
+}
+
+// deployed returns the stack's template, or nil if corbel cannot read it.
+func (c *client) deployed(ctx context.Context, stack *types.Stack, stage types.TemplateStage) (*template.Template, error) {
+	out, err := c.api.GetTemplate(ctx, &cfn.GetTemplateInput{StackName: stack.StackId, TemplateStage: stage})
+	if err != nil {
+		return nil, explain(err)
+	}
+	t, _ := template.Parse([]byte(aws.ToString(out.TemplateBody)))
+	return t, nil
+}
+
+func (c *client) resources(ctx context.Context, id *string) (all []types.StackResourceSummary, err error) {
+	for pages := cfn.NewListStackResourcesPaginator(c.api, &cfn.ListStackResourcesInput{StackName: id}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, explain(err)
+		}
+		all = append(all, page.StackResourceSummaries...)
+	}
+	return all, nil
+}
+
+// locate returns a template as a request takes it: its body or, once a large
+// one is in the bucket, its URL.
+func (c *client) locate(ctx context.Context, r *request) (body, url *string, err error) {
+	if r.Bucket == "" {
+		return &r.Body, nil, nil
+	}
+	key := strings.TrimPrefix(path.Join(r.Prefix, source.Hash([]byte(r.Body))+".template"), "/")
+	where := ""
+	put := func(region string) error {
+		_, err := s3.NewFromConfig(c.login.config, func(o *s3.Options) {
+			o.Region, o.BaseEndpoint = region, environment(c.s.Proc.Env).endpoint("S3", o.BaseEndpoint)
+			o.UsePathStyle = o.BaseEndpoint != nil
+			o.HTTPClient = noteURL{o.HTTPClient, &where}
+			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		}).PutObject(ctx, &s3.PutObjectInput{Bucket: &r.Bucket, Key: &key, Body: bytes.NewReader([]byte(r.Body))})
+		return err
+	}
+	// S3 answers a request to the wrong region with the right one.
+	err = put(c.region)
+	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
+		if region := answer.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != c.region {
+			err = put(region)
+		}
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot put the template in s3://%s/%s: %w", r.Bucket, key, explain(err))
+	}
+	return nil, &where, nil
+}
+
+// noteURL learns an object's URL from the request that stores it, so that it is
+// right in every partition.
+type noteURL struct {
+	s3.HTTPClient
+	url *string
+}
+
+func (n noteURL) Do(request *http.Request) (*http.Response, error) {
+	*n.url, _, _ = strings.Cut(request.URL.String(), "?")
+	return n.HTTPClient.Do(request)
+}

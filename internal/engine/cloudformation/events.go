@@ -1,0 +1,161 @@
+package cloudformation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+)
+
+// feed is the events of one stack, nested or not.
+type feed struct {
+	id string
+	// prefix comes before its resources' names: "Parent/" for a nested stack.
+	prefix string
+	seen   map[string]bool
+	// idle is true of a nested stack whose events have all been read.
+	idle, ending bool
+}
+
+// event is one that has been read from a feed.
+type event struct {
+	types.StackEvent
+	from *feed
+}
+
+// ofStack reports whether it is about its own stack rather than a resource.
+func (e event) ofStack() bool {
+	return aws.ToString(e.ResourceType) == template.StackType && aws.ToString(e.PhysicalResourceId) == aws.ToString(e.StackId)
+}
+
+// startsOperation reports whether it is the first of a create, update or delete.
+func (e event) startsOperation() bool {
+	verb, _ := strings.CutSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
+	return e.ofStack() && slices.Contains([]string{"CREATE", "UPDATE", "DELETE", "IMPORT"}, verb)
+}
+
+func (e event) reason() string {
+	return strings.TrimSpace(aws.ToString(e.ResourceStatusReason) + " " + aws.ToString(e.HookStatusReason))
+}
+
+func (e event) subject() string {
+	return fmt.Sprintf("%s%s (%s)", e.from.prefix, aws.ToString(e.LogicalResourceId), aws.ToString(e.ResourceType))
+}
+
+func (e event) String() string {
+	if text := e.subject() + " " + string(e.ResourceStatus); e.reason() == "" {
+		return text
+	}
+	return fmt.Sprintf("%s %s: %s", e.subject(), e.ResourceStatus, e.reason())
+}
+
+// read returns the events that are new, oldest first. AWS lists the newest first,
+// so it pages back to one that it has seen, or to the first for which old is true.
+func (f *feed) read(ctx context.Context, c *client, old func(event) bool) (fresh []event, err error) {
+	for pages, reached := cfn.NewDescribeStackEventsPaginator(c.api, &cfn.DescribeStackEventsInput{StackName: &f.id}), false; pages.HasMorePages() && !reached; {
+		page, err := pages.NextPage(ctx)
+		if isMissing(err) {
+			break
+		} else if err != nil {
+			return nil, explain(err)
+		}
+		for _, e := range page.StackEvents {
+			if f.seen[aws.ToString(e.EventId)] {
+				reached = true
+			} else if old(event{e, f}) {
+				reached, f.seen[aws.ToString(e.EventId)] = true, true
+			} else {
+				fresh = append(fresh, event{e, f})
+			}
+		}
+	}
+	slices.Reverse(fresh)
+	// An event that arrives between two pages shifts others onto both.
+	return slices.DeleteFunc(fresh, func(e event) (twice bool) {
+		twice, f.seen[aws.ToString(e.EventId)] = f.seen[aws.ToString(e.EventId)], true
+		return twice
+	}), nil
+}
+
+// poll shows the new events of the stack and of its nested stacks, and reports
+// whether there were any.
+func (w *watch) poll(ctx context.Context) (bool, error) {
+	var fresh []event
+	var err error
+	for i := 0; i < len(w.feeds) && err == nil; i++ {
+		f := w.feeds[i]
+		if f.idle {
+			continue
+		}
+		var events []event
+		events, err = f.read(ctx, w.c, w.isOld(f))
+		f.idle = f.ending && err == nil
+		for _, e := range events {
+			w.note(e)
+		}
+		fresh = append(fresh, events...)
+	}
+	slices.SortStableFunc(fresh, func(a, b event) int { return aws.ToTime(a.Timestamp).Compare(aws.ToTime(b.Timestamp)) })
+	for _, e := range fresh {
+		// A nested stack's own events repeat its parent's about it.
+		if e.from == w.feeds[0] || !e.ofStack() {
+			w.c.s.Log.Stdout(e.String())
+			w.events = append(w.events, e)
+		}
+	}
+	return len(fresh) > 0, err
+}
+
+// isOld returns what tells, newest first, the events from before the operation.
+func (w *watch) isOld(f *feed) func(event) bool {
+	if f != w.feeds[0] {
+		// Both times are AWS's own.
+		return func(e event) bool { return aws.ToTime(e.Timestamp).Before(w.began) }
+	}
+	joining, passedStart := w.joining && len(f.seen) == 0, false
+	return func(e event) (old bool) {
+		old, passedStart = passedStart, passedStart || joining && e.startsOperation()
+		return old
+	}
+}
+
+func (w *watch) note(e event) {
+	id := aws.ToString(e.PhysicalResourceId)
+	if w.began.IsZero() {
+		w.began = aws.ToTime(e.Timestamp)
+	}
+	switch {
+	case e.ofStack() && e.from == w.feeds[0]:
+		w.reported = types.StackStatus(e.ResourceStatus)
+	case !e.ofStack() && aws.ToString(e.ResourceType) == template.StackType && strings.HasPrefix(id, "arn:"):
+		i := slices.IndexFunc(w.feeds, func(f *feed) bool { return f.id == id })
+		if i < 0 {
+			i, w.feeds = len(w.feeds), append(w.feeds, &feed{id: id, prefix: e.from.prefix + aws.ToString(e.LogicalResourceId) + "/", seen: map[string]bool{}})
+		}
+		w.feeds[i].idle, w.feeds[i].ending = false, !strings.HasSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
+	}
+}
+
+// cause returns the first resource that failed of its own accord or, with none,
+// the stack's own account of why it rolled back.
+func (w *watch) cause() string {
+	failed := func(e event) bool { return strings.HasSuffix(string(e.ResourceStatus), "_FAILED") }
+	for _, fits := range []func(event) bool{
+		func(e event) bool {
+			return failed(e) && aws.ToString(e.ResourceType) != template.StackType && !strings.HasSuffix(e.reason(), " cancelled")
+		},
+		func(e event) bool { return failed(e) && !e.ofStack() && !strings.HasSuffix(e.reason(), " cancelled") },
+		func(e event) bool { return e.ofStack() && e.reason() != "" && e.reason() != "User Initiated" },
+	} {
+		if i := slices.IndexFunc(w.events, fits); i >= 0 {
+			return w.events[i].String()
+		}
+	}
+	return ""
+}

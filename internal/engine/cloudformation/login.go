@@ -1,0 +1,175 @@
+package cloudformation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/corbel-iac/corbel/internal/proc"
+)
+
+// once keeps the result of the first call that is not cut short.
+type once[T any] struct {
+	mu    sync.Mutex
+	done  bool
+	value T
+	err   error
+}
+
+func (o *once[T]) get(f func() (T, error)) (T, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.done {
+		o.value, o.err = f()
+		o.done = !errors.Is(o.err, context.Canceled) && !errors.Is(o.err, context.DeadlineExceeded)
+	}
+	return o.value, o.err
+}
+
+// login is one set of credentials, and whose they are.
+type login struct {
+	config             aws.Config
+	account, partition string
+	// region is the profile's, if it has one.
+	region string
+}
+
+type loginKey struct{ profile, role, env string }
+
+// environment is a stack's own. The SDK reads only the process's, so what a
+// stack's env and credentials may change is passed to it as options.
+type environment []string
+
+func (env environment) get(names ...string) string {
+	for _, name := range names {
+		if v := proc.Getenv(env, name); v != "" {
+			return v
+		}
+	}
+	return ""
+}
+
+// endpoint returns the URL that the environment gives a service, or else the
+// one that the SDK found.
+func (env environment) endpoint(service string, found *string) *string {
+	url := env.get("AWS_ENDPOINT_URL_"+service, "AWS_ENDPOINT_URL")
+	if url == "" || strings.EqualFold(env.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"), "true") {
+		return found
+	}
+	return &url
+}
+
+func (env environment) sts(cfg aws.Config) *sts.Client {
+	return sts.NewFromConfig(cfg, func(o *sts.Options) { o.BaseEndpoint = env.endpoint("STS", o.BaseEndpoint) })
+}
+
+// processOnly are the sources of credentials that the SDK reads from the process
+// alone. A stack that set its own would act in the wrong account.
+var processOnly = []string{
+	"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+}
+
+func (env environment) options(p place) ([]func(*config.LoadOptions) error, error) {
+	inHome := func(variable, name string) []string {
+		if home := env.get("HOME"); env.get(variable) == "" && home != "" {
+			return []string{filepath.Join(home, ".aws", name)}
+		} else if env.get(variable) == "" {
+			return nil
+		}
+		return []string{env.get(variable)}
+	}
+	options := []func(*config.LoadOptions) error{
+		config.WithSharedConfigFiles(inHome("AWS_CONFIG_FILE", "config")),
+		config.WithSharedCredentialsFiles(inHome("AWS_SHARED_CREDENTIALS_FILE", "credentials")),
+		config.WithDefaultRegion(p.Region),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(2 * time.Minute)),
+		config.WithLogger(logging.Nop{}),
+		config.WithAppID("corbel"),
+	}
+	if strings.EqualFold(env.get("AWS_EC2_METADATA_DISABLED"), "true") {
+		options = append(options, config.WithEC2IMDSClientEnableState(imds.ClientDisabled))
+	}
+	if url := env.endpoint("", nil); url != nil {
+		options = append(options, config.WithBaseEndpoint(*url))
+	}
+	key, profile := env.get("AWS_ACCESS_KEY_ID"), cmp.Or(p.Profile, env.get("AWS_PROFILE"))
+	own := func(name string) bool { return env.get(name) != os.Getenv(name) }
+	if i := slices.IndexFunc(processOnly, own); i >= 0 && key == "" && p.Profile == "" {
+		return nil, fmt.Errorf("%s cannot be set for one stack; set it in corbel's own environment, or use profile or assume_role", processOnly[i])
+	}
+	switch {
+	case p.Profile == "" && key != "":
+		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(key, env.get("AWS_SECRET_ACCESS_KEY"), env.get("AWS_SESSION_TOKEN"))))
+		if profile != "" {
+			options = append(options, config.WithSharedConfigProfile(profile))
+		}
+	case p.Profile != "" || own("AWS_PROFILE") || own("AWS_ACCESS_KEY_ID"):
+		options = append(options, config.WithSharedConfigProfile(cmp.Or(profile, "default")))
+	}
+	return options, nil
+}
+
+// logIn resolves a stack's credentials, unless another stack with the same has.
+func (e *Engine) logIn(ctx context.Context, p place, env environment) (*login, error) {
+	relevant := slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(entry string) bool {
+		return !strings.HasPrefix(entry, "AWS_") && !strings.HasPrefix(entry, "HOME=") || strings.Contains(entry, "_REGION=")
+	})
+	shared, _ := e.logins.LoadOrStore(loginKey{p.Profile, p.AssumeRole, strings.Join(relevant, "\x00")}, &once[*login]{})
+	return shared.(*once[*login]).get(func() (*login, error) {
+		l, err := newLogin(ctx, p, env)
+		if err != nil && p.Profile != "" {
+			err = fmt.Errorf("cannot sign in to AWS with the profile %q (one that uses SSO may need `aws sso login --profile %s`): %w", p.Profile, proc.ShellQuote(p.Profile), explain(err))
+		} else if err != nil {
+			err = fmt.Errorf("cannot sign in to AWS; set profile, or give corbel credentials as you would the AWS CLI: %w", explain(err))
+		}
+		return l, err
+	})
+}
+
+func newLogin(ctx context.Context, p place, env environment) (*login, error) {
+	// Any region of the partition will do to sign in.
+	p.Region = cmp.Or(p.Region, "us-east-1")
+	options, err := env.options(p)
+	if err != nil {
+		return nil, err
+	}
+	l := &login{}
+	if l.config, err = config.LoadDefaultConfig(ctx, options...); err != nil {
+		return nil, err
+	}
+	for _, from := range l.config.ConfigSources {
+		if profile, ok := from.(config.SharedConfig); ok {
+			l.region = profile.Region
+		}
+	}
+	if p.AssumeRole != "" {
+		l.config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(env.sts(l.config), p.AssumeRole, func(o *stscreds.AssumeRoleOptions) {
+			o.RoleSessionName, o.Duration = cmp.Or(env.get("AWS_ROLE_SESSION_NAME"), "corbel"), time.Hour
+		}), func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
+	}
+	caller, err := env.sts(l.config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{}, func(o *sts.Options) {
+		o.APIOptions = append(o.APIOptions, newLimiter().install)
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.account = aws.ToString(caller.Account)
+	l.partition, _, _ = strings.Cut(strings.TrimPrefix(aws.ToString(caller.Arn), "arn:"), ":")
+	return l, nil
+}

@@ -1,0 +1,123 @@
+package cloudformation
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// namesSecret is the only way to tell, since CloudFormation marks no output.
+func namesSecret(output string) bool {
+	name := strings.ToLower(output)
+	return strings.Contains(name, "secretaccesskey") || slices.ContainsFunc([]string{"secretkey", "privatekey", "password", "sessiontoken"}, func(end string) bool {
+		return strings.HasSuffix(name, end)
+	})
+}
+
+func outputsOf(stack *types.Stack) map[string]string {
+	all := map[string]string{}
+	for _, o := range stack.Outputs {
+		all[aws.ToString(o.OutputKey)] = aws.ToString(o.OutputValue)
+	}
+	return all
+}
+
+func tagsOf(stack *types.Stack) map[string]string {
+	all := map[string]string{}
+	for _, tag := range stack.Tags {
+		all[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return all
+}
+
+func parametersOf(stack *types.Stack) map[string]string {
+	all := map[string]string{}
+	for _, p := range stack.Parameters {
+		all[aws.ToString(p.ParameterKey)] = aws.ToString(p.ParameterValue)
+	}
+	return all
+}
+
+// hidden is the text of a stack's NoEcho and sensitive parameters.
+type hidden []string
+
+func (l *local) hidden(s *engine.Session) (h hidden) {
+	given := value.Fields(l.st.Setting("parameters"))
+	for _, p := range l.template.Parameters() {
+		if v, ok := given[p.Name]; ok && value.Known(v) && !v.IsNull() && (p.NoEcho || value.IsSensitive(v)) {
+			text, _ := parameterText(v) // Resolve has reported any fault
+			h.hide(s, text)
+		} else if p.NoEcho && p.Default != nil {
+			h.hide(s, *p.Default)
+		}
+	}
+	return h
+}
+
+func (h *hidden) hide(s *engine.Session, text string) {
+	if text != "" {
+		*h = append(*h, text)
+		s.Secrets.Add(text)
+	}
+}
+
+// mark makes each string sensitive that holds a hidden one.
+func (h hidden) mark(v cty.Value) cty.Value {
+	return value.Map(v, func(leaf cty.Value) cty.Value {
+		text, _ := value.Text(leaf)
+		if slices.ContainsFunc(h, func(s string) bool { return text == s || len(s) >= secret.MinLength && strings.Contains(text, s) }) {
+			return leaf.Mark(value.Sensitive)
+		}
+		return leaf
+	})
+}
+
+func (h hidden) markOutputs(fields map[string]cty.Value) cty.Value {
+	for name, v := range fields {
+		if fields[name] = h.mark(v); namesSecret(name) {
+			fields[name] = v.Mark(value.Sensitive)
+		}
+	}
+	return cty.ObjectVal(fields)
+}
+
+// outputs returns a stack's. One that the template declares and the stack
+// lacks, as when its condition is false, is null.
+func (h hidden) outputs(t *template.Template, stack *types.Stack) cty.Value {
+	fields := map[string]cty.Value{}
+	for _, o := range t.Outputs() {
+		fields[o.Name] = cty.NullVal(cty.DynamicPseudoType)
+	}
+	for name, text := range outputsOf(stack) {
+		fields[name] = cty.StringVal(text)
+	}
+	return h.markOutputs(fields)
+}
+
+// Outputs reads the stack's outputs.
+func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error) {
+	l, err := load(s.Stack)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	c, err := e.connect(ctx, s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	stack, err := c.settled(ctx)
+	if err != nil {
+		return cty.NilVal, err
+	} else if stack == nil || neverCreated(stack) {
+		return cty.NilVal, engine.ErrNotApplied
+	}
+	return l.hidden(s).outputs(l.template, stack), nil
+}

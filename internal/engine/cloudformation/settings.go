@@ -1,0 +1,136 @@
+package cloudformation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// place is the settings that say where a stack lives.
+type place struct {
+	Name       string `corbel:"stack_name"`
+	Region     string `corbel:"region"`
+	Profile    string `corbel:"profile"`
+	AssumeRole string `corbel:"assume_role"`
+}
+
+func decodePlace(st *engine.Stack) (p place, err error) {
+	if err := st.Decode(&p); err != nil {
+		return p, err
+	}
+	p.Name = cmp.Or(p.Name, st.DashedName())
+	if !regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`).MatchString(p.Name) || len(p.Name) > 128 {
+		return p, st.Errorf([]string{"stack_name"}, "Invalid stack name", "AWS would refuse the name %q. Set stack_name to at most 128 letters, digits and dashes, the first a letter.", p.Name)
+	}
+	return p, nil
+}
+
+// deployment is the settings that say how a stack is deployed.
+type deployment struct {
+	Tags          map[string]string `corbel:"tags"`
+	ServiceRole   string            `corbel:"service_role"`
+	OnFailure     string            `corbel:"on_failure"`
+	Notifications []string          `corbel:"notification_arns"`
+	Protection    *bool             `corbel:"termination_protection"`
+}
+
+// bucket returns where a large template goes, or no name if this one is small.
+func (l *local) bucket() (name, prefix string, err error) {
+	var set struct {
+		URL string `corbel:"template_bucket"`
+	}
+	if err := l.st.Decode(&set); err != nil {
+		return "", "", err
+	}
+	rest, isS3 := strings.CutPrefix(set.URL, "s3://")
+	name, prefix, _ = strings.Cut(rest, "/")
+	switch size := len(l.template.Body); {
+	case set.URL != "" && (!isS3 || name == ""):
+		return "", "", l.st.Errorf([]string{"template_bucket"}, "Invalid bucket", "template_bucket must be s3://BUCKET or s3://BUCKET/PREFIX, not %q.", set.URL)
+	case size > maxTemplateBytes:
+		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes at most 1 MB. Split it into several stacks.", l.File.Display(), size)
+	case size <= maxBodyBytes:
+		return "", "", nil
+	case name == "":
+		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes more than 51,200 only from S3. Set template_bucket = \"s3://BUCKET/PREFIX\".", l.File.Display(), size)
+	}
+	return name, prefix, nil
+}
+
+func (l *local) capabilities() ([]string, error) {
+	var set struct {
+		Granted []string `corbel:"capabilities"`
+	}
+	sure, likely := l.template.Capabilities()
+	if err := l.st.Decode(&set); err != nil || set.Granted == nil {
+		return likely, err
+	}
+	at, all := []string{"capabilities"}, []string{template.CapabilityIAM, template.CapabilityNamedIAM, template.CapabilityAutoExpand}
+	for _, c := range set.Granted {
+		if !slices.Contains(all, c) {
+			return nil, l.st.Errorf(at, "Unknown capability", "%q is none of %s.", c, strings.Join(all, ", "))
+		}
+	}
+	for _, c := range sure {
+		if !slices.Contains(set.Granted, c) && (c != template.CapabilityIAM || !slices.Contains(set.Granted, template.CapabilityNamedIAM)) {
+			return nil, l.st.Errorf(at, "Missing capability", "%s needs %s. Add it to capabilities, or leave capabilities out.", l.File.Display(), c)
+		}
+	}
+	return set.Granted, nil
+}
+
+// checkSettings finds the faults in those that are known.
+func (l *local) checkSettings() (diags hcl.Diagnostics) {
+	_, placeErr := decodePlace(l.st)
+	_, capabilitiesErr := l.capabilities()
+	for _, err := range []error{placeErr, capabilitiesErr} {
+		if !errors.Is(err, engine.ErrNotKnown) {
+			diags = append(diags, diagnose(l.st, err)...)
+		}
+	}
+	if value.IsSensitive(l.st.Setting("tags")) {
+		diags = append(diags, l.st.Errorf([]string{"tags"}, "Sensitive tag", "AWS shows tags in clear. Pass the value as a NoEcho parameter, or wrap it in nonsensitive().")...)
+	}
+	return diags
+}
+
+// Target is the stack's account, region and name. It asks AWS for the account
+// once for each set of credentials.
+func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
+	c, err := e.connect(ctx, s)
+	if err != nil {
+		return engine.Target{}, err
+	}
+	return engine.Target{Location: fmt.Sprintf("cloudformation://%s/%s/%s", c.login.account, c.region, c.name), Exclusive: true}, nil
+}
+
+// Claim names the stack by all that chooses its account, without asking AWS.
+func (*Engine) Claim(st *engine.Stack) string {
+	p, err := decodePlace(st)
+	if err != nil || !value.Known(st.Env.Value) || !value.Known(st.Credentials.Value) {
+		return ""
+	}
+	env := slices.DeleteFunc(st.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "AWS_") })
+	claim := "the CloudFormation stack " + p.Name
+	for _, part := range [][2]string{{" in ", cmp.Or(p.Region, proc.Getenv(env, "AWS_REGION"))}, {" of the profile ", p.Profile}, {" as ", p.AssumeRole}} {
+		if part[1] != "" {
+			claim += part[0] + part[1]
+		}
+	}
+	if len(env) > 0 {
+		claim += " under the AWS variables " + source.Hash([]byte(strings.Join(env, "\x00")))[:6]
+	}
+	return claim
+}

@@ -1,0 +1,237 @@
+package cloudformation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+	"github.com/corbel-iac/corbel/internal/jinja"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const (
+	// maxFileBytes is the most that is read of a template or of what it includes.
+	maxFileBytes = 10 << 20
+	// maxBodyBytes is the most that the API takes in a request, and
+	// maxTemplateBytes from a bucket.
+	maxBodyBytes     = 51200
+	maxTemplateBytes = 1 << 20
+)
+
+var atTemplate = []string{"template"}
+
+// local is a stack as its static settings and its files describe it.
+type local struct {
+	File     source.Path   `corbel:"template"`
+	Paths    []source.Path `corbel:"template_paths"`
+	Options  cty.Value     `corbel:"options"`
+	Mode     string        `corbel:"mode"`
+	Provides string        `corbel:"provides"`
+
+	st       *engine.Stack
+	template *template.Template
+	// read lists the files that rendering read.
+	read []source.Path
+}
+
+func (l *local) piped() bool { return strings.EqualFold(l.Mode, "Piped") }
+
+// fileName is that of the template once it is rendered.
+func (l *local) fileName() string { return strings.TrimSuffix(path.Base(string(l.File)), ".jinja") }
+
+func (l *local) pipes() []template.Pipe {
+	if !l.piped() {
+		return nil
+	}
+	return l.template.Pipes()
+}
+
+func load(st *engine.Stack) (*local, error) {
+	l := &local{st: st}
+	if err := st.Decode(l); err != nil {
+		return nil, err
+	}
+	extension := path.Ext(l.fileName())
+	name := strings.TrimSuffix(l.fileName(), extension)
+	l.Provides = cmp.Or(l.Provides, name)
+	switch {
+	case !slices.Contains([]string{".yaml", ".yml", ".json", ".template"}, strings.ToLower(extension)) || strings.Contains(string(l.File), "://"):
+		return nil, st.Errorf(atTemplate, "Not a template", "%s must be a local file that ends in .yaml, .yml, .json or .template, with .jinja after that if it is to be rendered.", l.File.Display())
+	case l.Mode != "" && !l.piped() && !strings.EqualFold(l.Mode, template.Macro):
+		return nil, st.Errorf([]string{"mode"}, "Unknown mode", "mode must be CloudBender or Piped, not %q.", l.Mode)
+	case l.Options.IsKnown() && !l.Options.IsNull() && !value.IsMap(l.Options):
+		return nil, st.Errorf([]string{"options"}, "Wrong type of value", "options must be a map, such as { zones = 3 }.")
+	}
+	var err error
+	shown := l.File.Display()
+	if strings.HasSuffix(string(l.File), ".jinja") {
+		shown += ", once rendered"
+		l.template, err = template.Render(template.Source{File: string(l.File), Name: name, Load: l.find, Piped: l.piped(), Options: l.Options})
+	} else {
+		l.template, err = readPlain(st.Abs(l.File))
+	}
+	if errors.Is(err, engine.ErrNotKnown) {
+		return nil, err
+	} else if fault, ok := errors.AsType[*jinja.Error](err); ok {
+		return nil, st.Errorf(atTemplate, "Cannot render the template", "%v", fault)
+	} else if err != nil {
+		return nil, st.Errorf(atTemplate, "Invalid template", "%s, %v", shown, err)
+	}
+	return l, nil
+}
+
+func readPlain(file string) (*template.Template, error) {
+	data, err := textfile.ReadRaw(file, maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	t, err := template.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.Check()
+}
+
+type notFound string
+
+func (e notFound) Error() string { return string(e) }
+func (notFound) Unwrap() error   { return fs.ErrNotExist }
+
+// find reads the template itself, or a file that it names.
+func (l *local) find(name string) (text, file string, err error) {
+	var candidates []source.Path
+	var searched []string
+	if name == string(l.File) {
+		candidates = []source.Path{l.File}
+	} else if slices.Contains(strings.Split(name, "/"), "..") {
+		return "", "", notFound(fmt.Sprintf("%q may not have .. in it; add its folder to template_paths", name))
+	} else {
+		for _, dir := range append(slices.Clip(l.Paths), source.Rel(l.st.Root, filepath.Dir(l.File.Abs(l.st.Root)))) {
+			candidates, searched = append(candidates, dir.Join(name)), append(searched, cmp.Or(dir.Display(), "."))
+		}
+	}
+	for _, p := range candidates {
+		data, err := textfile.Read(l.st.Abs(p), maxFileBytes)
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.EISDIR) {
+			l.read = append(l.read, p)
+			return string(data), p.Display(), err
+		}
+	}
+	return "", "", notFound(fmt.Sprintf("there is no %q in %s; add its folder to template_paths", name, strings.Join(searched, ", ")))
+}
+
+func (l *local) warn(log engine.Log) {
+	for _, warning := range l.template.Warnings {
+		log.Warn(warning + ".")
+	}
+}
+
+// diagnose returns an error as faults of the stack.
+func diagnose(st *engine.Stack, err error) hcl.Diagnostics {
+	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok || err == nil {
+		return diags
+	}
+	return st.Errorf(atTemplate, "Cannot render the template", "%v.", err)
+}
+
+func warning(diags hcl.Diagnostics) hcl.Diagnostics {
+	diags[0].Severity = hcl.DiagWarning
+	return diags
+}
+
+var hookEvents = map[string]string{
+	"pre_create": "before_create", "post_create": "after_create",
+	"pre_update": "before_update", "post_update": "after_update",
+}
+
+// Discover finds the edges and hooks that the template declares.
+func (*Engine) Discover(st *engine.Stack) (found engine.Discovery, diags hcl.Diagnostics) {
+	l, err := load(st)
+	if err != nil {
+		return found, diagnose(st, err)
+	}
+	found.Provides = []string{l.Provides}
+	needs := l.template.Dependencies()
+	for _, p := range l.pipes() {
+		// One warning for a name is enough.
+		found.Needs = append(found.Needs, engine.Need{Name: p.Stack, Output: p.Output, Optional: slices.Contains(needs, p.Stack)})
+	}
+	for _, name := range needs {
+		found.Needs = append(found.Needs, engine.Need{Name: name, Optional: name == l.Provides})
+	}
+	for _, hook := range l.template.Hooks() {
+		words := strings.Fields(hook.Text)
+		if event := hookEvents[hook.Event]; event != "" && len(words) > 1 && words[0] == "cmd" {
+			found.Hooks = append(found.Hooks, engine.Hook{Name: "Metadata.Hooks." + hook.Event, On: []string{event}, Command: words[1:], Dir: "//"})
+			continue
+		}
+		diags = append(diags, warning(st.Errorf(atTemplate, "Unknown hook", "%s has the hook %s: %s, which is not run. A hook is \"cmd PROGRAM ARG...\" under pre_create, post_create, pre_update or post_update.",
+			l.File.Display(), hook.Event, hook.Text))...)
+	}
+	return found, diags
+}
+
+// Resolve adds the included files to the source, and checks the settings against
+// the template.
+func (*Engine) Resolve(_ context.Context, s *engine.Session) (res engine.Resolution, err error) {
+	l, err := load(s.Stack)
+	if err != nil {
+		return res, err
+	}
+	res.Source = l.read
+	l.hideNoEcho(s)
+	unused, diags := l.checkParameters()
+	for _, name := range unused {
+		res.Unused = append(res.Unused, [2]string{"parameters", name})
+	}
+	if diags = append(diags, l.checkSettings()...); diags.HasErrors() {
+		return res, diags
+	}
+	return res, nil
+}
+
+// Render returns the template as it would be sent.
+func (*Engine) Render(_ context.Context, s *engine.Session) ([]engine.Document, error) {
+	l, err := load(s.Stack)
+	if err != nil {
+		return nil, err
+	}
+	l.warn(s.Log)
+	return []engine.Document{{Name: l.fileName(), Content: []byte(l.template.Body)}}, nil
+}
+
+// Describe lists the template's parameters and outputs.
+func (*Engine) Describe(_ context.Context, s *engine.Session) (d engine.Description, err error) {
+	l, err := load(s.Stack)
+	if errors.Is(err, engine.ErrNotKnown) {
+		return d, nil
+	} else if err != nil {
+		return d, err
+	}
+	d.Summary = l.template.Description()
+	for _, p := range l.template.Parameters() {
+		field := engine.Field{Name: p.Name, Type: p.Type, Description: p.Description, Required: p.Default == nil, Sensitive: p.NoEcho}
+		if p.Default != nil && !p.NoEcho {
+			field.Default = value.Quote(*p.Default)
+		}
+		d.Inputs = append(d.Inputs, field)
+	}
+	for _, o := range l.template.Outputs() {
+		d.Outputs = append(d.Outputs, engine.Field{Name: o.Name, Type: "String", Description: o.Description, Sensitive: namesSecret(o.Name)})
+	}
+	return d, nil
+}

@@ -1,0 +1,238 @@
+package template
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}]*\}`) })
+
+// references lists what a node reads: NAME for a Ref, NAME.ATTRIBUTE for a GetAtt.
+func references(n *node) (names []string) {
+	walk(n, func(n *node) {
+		switch name, arg := intrinsic(n); name {
+		case "Ref":
+			names = append(names, textOf(arg))
+		case "Fn::GetAtt":
+			parts := textsOf(arg)
+			if len(arg.Content) > len(parts) {
+				parts = append(parts, "?")
+			}
+			names = append(names, strings.Join(parts, "."))
+		case "Fn::Sub":
+			format, own := subArguments(arg)
+			for _, found := range placeholder().FindAllString(textOf(format), -1) {
+				if name := found[2 : len(found)-1]; !strings.HasPrefix(name, "!") && get(own, name) == nil {
+					names = append(names, name)
+				}
+			}
+		}
+	})
+	return names
+}
+
+func subArguments(arg *node) (format, own *node) {
+	if arg.Kind == yaml.SequenceNode && len(arg.Content) == 2 {
+		return arg.Content[0], arg.Content[1]
+	}
+	return arg, nil
+}
+
+// Evaluation works out what can be known of a stack before it is deployed. All
+// else is unknown.
+type Evaluation struct {
+	t *Template
+	// known has the text of parameters and of pseudo parameters such as AWS::Region.
+	known      map[string]string
+	conditions map[string]cty.Value
+}
+
+// Evaluate starts from the values that Ref gives.
+func (t *Template) Evaluate(known map[string]string) *Evaluation {
+	return &Evaluation{t, known, map[string]cty.Value{}}
+}
+
+// Holds reports whether a condition is true, if that can be told. No condition holds.
+func (e *Evaluation) Holds(condition string) (holds, known bool) {
+	if condition == "" {
+		return true, true
+	}
+	v, seen := e.conditions[condition]
+	if !seen {
+		e.conditions[condition] = cty.DynamicVal // ends a circle
+		v = e.value(get(e.t.root, "Conditions", condition))
+		e.conditions[condition] = v
+	}
+	return v.RawEquals(cty.True), v.Type() == cty.Bool
+}
+
+// Properties returns a resource's, with each scalar as text.
+func (e *Evaluation) Properties(resource string) cty.Value {
+	return e.value(get(e.t.root, "Resources", resource, "Properties"))
+}
+
+func (e *Evaluation) value(n *node) cty.Value {
+	name, arg := intrinsic(n)
+	switch {
+	case name != "":
+		return e.call(name, arg)
+	case isNull(n):
+		return cty.NullVal(cty.DynamicPseudoType)
+	case n.Kind == yaml.MappingNode:
+		fields := map[string]cty.Value{}
+		for key, v := range entries(n) {
+			fields[key] = e.value(v)
+		}
+		return cty.ObjectVal(fields)
+	case n.Kind == yaml.SequenceNode:
+		var all []cty.Value
+		for _, v := range n.Content {
+			all = append(all, e.value(v))
+		}
+		return cty.TupleVal(all)
+	}
+	return cty.StringVal(n.Value)
+}
+
+// text returns a node's value if it is certainly that text. CloudFormation
+// rewrites some bare words and numbers, such as yes and 010.
+func (e *Evaluation) text(n *node) (string, bool) {
+	if name, arg := intrinsic(n); name == "Fn::If" && len(arg.Content) == 3 {
+		return e.text(e.branch(arg))
+	} else if name == "" && n != nil && n.Style == 0 && n.Kind == yaml.ScalarNode && !keepsItsText(n.Value) {
+		return "", false
+	}
+	text, ok := value.Text(e.value(n))
+	return text, ok && !strings.Contains(text, "{{resolve:")
+}
+
+// branch returns the side of an Fn::If that counts, or nil.
+func (e *Evaluation) branch(arg *node) *node {
+	if holds, known := e.Holds(textOf(arg.Content[0])); known && holds {
+		return arg.Content[1]
+	} else if known {
+		return arg.Content[2]
+	}
+	return nil
+}
+
+func (e *Evaluation) texts(nodes []*node) (texts []string, ok bool) {
+	for _, n := range nodes {
+		text, ok := e.text(n)
+		if !ok {
+			return nil, false
+		}
+		texts = append(texts, text)
+	}
+	return texts, true
+}
+
+func (e *Evaluation) call(name string, arg *node) cty.Value {
+	args := arg.Content
+	switch {
+	case name == "Ref" && textOf(arg) == "AWS::NoValue":
+		return cty.NullVal(cty.DynamicPseudoType)
+	case name == "Ref":
+		if text, ok := e.known[textOf(arg)]; ok {
+			return cty.StringVal(text)
+		}
+	case name == "Fn::Sub":
+		return e.substitute(subArguments(arg))
+	case name == "Fn::Join" && len(args) == 2 && args[1].ShortTag() == "!!seq":
+		if parts, ok := e.texts(append(args[:1:1], args[1].Content...)); ok {
+			return cty.StringVal(strings.Join(parts[1:], parts[0]))
+		}
+	case name == "Fn::FindInMap" && len(args) == 3:
+		keys, ok := e.texts(args)
+		if found := get(get(e.t.root, "Mappings"), keys...); ok && textOf(found) != "" && (found.Style != 0 || keepsItsText(found.Value)) {
+			return cty.StringVal(found.Value)
+		}
+	case name == "Fn::If" && len(args) == 3 && e.branch(arg) != nil:
+		return e.value(e.branch(arg))
+	case name == "Fn::Equals" && len(args) == 2:
+		if sides, ok := e.texts(args); ok {
+			return cty.BoolVal(sides[0] == sides[1])
+		}
+	case name == "Condition":
+		if holds, known := e.Holds(textOf(arg)); known {
+			return cty.BoolVal(holds)
+		}
+	case name == "Fn::Not" && len(args) == 1:
+		if v := e.value(args[0]); v.Type() == cty.Bool {
+			return v.Not()
+		}
+	case name == "Fn::And" || name == "Fn::Or":
+		sides, decisive := value.Elements(e.value(arg)), cty.BoolVal(name == "Fn::Or")
+		if slices.ContainsFunc(sides, decisive.RawEquals) {
+			return decisive
+		} else if !slices.ContainsFunc(sides, func(v cty.Value) bool { return v.Type() != cty.Bool }) {
+			return decisive.Not()
+		}
+	}
+	return cty.DynamicVal
+}
+
+func (e *Evaluation) substitute(format, own *node) cty.Value {
+	known := textOf(format) != ""
+	text := placeholder().ReplaceAllStringFunc(textOf(format), func(found string) string {
+		name := found[2 : len(found)-1]
+		if literal, ok := strings.CutPrefix(name, "!"); ok {
+			return "${" + literal + "}"
+		}
+		text, ok := e.known[name]
+		if n := get(own, name); n != nil {
+			text, ok = e.text(n)
+		}
+		known = known && ok
+		return text
+	})
+	if !known {
+		return cty.DynamicVal
+	}
+	return cty.StringVal(text)
+}
+
+// Output predicts an output from the template alone. It is null if its
+// condition is false.
+func (e *Evaluation) Output(name string) cty.Value {
+	n := get(e.t.root, "Outputs", name)
+	holds, known := e.Holds(textOf(get(n, "Condition")))
+	if text, ok := e.text(get(n, "Value")); known && holds && ok {
+		return cty.StringVal(text)
+	} else if known && !holds {
+		return cty.NullVal(cty.DynamicPseudoType)
+	}
+	return cty.DynamicVal
+}
+
+// OutputsOpen reports whether a transform may add, drop or rewrite outputs.
+func (t *Template) OutputsOpen() bool {
+	transforms := textsOf(get(t.root, "Transform"))
+	return t.Transformed() && (len(transforms) != 1 || !strings.HasPrefix(transforms[0], "AWS::Serverless") || strings.Contains(t.text, "Fn::Transform"))
+}
+
+// KeepsOutput reports whether an output must have the value that it has under
+// the deployed template, given which references keep theirs.
+func (t *Template) KeepsOutput(deployed *Template, name string, keeps func(reference string) bool) bool {
+	n := get(t.root, "Outputs", name)
+	read, conditional, external := references(n), get(n, "Condition") != nil, false
+	walk(n, func(n *node) {
+		call, _ := intrinsic(n)
+		conditional = conditional || call == "Fn::If"
+		external = external || strings.Contains(n.Value, "resolve:") || slices.Contains([]string{"Fn::ImportValue", "Fn::GetAZs", "Fn::GetStackOutput"}, call)
+	})
+	unchanged := func(path ...string) bool { return same(get(t.root, path...), get(deployed.root, path...)) }
+	if conditional {
+		read = append(read, references(get(t.root, "Conditions"))...)
+	}
+	return !external && !t.Transformed() && unchanged("Outputs", name, "Value") && unchanged("Outputs", name, "Condition") &&
+		unchanged("Mappings") && (!conditional || unchanged("Conditions")) &&
+		!slices.ContainsFunc(read, func(reference string) bool { return !keeps(reference) })
+}

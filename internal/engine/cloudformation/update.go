@@ -1,0 +1,132 @@
+package cloudformation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack, p *plan.Plan, next *payload) error {
+	p.Exists, p.Exact = true, true
+	p.Outputs = value.Store(d.outputs(d.template, stack))
+	p.PriorOutputs = p.Outputs
+	if was := aws.ToBool(stack.EnableTerminationProtection); d.Protection != nil && *d.Protection != was {
+		next.Protection, p.Pending = d.Protection, true
+		p.Notes = append(p.Notes, fmt.Sprintf("termination protection: %t -> %t", was, *d.Protection))
+	}
+	deployed, err := c.deployed(ctx, stack, types.TemplateStageOriginal)
+	if err != nil {
+		return err
+	}
+	differences := d.differences(stack)
+	if deployed != nil && deployed.Body == d.template.Body && differences == nil && d.template.SelfContained() {
+		return nil // a change set could only say the same, seconds later
+	}
+	if next.ChangeSet, p.Changes, err = c.changeSet(ctx, d, stack); err != nil || next.ChangeSet == "" {
+		return err
+	}
+	p.Pending, p.Notes = true, append(p.Notes, differences...)
+	if len(p.Changes) == 0 {
+		p.Notes = append(p.Notes, "no resource changes, but the stack's template, parameters or tags do")
+	}
+	known := c.evaluate(d.template, d.effective())
+	c.fillValues(p.Changes, known, deployed, stack)
+	keeps, current := d.keeper(stack, p.Changes), outputsOf(stack)
+	p.Outputs = value.Store(d.predict(func(name string) cty.Value {
+		if text, ok := current[name]; ok && deployed != nil && d.template.KeepsOutput(deployed, name, keeps) {
+			return cty.StringVal(text)
+		}
+		return known.Output(name)
+	}))
+	return nil
+}
+
+// differences describes how the stack's own settings would change. AWS does not
+// show a NoEcho value, so only a change set can tell whether that would.
+func (d *desired) differences(stack *types.Stack) (lines []string) {
+	object := func(parameters, tags map[string]string, topics []string, role string) cty.Value {
+		fields := map[string]cty.Value{"notification_arns": cty.StringVal(strings.Join(slices.Sorted(slices.Values(topics)), ",")), "service_role": cty.StringVal(role)}
+		for _, p := range d.template.Parameters() {
+			if p.NoEcho {
+				delete(parameters, p.Name)
+			}
+		}
+		for name, texts := range map[string]map[string]string{"parameters": parameters, "tags": tags} {
+			entries := map[string]cty.Value{}
+			for key, text := range texts {
+				entries[key] = cty.StringVal(text)
+			}
+			fields[name] = cty.ObjectVal(entries)
+		}
+		return d.mark(cty.ObjectVal(fields))
+	}
+	topics, role := stack.NotificationARNs, aws.ToString(stack.RoleARN)
+	before := object(parametersOf(stack), tagsOf(stack), topics, role)
+	if d.Notifications != nil {
+		topics = d.Notifications
+	}
+	if d.ServiceRole != "" {
+		role = d.ServiceRole
+	}
+	side := func(text []byte) string {
+		if text == nil {
+			return "unset"
+		}
+		return string(text)
+	}
+	for _, diff := range plan.Diff(before, object(d.effective(), maps.Clone(d.Tags), topics, role)) {
+		lines = append(lines, fmt.Sprintf("%s: %s -> %s", diff.Path, side(diff.Before), side(diff.After)))
+	}
+	return lines
+}
+
+// fillValues takes from the two templates what the change set did not show.
+func (c *client) fillValues(changes []plan.Change, known *template.Evaluation, deployed *template.Template, stack *types.Stack) {
+	for i, change := range changes {
+		if !change.Before.IsZero() || !change.After.IsZero() || deployed == nil || change.Action == plan.Delete || change.Action == plan.Forget {
+			continue
+		}
+		before, after := c.evaluate(deployed, parametersOf(stack)).Properties(change.Address), known.Properties(change.Address)
+		was, is := value.Fields(before), value.Fields(after)
+		for name, v := range was {
+			// A part that neither template can tell is not known to change.
+			if now, ok := is[name]; ok && value.Same(v, now) && !value.Known(v) {
+				delete(was, name)
+				delete(is, name)
+			}
+		}
+		changes[i].Before, changes[i].After = value.Store(cty.ObjectVal(was)), value.Store(cty.ObjectVal(is))
+	}
+}
+
+// keeper returns what tells whether a reference keeps its value through changes.
+func (d *desired) keeper(stack *types.Stack, changes []plan.Change) func(string) bool {
+	was, is := parametersOf(stack), d.effective()
+	return func(reference string) bool {
+		name, attribute, _ := strings.Cut(reference, ".")
+		for _, p := range d.template.Parameters() {
+			if old, ok := was[name]; p.Name == name {
+				return ok && old == is[name] && !p.NoEcho && !p.FromStore()
+			}
+		}
+		for _, change := range changes {
+			if change.Address == name {
+				// An update in place keeps a resource's id, which Ref gives; but
+				// a custom resource's handler may answer with another.
+				builtIn := strings.HasPrefix(change.Type, "AWS::") && change.Type != "AWS::CloudFormation::CustomResource"
+				return change.Action == plan.Update && attribute == "" && builtIn
+			}
+		}
+		return name != "" && name != "AWS::NotificationARNs"
+	}
+}

@@ -1,0 +1,1 @@
+conda_tools "cfn-lint=1.47.1" cfn-lint
