@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
@@ -16,7 +17,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack, p *plan.Plan, next *payload) error {
+func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack, p *plan.Plan, next *payload) (err error) {
 	p.Exists, p.Exact = true, true
 	p.Outputs = value.Store(d.outputs(d.template, stack))
 	p.PriorOutputs = p.Outputs
@@ -24,15 +25,20 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 		next.Protection, p.Pending = d.Protection, true
 		p.Notes = append(p.Notes, fmt.Sprintf("termination protection: %t -> %t", was, *d.Protection))
 	}
-	deployed, err := c.deployed(ctx, stack, types.TemplateStageOriginal)
-	if err != nil {
-		return err
-	}
+	fetch := sync.OnceValues(func() (*template.Template, error) { return c.deployed(ctx, stack, types.TemplateStageOriginal) })
 	differences := d.differences(stack)
-	if deployed != nil && deployed.Body == d.template.Body && differences == nil && d.template.SelfContained() {
-		return nil // a change set could only say the same, seconds later
+	if differences == nil && d.template.SelfContained() {
+		// With the same text too, a change set could only say the same, seconds later.
+		if deployed, err := fetch(); err != nil || deployed != nil && deployed.Body == d.template.Body {
+			return err
+		}
 	}
 	if next.ChangeSet, p.Changes, err = c.changeSet(ctx, d, stack); err != nil || next.ChangeSet == "" {
+		return err
+	}
+	deployed, err := fetch()
+	if err != nil {
+		c.dropChangeSet(ctx, next.ChangeSet)
 		return err
 	}
 	p.Pending, p.Notes = true, append(p.Notes, differences...)

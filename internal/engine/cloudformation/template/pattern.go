@@ -25,7 +25,7 @@ type dialectPatterns struct{ token, unsupported, replacement *regexp.Regexp }
 var dialect = sync.OnceValue(func() dialectPatterns {
 	return dialectPatterns{
 		token:       regexp.MustCompile(`(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?P<\w+>|\(\?P=\w+\)|\(\?<?[=!]|\(\?[:>]|\(\?[ims]*-?[ims]+[:)]|\(\?.|\(|\{,\d*\}|[*+?}]\+`),
-		unsupported: regexp.MustCompile(`^(?:\\[ceghijklmopqyzCEFGHIJKLMNOPQRTUVXY]|[*+?}]\+|\(\?[^:>=!]|\[.*(?:\\[pPNU]|\[:).*)$`),
+		unsupported: regexp.MustCompile(`^(?:\\[ceghijklmopqyzCEFGHIJKLMNOPQRTUVXY]|[*+?}]\+|\(\?[^:>=!]|\[.*(?:\\[pPNU]|\[:|\\[dswDSW]-[^\]]).*)$`),
 		replacement: regexp.MustCompile(`(?s)\\(?:g<\w+>|[0-7]{3}|\d\d?|.?)`),
 	}
 })
