@@ -97,7 +97,9 @@ func (env environment) options(p place) ([]func(*config.LoadOptions) error, erro
 	options := []func(*config.LoadOptions) error{
 		config.WithSharedConfigFiles(inHome("AWS_CONFIG_FILE", "config")),
 		config.WithSharedCredentialsFiles(inHome("AWS_SHARED_CREDENTIALS_FILE", "credentials")),
-		config.WithDefaultRegion(p.Region),
+		// Any region of the partition will do to sign in.
+		config.WithRegion(p.Region),
+		config.WithDefaultRegion("us-east-1"),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(2 * time.Minute)),
 		config.WithLogger(logging.Nop{}),
 		config.WithAppID("corbel"),
@@ -143,8 +145,6 @@ func (e *Engine) logIn(ctx context.Context, p place, env environment) (*login, e
 }
 
 func newLogin(ctx context.Context, p place, env environment) (*login, error) {
-	// Any region of the partition will do to sign in.
-	p.Region = cmp.Or(p.Region, "us-east-1")
 	options, err := env.options(p)
 	if err != nil {
 		return nil, err

@@ -177,7 +177,7 @@ func (t *Template) Transformed() bool {
 
 // UsesMacro reports whether the template needs CloudBender's macro.
 func (t *Template) UsesMacro() bool {
-	return slices.Contains(textsOf(get(t.root, "Transform")), Macro)
+	return slices.Contains(textsOf(get(t.root, "Transform")), Macro) || strings.Contains(t.text, "CloudBender::")
 }
 
 // Nests reports whether the template has nested stacks.
