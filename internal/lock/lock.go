@@ -72,6 +72,9 @@ func (h Holder) local() bool {
 	return h.Host == host
 }
 
+// Running reports whether the holder is a live process on this machine.
+func (h Holder) Running() bool { return h.PID > 0 && h.local() && alive(h.PID) }
+
 // abandoned is true if corbel and its tools are all gone, so that only a daemon
 // that a tool started can be keeping the lock.
 func (h Holder) abandoned() bool {

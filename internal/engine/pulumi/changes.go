@@ -1,0 +1,113 @@
+package pulumi
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// actionOf is "" for a step that changes nothing that the stack owns.
+func actionOf(s step) plan.Action {
+	switch s.Op {
+	case "same", "read", "read-replacement", "refresh", "discard", "discard-replaced", "remove-pending-replace":
+		return ""
+	case "create", "update", "import":
+		return plan.Action(s.Op)
+	case "delete", "delete-replaced":
+		if s.Old != nil && s.Old.RetainOnDelete {
+			return plan.Forget
+		}
+		return plan.Delete
+	}
+	return plan.Replace // as is any step that corbel does not know: it is never taken for a safe one
+}
+
+// sides converts what a resource has before and after. Events hide secrets, so
+// one counts as changed if the engine says that its property is.
+func sides(s step, pick func(*resource) properties) (before, after cty.Value, err error) {
+	const same, changed = "secret", "changed secret"
+	if s.Old != nil {
+		if before, err = pick(s.Old).decode(cty.StringVal(same)); err != nil {
+			return before, after, err
+		}
+	}
+	if s.New == nil {
+		return before, after, nil
+	}
+	fields := map[string]cty.Value{}
+	for name, raw := range pick(s.New) {
+		hidden := same
+		if slices.Contains(s.Diffs, name) || slices.Contains(s.Keys, name) {
+			hidden = changed
+		}
+		v, err := properties{name: raw}.decode(cty.StringVal(hidden))
+		if err != nil {
+			return before, after, err
+		}
+		fields[name] = value.Fields(v)[name]
+	}
+	return before, cty.ObjectVal(fields), nil
+}
+
+func changeOf(s step, action plan.Action, pick func(*resource) properties) (plan.Change, error) {
+	before, after, err := sides(s, pick)
+	if err != nil {
+		return plan.Change{}, fmt.Errorf("reading the preview of %s: %w", addressOf(s.URN), err)
+	}
+	c := plan.Change{Address: addressOf(s.URN), Type: s.Type, Action: action, Before: value.Store(before), After: value.Store(after)}
+	if action == plan.Replace && len(s.Keys) > 0 {
+		c.Reason = "forced by " + strings.Join(s.Keys, ", ")
+	}
+	return c, nil
+}
+
+// fill puts a preview's steps into a plan, one change for each resource.
+func fill(p *plan.Plan, steps []step) error {
+	changes := map[string]plan.Change{}
+	for _, s := range steps {
+		action := actionOf(s)
+		if s.Op == "same" && s.Old != nil && s.New != nil && (s.Old.Protect != s.New.Protect || s.Old.RetainOnDelete != s.New.RetainOnDelete) {
+			p.Pending, p.Notes = true, append(p.Notes, "the options of "+addressOf(s.URN)+" change")
+		}
+		if p.Pending = p.Pending || action != ""; action == "" || s.bookkeeping() || changes[s.URN].Action == plan.Replace {
+			continue
+		}
+		c, err := changeOf(s, action, func(r *resource) properties { return r.Inputs })
+		if err != nil {
+			return err
+		}
+		changes[s.URN] = c
+	}
+	for _, c := range changes {
+		p.Changes = append(p.Changes, c)
+	}
+	slices.SortFunc(p.Changes, byAddress)
+	return nil
+}
+
+// The engine works on resources at once, so its order differs from run to run.
+func byAddress(a, b plan.Change) int { return strings.Compare(a.Address, b.Address) }
+
+// driftOf returns what the finished steps of a refresh found changed or gone.
+func driftOf(steps []step) (drift []plan.Change, err error) {
+	for _, s := range steps {
+		action := plan.Update
+		if s.New == nil || s.Op == "delete" {
+			action, s.New = plan.Delete, nil
+		}
+		c, err := changeOf(s, action, func(r *resource) properties { return r.Outputs })
+		if err != nil {
+			return nil, err
+		}
+		if !s.bookkeeping() && s.Op != "same" && s.Old != nil && (s.Op == "update" || !value.Same(c.Before.Value, c.After.Value)) {
+			drift = append(drift, c)
+		}
+	}
+	slices.SortFunc(drift, byAddress)
+	return drift, nil
+}

@@ -1,0 +1,157 @@
+package pulumi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// step is one operation of the engine on one resource.
+type step struct {
+	Op    string    `json:"op"`
+	URN   string    `json:"urn"`
+	Type  string    `json:"type"`
+	Old   *resource `json:"old"`
+	New   *resource `json:"new"`
+	Keys  []string  `json:"keys"`
+	Diffs []string  `json:"diffs"`
+}
+
+type stepEvent struct {
+	Step     step `json:"metadata"`
+	Planning bool `json:"planning"`
+}
+
+// engineEvent has one field set.
+type engineEvent struct {
+	Started    *stepEvent `json:"resourcePreEvent"`
+	Finished   *stepEvent `json:"resOutputsEvent"`
+	Failed     *stepEvent `json:"resOpFailedEvent"`
+	Diagnostic *struct {
+		URN      string `json:"urn"`
+		Message  string `json:"message"`
+		Severity string `json:"severity"`
+	} `json:"diagnosticEvent"`
+	Policy *struct {
+		URN     string `json:"resourceUrn"`
+		Message string `json:"message"`
+		Name    string `json:"policyName"`
+		Pack    string `json:"policyPackName"`
+		Level   string `json:"enforcementLevel"`
+	} `json:"policyEvent"`
+}
+
+// addressOf is a URN without its stack and project: TYPE::NAME, where TYPE has
+// the types of the resource's parents before it.
+func addressOf(urn string) string {
+	if parts := strings.SplitN(urn, "::", 3); len(parts) == 3 {
+		return parts[2]
+	}
+	return urn
+}
+
+// bookkeeping is true of the resources that Pulumi adds by itself.
+func (s step) bookkeeping() bool {
+	return s.Type == stackType || strings.HasPrefix(s.Type, "pulumi:providers:") && strings.HasPrefix(addressOf(s.URN), s.Type+"::default")
+}
+
+// transcript is what the events of one operation told.
+type transcript struct {
+	log               engine.Log
+	started, finished []step
+	faults, denials   []string
+}
+
+func (t *transcript) line(text string) {
+	var e engineEvent
+	if !strings.HasPrefix(text, "{") || json.Unmarshal([]byte(text), &e) != nil {
+		if strings.TrimSpace(text) != "" {
+			t.log.Stdout(text)
+		}
+		return
+	}
+	progress := func(e *stepEvent, what string) {
+		if s := e.Step; !e.Planning && s.Op != "same" && !s.bookkeeping() {
+			t.log.Stdout(fmt.Sprintf("%s: %s %s", addressOf(s.URN), s.Op, what))
+		}
+	}
+	switch {
+	case e.Started != nil:
+		t.started = append(t.started, e.Started.Step)
+		progress(e.Started, "started")
+	case e.Finished != nil:
+		t.finished = append(t.finished, e.Finished.Step)
+		progress(e.Finished, "done")
+	case e.Failed != nil:
+		progress(e.Failed, "failed")
+	case e.Diagnostic != nil:
+		t.diagnostic(e.Diagnostic.Severity, about(e.Diagnostic.URN, e.Diagnostic.Message))
+	case e.Policy != nil:
+		text := fmt.Sprintf("policy %s of %s: %s", e.Policy.Name, e.Policy.Pack, about(e.Policy.URN, e.Policy.Message))
+		if t.log.Warn(text); e.Policy.Level == "mandatory" {
+			t.denials = append(t.denials, text)
+		}
+	}
+}
+
+func about(urn, message string) string {
+	if message = strings.TrimSpace(message); urn == "" || strings.HasPrefix(addressOf(urn), stackType+"::") {
+		return message
+	}
+	return addressOf(urn) + ": " + message
+}
+
+func (t *transcript) diagnostic(severity, text string) {
+	const maxFaults = 20
+	switch {
+	case text == "":
+	case severity == "debug", strings.Contains(text, "from $PATH at"):
+		t.log.Debug(text)
+	case severity == "warning":
+		t.log.Warn(text)
+	case severity == "error", severity == "info#err":
+		// What a program prints to its standard error is often the only cause given.
+		if t.log.Stderr(text); !slices.Contains(t.faults, text) {
+			t.faults = append(t.faults[max(0, len(t.faults)-maxFaults+1):], text)
+		}
+	default:
+		t.log.Stdout(text)
+	}
+}
+
+// operate runs an operation of the engine in the project's folder, and logs its
+// events as they come. stackFile is the path of the stack's file.
+func (w *workspace) operate(ctx context.Context, stackFile string, args ...string) (*transcript, error) {
+	t := &transcript{log: w.s.Log}
+	cmd := w.command(w.dir, append(args, "--json", "--config-file="+stackFile)...)
+	cmd.Stdout, cmd.MaxLine = t.line, 4*value.MaxOutputBytes
+	cmd.Stderr = func(line string) {
+		if strings.Contains(line, "from $PATH at") || strings.TrimSpace(line) == "" {
+			w.s.Log.Debug(line)
+		} else {
+			w.s.Log.Stderr(line)
+		}
+	}
+	err := w.s.Proc.Run(ctx, cmd)
+	exit, exited := errors.AsType[*proc.ExitError](err)
+	switch {
+	case !exited:
+		return t, err
+	case len(t.denials) > 0 && args[0] == "preview":
+		return t, engine.Held("%s", strings.Join(t.denials, "\n"))
+	}
+	exit.Tail = slices.Concat(t.denials, t.faults, slices.DeleteFunc(exit.Tail, func(line string) bool {
+		return strings.HasPrefix(line, "{") || strings.Contains(line, "from $PATH at")
+	}))
+	if exit.Code < 0 && args[0] != "preview" {
+		err = fmt.Errorf("%w: %w", engine.ErrUnknownOutcome, err)
+	}
+	return t, w.explain(err)
+}

@@ -1,0 +1,162 @@
+package pulumi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+)
+
+var errNoState = errors.New("the stack has no state yet")
+
+// PullState exports the state, with its secrets encrypted.
+func (Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, error) {
+	w, err := open(s)
+	if err != nil {
+		return nil, err
+	}
+	data, err := w.export(ctx)
+	if err == nil && data == nil {
+		err = errNoState
+	}
+	return data, err
+}
+
+// PushState imports a state, into a stack that it makes if need be.
+func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, force bool) error {
+	var pushed struct {
+		Deployment *snapshot `json:"deployment"`
+	}
+	if json.Unmarshal(data, &pushed) != nil || pushed.Deployment == nil {
+		return errors.New("that is not what `corbel state pull` or `pulumi stack export` prints")
+	}
+	w, err := open(s)
+	if err != nil {
+		return err
+	}
+	if there, err := w.export(ctx); err != nil {
+		return err
+	} else if there == nil {
+		// The new stack must encrypt as the state does.
+		if w.file.Salt == "" && w.file.Key == "" {
+			w.file.encryption = pushed.Deployment.encryption()
+		}
+		if _, err := w.existing(ctx); err != nil {
+			return err
+		}
+	}
+	return w.importState(ctx, data, force)
+}
+
+func (w *workspace) importState(ctx context.Context, data []byte, force bool) error {
+	_, err := w.inStub(ctx, data, "stack", "import", fmt.Sprint("--force=", force))
+	return err
+}
+
+// Refresh has Pulumi read each resource, and store what it finds.
+func (Engine) Refresh(ctx context.Context, s *engine.Session) error {
+	w, err := open(s)
+	if err != nil {
+		return err
+	}
+	current, _, err := w.state(ctx)
+	if err != nil {
+		return err
+	} else if !current.applied() {
+		return engine.ErrNotApplied
+	}
+	return w.change(ctx, current, "refresh")
+}
+
+type importedResource struct {
+	Type string `json:"type" corbel:"type"`
+	Name string `json:"name" corbel:"name"`
+	ID   string `json:"id" corbel:"id"`
+}
+
+// Adopt imports each resource of `imports` that is not in the state yet.
+func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (string, error)) error {
+	var list struct {
+		Resources []importedResource `json:"resources" corbel:"imports"`
+	}
+	if err := s.Stack.Decode(&list); err != nil {
+		return err
+	}
+	if len(list.Resources) == 0 || slices.ContainsFunc(list.Resources, func(r importedResource) bool { return r.Type == "" || r.Name == "" }) {
+		return s.Stack.Errorf([]string{"imports"}, "Nothing to adopt", `List what exists already, each with its type and name: imports = [{ type = "aws:s3/bucket:Bucket", name = "logs", id = "my-logs" }]`)
+	}
+	w, err := open(s)
+	if err != nil {
+		return err
+	}
+	current, _, err := w.state(ctx)
+	if err != nil {
+		return err
+	}
+	list.Resources = slices.DeleteFunc(list.Resources, func(r importedResource) bool {
+		there := current != nil && slices.ContainsFunc(current.Resources, func(have resource) bool { return addressOf(have.URN) == r.Type+"::"+r.Name })
+		if there {
+			s.Printf("%s::%s is in the state already", r.Type, r.Name)
+		}
+		return there
+	})
+	for i := range list.Resources {
+		if r := &list.Resources[i]; r.ID == "" {
+			if r.ID, err = ask("The id of " + r.Type + "::" + r.Name + ":"); err != nil {
+				return err
+			} else if r.ID == "" {
+				return fmt.Errorf("no id was given for %s::%s", r.Type, r.Name)
+			}
+		}
+	}
+	if len(list.Resources) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(list) // strings always encode
+	path, err := s.WriteTemp("imports.json", data)
+	if err == nil {
+		current, err = w.existing(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return w.change(ctx, current, "import", "--file="+path, "--generate-code=false", "--protect=false")
+}
+
+// Shell runs a command in a folder of links to the project's files, which has the
+// stack's file as corbel would write it, with the stack and its backend selected.
+func (Engine) Shell(ctx context.Context, s *engine.Session, argv []string) (proc.Command, error) {
+	w, err := open(s)
+	if err != nil {
+		return proc.Command{}, err
+	}
+	current, _, err := w.state(ctx)
+	if err == nil && current == nil && w.ownBackend {
+		err = errors.Join(w.ensurePassphrase(), os.MkdirAll(w.backendDir, 0o700))
+	}
+	dir := filepath.Join(s.Dirs.Temp, "shell", filepath.Base(w.dir))
+	found, readErr := os.ReadDir(w.dir)
+	if err = errors.Join(err, readErr, os.MkdirAll(dir, 0o700)); err != nil {
+		return proc.Command{}, err
+	}
+	own := "Pulumi." + w.shortName()
+	for _, entry := range found {
+		if name := entry.Name(); strings.TrimSuffix(name, filepath.Ext(name)) != own {
+			err = errors.Join(err, os.Symlink(filepath.Join(w.dir, name), filepath.Join(dir, name)))
+		}
+	}
+	if err == nil && current != nil {
+		var stackFile string
+		if stackFile, err = w.writeStackFile(ctx, current); err == nil {
+			err = os.Rename(stackFile, filepath.Join(dir, own+".yaml"))
+		}
+	}
+	return proc.Command{Argv: argv, Dir: dir, Env: w.environment()}, err
+}

@@ -1,0 +1,198 @@
+package pulumi
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// workspace is a stack that is ready for the CLI to run. The program runs in
+// its own folder, given a stack file from elsewhere. The commands that write a
+// stack file run in a stub of the project.
+type workspace struct {
+	*stack
+	s *engine.Session
+	// passphrase is corbel's own for this stack, or empty to leave the environment's.
+	passphrase string
+	file       stackFile
+	stub       string
+}
+
+func open(s *engine.Session) (*workspace, error) {
+	st, err := load(s.Stack, s.StateDir())
+	if err != nil {
+		return nil, err
+	}
+	w := &workspace{stack: st, s: s}
+	if u, err := url.Parse(st.Backend); err == nil {
+		password, _ := u.User.Password()
+		s.Secrets.Add(password)
+	}
+	s.Secrets.Add(proc.Getenv(s.Proc.Env, "PULUMI_CONFIG_PASSPHRASE"))
+	if err := st.readYAML(filepath.Join(st.dir, st.project.StackConfigDir, "Pulumi."+st.shortName()), &w.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if err := w.loadPassphrase(); err != nil {
+		return nil, err
+	}
+	return w, w.makeStub("stub")
+}
+
+func (w *workspace) makeStub(name string) (err error) {
+	if w.stub, err = w.s.TempPath(name); err != nil {
+		return err
+	}
+	text := "name: " + value.Quote(w.project.Name) + "\nruntime: yaml\n"
+	return errors.Join(os.MkdirAll(w.stub, 0o700), os.WriteFile(filepath.Join(w.stub, "Pulumi.yaml"), []byte(text), 0o600))
+}
+
+func (w *workspace) passphrasePath() string { return filepath.Join(w.s.StateDir(), "passphrase") }
+
+// loadPassphrase also moves the passphrase to the user's first key, if it was
+// encrypted for a later one.
+func (w *workspace) loadPassphrase() error {
+	text, err := os.ReadFile(w.passphrasePath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		w.passphrase, err = w.s.Keys.DecryptText(string(text))
+	}
+	if err != nil {
+		return fmt.Errorf("reading the stack's passphrase in %s: %w", source.Rel(w.checkout(), w.passphrasePath()).Display(), err)
+	}
+	w.s.Secrets.Add(w.passphrase)
+	if key, err := w.s.Keys.Get(); err == nil && !strings.Contains(string(text), key.Recipient()) {
+		return w.savePassphrase()
+	}
+	return nil
+}
+
+func (w *workspace) savePassphrase() error {
+	key, err := w.s.Keys.GetOrMake()
+	if err != nil {
+		return err
+	}
+	text, err := secret.EncryptText([]byte(w.passphrase), []string{key.Recipient()})
+	if err = errors.Join(err, os.MkdirAll(w.s.StateDir(), 0o700)); err != nil {
+		return err
+	}
+	return textfile.WriteAtomic(w.passphrasePath(), []byte(text+"\n"), 0o600)
+}
+
+func (w *workspace) onService() bool { return strings.HasPrefix(w.Backend, "http") }
+
+// provider is the secrets provider that a new stack gets; "" is the backend's default.
+func (w *workspace) provider() string { return cmp.Or(w.file.Provider, w.SecretsProvider) }
+
+// lacksPassphrase is true if a new stack would need one, and nothing gives one.
+func (w *workspace) lacksPassphrase() bool {
+	given := slices.ContainsFunc(w.s.Proc.Env, func(entry string) bool { return strings.HasPrefix(entry, "PULUMI_CONFIG_PASSPHRASE") })
+	provider := w.provider()
+	return !given && w.passphrase == "" && (provider == "passphrase" || (provider == "" || provider == "default") && !w.onService())
+}
+
+// checkPassphrase refuses a new stack for which corbel may not make one: a
+// passphrase kept in one checkout would lock everyone else out of a shared state.
+func (w *workspace) checkPassphrase() error {
+	if w.lacksPassphrase() && (!w.ownBackend || w.file.Salt != "") {
+		return w.Errorf([]string{"backend"}, "No passphrase", "A stack with a backend or a salt of its own needs its passphrase. Give it as credentials = { PULUMI_CONFIG_PASSPHRASE = ... }, or set secrets_provider.")
+	}
+	return nil
+}
+
+// ensurePassphrase makes and keeps one for a new stack, before anything is
+// encrypted with it.
+func (w *workspace) ensurePassphrase() error {
+	if err := w.checkPassphrase(); err != nil || !w.lacksPassphrase() {
+		return err
+	}
+	w.passphrase = rand.Text()
+	w.s.Secrets.Add(w.passphrase)
+	return w.savePassphrase()
+}
+
+// create makes the stack in its backend, and takes in how it encrypts.
+func (w *workspace) create(ctx context.Context) error {
+	if w.backendDir != "" {
+		if err := os.MkdirAll(w.backendDir, 0o700); err != nil {
+			return err
+		}
+	}
+	args := []string{"stack", "init", "--no-select"}
+	if provider := w.provider(); provider != "" {
+		args = append(args, "--secrets-provider="+provider)
+	}
+	made, err := w.inStub(ctx, nil, args...)
+	w.file.encryption = made.encryption
+	return err
+}
+
+// rehearsal returns a copy of a new stack in a backend that is thrown away, so
+// that previewing it leaves nothing in the user's.
+func (w *workspace) rehearsal(ctx context.Context) (*workspace, error) {
+	if err := w.checkPassphrase(); err != nil {
+		return nil, err
+	}
+	st, trial := *w.stack, *w
+	trial.stack = &st
+	st.backendDir = filepath.Join(w.s.Dirs.Temp, "rehearsal")
+	st.Backend, st.StackName, st.SecretsProvider = fileURL(st.backendDir), st.shortName(), ""
+	if w.file.Salt == "" && w.file.Key == "" {
+		trial.file.Provider, trial.passphrase = "", rand.Text()
+	}
+	if err := errors.Join(os.RemoveAll(st.backendDir), trial.makeStub("rehearsal-stub")); err != nil {
+		return nil, err
+	}
+	return &trial, trial.create(ctx)
+}
+
+func (w *workspace) environment() []string {
+	env := []string{
+		"PULUMI_BACKEND_URL=" + w.Backend, "PULUMI_STACK=" + w.StackName, "PULUMI_SKIP_UPDATE_CHECK=true",
+		"PYTHONDONTWRITEBYTECODE=1", // the project's folder is not written to
+	}
+	if w.passphrase != "" {
+		env = append(env, "PULUMI_CONFIG_PASSPHRASE="+w.passphrase, "PULUMI_CONFIG_PASSPHRASE_FILE")
+	}
+	return env
+}
+
+func (w *workspace) command(dir string, args ...string) proc.Command {
+	binary := cmp.Or(w.Binary, "pulumi")
+	if strings.Contains(binary, "/") {
+		binary = w.Abs(source.Path(binary))
+	}
+	w.s.Log.Debug("$ pulumi " + strings.Join(args, " "))
+	return proc.Command{
+		Argv: slices.Concat([]string{binary}, args, []string{"--stack=" + w.StackName, "--non-interactive", "--color=never"}),
+		Dir:  dir, Env: append(w.environment(), "PULUMI_ENABLE_STREAMING_JSON_PREVIEW=true"),
+		Stdout: w.s.Log.Debug, Stderr: w.s.Log.Debug,
+	}
+}
+
+// explain adds the remedy to the failures that have one in corbel's terms.
+func (w *workspace) explain(err error) error {
+	switch {
+	case err == nil:
+	case strings.Contains(err.Error(), "passphrase must be set"), strings.Contains(err.Error(), "incorrect passphrase"):
+		return fmt.Errorf("%w\nGive the stack's passphrase as credentials = { PULUMI_CONFIG_PASSPHRASE = ... }", err)
+	case strings.Contains(err.Error(), "currently locked"), strings.Contains(err.Error(), "update is currently in progress"):
+		return fmt.Errorf("%w\nIf that run is dead, `corbel state repair /%s` clears its lock", err, w.Address)
+	}
+	return err
+}
