@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/corbel-iac/corbel/bench/internal/race"
 )
 
 var (
@@ -62,59 +61,17 @@ func run() error {
 	return nil
 }
 
-// contender is one of the things that are compared.
-type contender struct {
-	name string
-	work func() error
-	took time.Duration
-}
-
-// command runs a program, which must succeed and print want, and returns its
-// peak memory in MB.
-func (b *bench) command(dir string, env []string, want string, argv ...string) (int64, error) {
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = dir, slices.Concat(b.env, env)
-	out, err := cmd.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), want) {
-		return 0, fmt.Errorf("%s: %w, or no %q in:\n%s", strings.Join(argv, " "), err, want, out[max(0, len(out)-3000):])
-	}
-	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10, nil
-}
-
 func (b *bench) work(dir string, env []string, want string, argv ...string) func() error {
 	return func() error {
-		_, err := b.command(dir, env, want, argv...)
+		_, err := race.Command(dir, slices.Concat(b.env, env), want, argv...)
 		return err
 	}
 }
 
-// race lets the contenders take turns, after one round that is not timed, and
-// prints each median against the first contender's.
-func race(title string, contenders ...*contender) error {
-	times := make([][]time.Duration, len(contenders))
-	for round := range *rounds + 1 {
-		for i, c := range contenders {
-			began := time.Now()
-			if err := c.work(); err != nil {
-				return err
-			} else if round > 0 {
-				times[i] = append(times[i], time.Since(began))
-			}
-		}
-	}
-	fmt.Printf("\n%s\n", title)
-	for i, c := range contenders {
-		slices.Sort(times[i])
-		c.took = times[i][len(times[i])/2]
-		fmt.Printf("  %-44s %8.3f s  %6.2fx\n", c.name, c.took.Seconds(), float64(c.took)/float64(contenders[0].took))
-	}
-	return nil
-}
-
 func (b *bench) start() error {
-	return race("Start-up",
-		&contender{name: "tofu version", work: b.work(b.dir, nil, "OpenTofu", "tofu", "version")},
-		&contender{name: "corbel version", work: b.work(b.dir, nil, "corbel", "corbel", "version")})
+	return race.Run("Start-up", *rounds,
+		race.Contender{Name: "tofu version", Work: b.work(b.dir, nil, "OpenTofu", "tofu", "version")},
+		race.Contender{Name: "corbel version", Work: b.work(b.dir, nil, "corbel", "corbel", "version")})
 }
 
 // bare runs tofu in each folder.
@@ -154,23 +111,23 @@ func (b *bench) plan() error {
 	if err := errors.Join(b.bare(l.bare, "Apply complete", "apply", "-auto-approve"), corbel(nil, "50 applied", "apply", "--yes")(), terragrunt(nil, "Apply complete", "apply")()); err != nil {
 		return err
 	}
-	if err := race(fmt.Sprintf("A plan with no changes: %d stacks in five layers, %d at once", n, *parallel),
-		&contender{name: "tofu plan in each folder", work: func() error { return b.bare(l.bare, "No changes", "plan") }},
-		&contender{name: "corbel plan", work: corbel(nil, "50 unchanged", "plan")},
-		&contender{name: "terragrunt run --all plan", work: terragrunt(nil, "No changes", "plan")},
+	if err := race.Run(fmt.Sprintf("A plan with no changes: %d stacks in five layers, %d at once", n, *parallel), *rounds,
+		race.Contender{Name: "tofu plan in each folder", Work: func() error { return b.bare(l.bare, "No changes", "plan") }},
+		race.Contender{Name: "corbel plan", Work: corbel(nil, "50 unchanged", "plan")},
+		race.Contender{Name: "terragrunt run --all plan", Work: terragrunt(nil, "No changes", "plan")},
 	); err != nil {
 		return err
 	}
 	spy, runs, err := b.spy()
-	for _, c := range []contender{
-		{name: "corbel", work: corbel([]string{"CORBEL_TERRAFORM=" + spy}, "50 unchanged", "plan")},
-		{name: "terragrunt", work: terragrunt([]string{"TG_TF_PATH=" + spy}, "No changes", "plan")},
+	for _, c := range []race.Contender{
+		{Name: "corbel", Work: corbel([]string{"CORBEL_TERRAFORM=" + spy}, "50 unchanged", "plan")},
+		{Name: "terragrunt", Work: terragrunt([]string{"TG_TF_PATH=" + spy}, "No changes", "plan")},
 	} {
 		// The first run with another binary initialises again.
-		err = errors.Join(err, c.work())
+		err = errors.Join(err, c.Work())
 		runs()
-		err = errors.Join(err, c.work())
-		fmt.Printf("  %s starts %d tool processes\n", c.name, len(runs()))
+		err = errors.Join(err, c.Work())
+		fmt.Printf("  %s starts %d tool processes\n", c.Name, len(runs()))
 	}
 	return err
 }
@@ -182,14 +139,14 @@ func (b *bench) list() error {
 			return err
 		}
 		var peak int64
-		contenders := []*contender{{name: "corbel list", work: func() (err error) {
-			peak, err = b.command(l.corbel, nil, l.leaf, "corbel", "list")
+		contenders := []race.Contender{{Name: "corbel list", Work: func() (err error) {
+			peak, err = race.Command(l.corbel, b.env, l.leaf, "corbel", "list")
 			return err
 		}}}
 		if n == 1000 {
-			contenders = append(contenders, &contender{name: "terragrunt find --dag --dependencies", work: b.work(l.terragrunt, nil, l.leaf, "terragrunt", "find", "--dag", "--dependencies")})
+			contenders = append(contenders, race.Contender{Name: "terragrunt find --dag --dependencies", Work: b.work(l.terragrunt, nil, l.leaf, "terragrunt", "find", "--dag", "--dependencies")})
 		}
-		if err := race(fmt.Sprintf("Listing %d stacks", n), contenders...); err != nil {
+		if err := race.Run(fmt.Sprintf("Listing %d stacks", n), *rounds, contenders...); err != nil {
 			return err
 		}
 		fmt.Printf("  corbel's peak memory is %d MB\n", peak)
@@ -207,9 +164,9 @@ func (b *bench) changed() error {
 		return err
 	}
 	const want = "1 with changes, 999 skipped"
-	if err := race("One input edited among 1,000 applied stacks",
-		&contender{name: "one tofu plan", work: func() error { return b.bare(leaf, "No changes", "plan") }},
-		&contender{name: "corbel plan --changed", work: b.work(l.corbel, nil, want, "corbel", "plan", "--changed")},
+	if err := race.Run("One input edited among 1,000 applied stacks", *rounds,
+		race.Contender{Name: "one tofu plan", Work: func() error { return b.bare(leaf, "No changes", "plan") }},
+		race.Contender{Name: "corbel plan --changed", Work: b.work(l.corbel, nil, want, "corbel", "plan", "--changed")},
 	); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/exec"
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/engine/pulumi"
 	"github.com/corbel-iac/corbel/internal/engine/ssh"
 	"github.com/corbel-iac/corbel/internal/engine/terraform"
 )
@@ -13,11 +14,12 @@ import (
 // newEngines returns an engine for each kind of stack, by the kind's name.
 func newEngines() map[string]engine.Engine {
 	return map[string]engine.Engine{
-		"exec":           exec.Engine{},
 		"cloudformation": new(cloudformation.Engine),
-		"terraform":      terraform.New(),
+		"exec":           exec.Engine{},
 		"kops":           kops.Engine{},
 		"kubernetes":     kubernetes.Engine{},
+		"pulumi":         pulumi.Engine{},
 		"ssh":            new(ssh.Engine),
+		"terraform":      terraform.New(),
 	}
 }

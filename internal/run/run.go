@@ -146,7 +146,7 @@ func (run *Run) pass(ctx context.Context, phase string, turn func(context.Contex
 			if err := turn(ctx, m); err != nil {
 				m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
 			}
-			m.result.Seconds = time.Since(started).Round(time.Millisecond).Seconds()
+			m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
 		}
 		result := m.result
 		run.Events.Emit(event.Event{Type: event.Finished, Stack: result.Address, Result: &result})

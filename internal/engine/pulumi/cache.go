@@ -31,4 +31,6 @@ func (w *workspace) recall(name string, into any) {
 	}
 }
 
-func (w *workspace) cachePath(name string) string { return filepath.Join(w.s.Dirs.Work, name+".v1.age") }
+func (w *workspace) cachePath(name string) string {
+	return filepath.Join(w.s.Dirs.Work, name+".v1.age")
+}

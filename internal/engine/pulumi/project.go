@@ -122,7 +122,9 @@ func (st *stack) placeBackend(stateDir string) error {
 	return nil
 }
 
-func fileURL(dir string) string { return "file://" + strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F").Replace(dir) }
+func fileURL(dir string) string {
+	return "file://" + strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F").Replace(dir)
+}
 
 func (st *stack) target() engine.Target {
 	place := source.Resolve(st.checkout(), "", st.backendDir).Display()
