@@ -23,22 +23,11 @@ import (
 // corbel is the binary under test. Its folder is first on PATH.
 var corbel string
 
-func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
-
-func buildAndRun(m *testing.M) int {
-	dir, err := os.MkdirTemp("", "corbel-e2e-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		corbel = filepath.Join(dir, "corbel")
-		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", corbel, "../cmd/corbel")
-		build.Stderr = os.Stderr
-		err = errors.Join(build.Run(), os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH")))
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "building corbel:", err)
-		return 1
-	}
-	return m.Run()
+func TestMain(m *testing.M) {
+	os.Exit(testenv.WithCorbel(func(program string) int {
+		corbel = program
+		return m.Run()
+	}))
 }
 
 // project is a folder in which a Go test runs corbel.

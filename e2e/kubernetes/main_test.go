@@ -16,11 +16,16 @@ import (
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
+// corbel is the binary under test.
+var corbel string
+
 func TestMain(m *testing.M) {
 	kopstest.MainIfCalled()
-	code := m.Run()
-	kubetest.StopShared()
-	os.Exit(code)
+	os.Exit(testenv.WithCorbel(func(program string) int {
+		defer kubetest.StopShared()
+		corbel = program
+		return m.Run()
+	}))
 }
 
 // project is a folder to run corbel in, with all that corbel printed in it.
@@ -76,11 +81,7 @@ func (p *project) says(text string, parts ...string) {
 }
 
 func newProject(t *testing.T, stacks string) *project {
-	p := &project{t: t, program: filepath.Join(t.TempDir(), "corbel"), root: t.TempDir(), env: testenv.Loopback(t), stacks: strings.Fields(stacks)}
-	if out, err := exec.Command("go", "build", "-o", p.program, "../../cmd/corbel").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return p
+	return &project{t: t, program: corbel, root: t.TempDir(), env: testenv.Loopback(t), stacks: strings.Fields(stacks)}
 }
 
 func (p *project) write(name, text string) {
