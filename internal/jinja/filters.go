@@ -102,7 +102,7 @@ func textFilter(name string) function {
 			if v[1] != nil {
 				v[1] = indentation(v[1])
 			}
-			return markup(toJSON(v[0], v[1], 0))
+			return markup(strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`, "'", `\u0027`).Replace(toJSON(v[0], v[1], 0)))
 		}, nil)
 	case "urlencode":
 		return with("value", urlencode)

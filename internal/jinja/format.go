@@ -172,7 +172,7 @@ func formatField(v Value, spec string) string {
 	return pad(s, width, fill, cmp.Or(align, ">")[0])
 }
 
-// toJSON is Jinja2's tojson: sorted keys, ASCII, and nothing that HTML would read.
+// toJSON is Python's json.dumps with sorted keys.
 func toJSON(v, indent Value, depth int) string {
 	if depth > maxDepth {
 		fail("a value that holds itself cannot be written as JSON")
@@ -215,7 +215,7 @@ func jsonString(s string) string {
 	for _, r := range s {
 		if short := strings.IndexRune("\"\\\n\r\t\b\f", r); short >= 0 {
 			b.WriteString(`\` + `"\nrtbf`[short:short+1])
-		} else if r >= ' ' && r <= '~' && !strings.ContainsRune("<>&'", r) {
+		} else if r >= ' ' && r <= '~' {
 			b.WriteRune(r)
 		} else {
 			for _, unit := range utf16.AppendRune(nil, r) {

@@ -189,9 +189,10 @@ func (l *lexer) word() token {
 		fail("unexpected %q", r)
 	}
 	for i := 1; i < len(rest); i++ {
-		if rest[i] == '\\' {
+		switch rest[i] {
+		case '\\':
 			i++
-		} else if rest[i] == rest[0] {
+		case rest[0]:
 			return token{kind: tokenString, text: rest[:i+1], value: unescape(rest[1:i])}
 		}
 	}

@@ -231,9 +231,10 @@ func elements(v Value) ([]Value, bool) {
 	case *Dict:
 		return v.keys, true
 	case view:
-		if v.part == "keys" {
+		switch v.part {
+		case "keys":
 			return v.of.keys, true
-		} else if v.part == "values" {
+		case "values":
 			return mapped(v.of.keys, v.of.at), true
 		}
 		return v.of.pairs(), true

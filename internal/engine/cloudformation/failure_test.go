@@ -95,3 +95,43 @@ func TestOperationInFlightIsPickedUp(t *testing.T) {
 	mustSay(t, f.Log, "A (AWS::Test::Thing) CREATE_COMPLETE")
 	mustSay(t, f.aws.Calls(), "CreateStack:1")
 }
+
+func TestTimeoutLeavesACreationRunning(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, things("A Pause: true"))
+	parent, expire := context.WithCancel(t.Context())
+	f.on(map[string]func(){"CREATE_IN_PROGRESS": expire})
+	if _, err := f.TryApply(expiring{parent}, f.Plan(plan.Apply)); !errors.Is(err, engine.ErrUnknownOutcome) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// expiring is a context that ends as a timeout does, when its parent is cancelled.
+type expiring struct{ context.Context }
+
+func (e expiring) Err() error {
+	if e.Context.Err() != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestJoiningAnUpdateShowsOnlyItsEvents(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, things("A", "B", "C"))
+	f.Converge()
+	f.Write("t.yaml", things("A Pause: true", "B", "C"))
+	ctx, interrupt := interruptible(t)
+	f.aws.FailNext("CancelUpdateStack", "AccessDenied", "not allowed")
+	f.on(map[string]func(){"UPDATE_IN_PROGRESS": interrupt, "could not be cancelled": f.Repeats.Raise, "waiting for that to end": f.aws.Resume})
+	if _, err := f.TryApply(ctx, f.Plan(plan.Apply)); !errors.Is(err, engine.ErrUnknownOutcome) {
+		t.Fatalf("leaving an update gives %v", err)
+	}
+	if f.Plan(plan.Apply).HasWork() {
+		t.Error("the update that was under way is planned again")
+	}
+	_, joined, _ := strings.Cut(f.Log.String(), "waiting for that to end")
+	if mustSay(t, joined, "A (AWS::Test::Thing) UPDATE_COMPLETE"); strings.Contains(joined, "CREATE_") {
+		t.Errorf("older events are shown:\n%s", joined)
+	}
+}

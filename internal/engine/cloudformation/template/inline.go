@@ -22,7 +22,7 @@ var yaml11 = sync.OnceValue(func() scalarPatterns {
 	return scalarPatterns{
 		null:    whole(`|~|[Nn]ull|NULL`),
 		yes:     whole(`[Yy]es|YES|[Tt]rue|TRUE|[Oo]n|ON`),
-		no:      whole(`[Nn]o|NO|[Ff]alse|FALSE|[Oo]ff|OFF`),
+		no:      whole(`[Nn]o|NO|false|False|FALSE|[Oo]ff|OFF`),
 		integer: whole(`[-+]?(?:0b[01_]+|0[0-7_]*|0x[\da-fA-F_]+|[1-9][\d_]*(?::[0-5]?\d)*)`),
 		float:   whole(`(?:[-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d+)?`),
 		other: whole(`[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)|[-+]?\d[\d_]*(?::[0-5]?\d)+\.[\d_]*|=|<<|\d{4}-\d\d-\d\d|` +
