@@ -188,6 +188,9 @@ type Discovery struct {
 	Provides []string
 	Needs    []Need
 	Hooks    []Hook
+	// Sensitive names settings that the stack's files declare secret, by their
+	// paths joined with dots, for what shows settings without resolving them.
+	Sensitive []string
 }
 
 // Need is an edge to the nearest stack that provides a name.

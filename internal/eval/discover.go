@@ -41,7 +41,7 @@ func (p *Project) discover() (diags hcl.Diagnostics) {
 			key := provided{n.Address.Folder, name}
 			providers[key] = append(providers[key], n)
 		}
-		needs[n], n.hooks = found.Needs, found.Hooks
+		needs[n], n.hooks, n.sensitive = found.Needs, found.Hooks, found.Sensitive
 	}
 	for n, wanted := range needs {
 		l := &linker{p: p, node: n}

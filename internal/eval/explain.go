@@ -10,6 +10,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -59,7 +60,38 @@ func (p *Project) Explain(n *Node) []Explained {
 			x.explain("var."+name, x.layers(setting), false)
 		}
 	}
+	x.hide(n.sensitive)
 	return x.found
+}
+
+// hide masks the named settings, and the vars and settings that their values are
+// made from or go into.
+func (x *explainer) hide(names []string) {
+	var secrets []string
+	for _, e := range x.found {
+		if slices.Contains(names, e.Name) && e.Value != cty.NilVal {
+			value.Leaves(e.Value, func(leaf cty.Value) {
+				if text, ok := value.Text(leaf); ok && text != "" {
+					secrets = append(secrets, text)
+				}
+			})
+		}
+	}
+	for i, e := range x.found {
+		if e.Value == cty.NilVal || !value.Known(e.Value) {
+			continue
+		}
+		related := slices.Contains(names, e.Name)
+		value.Leaves(e.Value, func(leaf cty.Value) {
+			text, _ := value.Text(leaf)
+			related = related || slices.ContainsFunc(secrets, func(s string) bool {
+				return text == s || min(len(s), len(text)) >= secret.MinLength && (strings.Contains(text, s) || strings.Contains(s, text))
+			})
+		})
+		if related {
+			x.found[i].Value = e.Value.Mark(value.Sensitive)
+		}
+	}
 }
 
 func (x *explainer) body(prefix string, body *config.Body, schema *engine.Body) {

@@ -80,6 +80,8 @@ type Node struct {
 	body  *config.Body
 	found []foundOutput
 	hooks []engine.Hook
+	// sensitive has the settings that discovery found to be secret.
+	sensitive []string
 }
 
 // Edge is a dependency on one stack.

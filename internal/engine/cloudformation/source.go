@@ -165,6 +165,11 @@ func (*Engine) Discover(st *engine.Stack) (found engine.Discovery, diags hcl.Dia
 		return found, diagnose(st, err)
 	}
 	found.Provides = []string{l.Provides}
+	for _, p := range l.template.Parameters() {
+		if p.NoEcho {
+			found.Sensitive = append(found.Sensitive, "parameters."+p.Name)
+		}
+	}
 	needs := l.template.Dependencies()
 	for _, p := range l.pipes() {
 		// One warning for a name is enough.
