@@ -28,6 +28,9 @@ type Setting struct {
 	Range hcl.Range
 	// Inherited is true if it was written in a defaults block.
 	Inherited bool
+	// RefersToSelf is set, for one stack, on an inherited map that is computed:
+	// the entries that read that stack's outputs are to be left out.
+	RefersToSelf bool
 }
 
 // Body is the attributes and blocks inside a block.

@@ -78,6 +78,23 @@ func TestInheritance(t *testing.T) {
 	}
 }
 
+func TestAnInheritedReferenceToItselfIsLeftOut(t *testing.T) {
+	for _, inputs := range []string{`{ region = "eu", id = stack.net.id }`, `var.common`, `merge({ region = "eu" }, { id = "x-${upper(stack.net.id)}" })`} {
+		p, diags := load(t, map[string]string{"corbel.hcl": `
+			project "t" {}
+			vars { common = { region = "eu", id = stack.net.id } }
+			defaults "exec" {
+				apply  = ["true"]
+				inputs = ` + inputs + `
+			}
+			stack "exec" "net" { inputs = { own = 1 } }`})
+		result, more := p.Evaluate(p.Nodes[0], nil, Full)
+		if got := string(value.MaskedJSON(result.Stack.Setting("inputs"))); got != `{"own":1,"region":"eu"}` || diags.HasErrors() || more.HasErrors() {
+			t.Errorf("%s gives %s, %v", inputs, got, append(diags, more...))
+		}
+	}
+}
+
 func TestAnOverriddenReferenceIsNoEdge(t *testing.T) {
 	p, diags := load(t, map[string]string{"corbel.hcl": `
 		project "t" {}

@@ -92,10 +92,12 @@ func (l *linker) setting(setting *config.Setting) *config.Setting {
 		alone := config.Setting{Expr: setting.Expr}
 		refs := l.refs(&alone)
 		if setting.Inherited && slices.ContainsFunc(refs, l.isSelf) {
-			if setting.Under == nil {
+			if v, _ := (&scope{p: l.p, node: l.node, depth: Dry}).withoutSelf(setting.Expr); !value.IsMap(v) && setting.Under == nil {
 				return nil
+			} else if !value.IsMap(v) {
+				return l.setting(setting.Under)
 			}
-			return l.setting(setting.Under)
+			out.RefersToSelf, changed, refs = true, true, slices.DeleteFunc(refs, l.isSelf)
 		}
 		l.add(refs, true)
 	}

@@ -91,7 +91,9 @@ func TypeName(t cty.Type) string {
 
 // value evaluates a setting and merges it with what lies under it.
 func (s *scope) value(setting *config.Setting) (v cty.Value, diags hcl.Diagnostics) {
-	if setting.Fields == nil {
+	if setting.RefersToSelf {
+		v, diags = s.withoutSelf(setting.Expr)
+	} else if setting.Fields == nil {
 		v, diags = s.expr(setting.Expr, nil)
 	} else {
 		fields := make(map[string]cty.Value, len(setting.Fields))
@@ -107,6 +109,42 @@ func (s *scope) value(setting *config.Setting) (v cty.Value, diags hcl.Diagnosti
 	}
 	far, more := s.value(setting.Under)
 	return mergeValues(far, v), append(diags, more...)
+}
+
+// fromSelf marks what is computed from the stack's own outputs, until it is dropped.
+const fromSelf value.Mark = "self"
+
+// withoutSelf evaluates a map, less the entries that read the stack's own outputs.
+func (s *scope) withoutSelf(e hclsyntax.Expression) (cty.Value, hcl.Diagnostics) {
+	own := *s
+	own.vars, own.outputs = nil, func(a addr.Stack) cty.Value {
+		if a.Group() == s.node.Address.Group() {
+			return cty.DynamicVal.Mark(fromSelf)
+		} else if s.outputs == nil {
+			return cty.DynamicVal
+		}
+		return s.outputs(a)
+	}
+	var drop func(v cty.Value) cty.Value
+	drop = func(v cty.Value) cty.Value {
+		if !value.Has(v, fromSelf) {
+			return v
+		} else if !value.IsMap(v) || v.HasMark(fromSelf) {
+			return cty.NilVal
+		}
+		fields := map[string]cty.Value{}
+		for key, field := range value.Fields(v) {
+			if kept := drop(field); kept != cty.NilVal {
+				fields[key] = kept
+			}
+		}
+		return cty.ObjectVal(fields)
+	}
+	v, diags := own.expr(e, nil)
+	if v = drop(v); v == cty.NilVal {
+		v = cty.NullVal(cty.DynamicPseudoType)
+	}
+	return v, diags
 }
 
 // mergeValues is config's rule of inheritance, for what only evaluation shows.

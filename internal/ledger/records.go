@@ -32,7 +32,7 @@ type Head struct {
 	Target engine.Target `json:"target"`
 	// Content sums up the source without its paths, to recognise a moved stack.
 	Content string `json:"content,omitempty"`
-	// Partial is true after a targeted apply.
+	// Partial is true after a targeted apply, or a change to the state by other means.
 	Partial bool `json:"partial,omitempty"`
 	Protect bool `json:"protect,omitempty"`
 	// Upstreams are the ids of the stacks that it depended on.

@@ -112,10 +112,14 @@ func (t *turn) checkMoved(p *plan.Plan) error {
 		}
 		return nil
 	}
-	if orphan := t.formerSelf(); orphan != nil && p.Mode == plan.Apply && p.HasWork() {
+	if orphan, score := t.formerSelf(); score >= possibleRename && p.Mode == plan.Apply && p.HasWork() {
 		id := orphan.ID
 		if key := t.m.node.Address.Key; key != "" {
 			id = strings.TrimSuffix(id, ":"+key)
+		}
+		if score < likelyRename {
+			t.p.session.Warnf("It is new, and has the same source as the orphan %s. If it is that stack renamed, add to its block: id = %q", orphan.Address, id)
+			return nil
 		}
 		return engine.Held("it looks like %s, which was applied with the id %q and is no longer configured so. To keep what that made, add this line to the stack's block:\n  id = %q\nIf this is a new stack, pass --create-new, or first run `corbel destroy --orphans`", orphan.Address, orphan.ID, id)
 	}

@@ -91,11 +91,15 @@ func (t *turn) checkOrphanPlace() error {
 	return nil
 }
 
-// formerSelf returns the orphan that a new stack seems to be, or nil.
-func (t *turn) formerSelf() *ledger.Record {
+// How much an orphan must resemble a new stack to be mentioned, and to hold it.
+const (
+	possibleRename = 3
+	likelyRename   = 4
+)
+
+// formerSelf returns the orphan that a new stack most resembles, and how much.
+func (t *turn) formerSelf() (best *ledger.Record, bestScore int) {
 	self, content := t.m.node.Address, contentOf(t.p.Stack.Source)
-	var best *ledger.Record
-	bestScore := 0
 	for _, o := range t.orphans {
 		if o.Kind != t.m.node.Kind || o.Address.Key != self.Key {
 			continue
@@ -105,20 +109,21 @@ func (t *turn) formerSelf() *ledger.Record {
 			shows  bool
 			weight int
 		}{
-			{o.Address == self, 4},
-			{o.Digest.Settings == t.p.digest.Settings, 2},
-			{content != "" && o.Content == content, 1},
-			{o.Address.Name == self.Name || o.Address.Folder == self.Folder, 1},
+			{o.Address == self, 10},
+			{o.Digest.Settings == t.p.digest.Settings, 4},
+			{content != "" && o.Content == content, 2},
+			{o.Address.Name == self.Name, 2},
+			{o.Address.Folder == self.Folder, 1},
 		} {
 			if sign.shows {
 				score += sign.weight
 			}
 		}
-		if score >= 2 && score > bestScore {
+		if score > bestScore {
 			best, bestScore = o, score
 		}
 	}
-	return best
+	return best, bestScore
 }
 
 func contentOf(files source.Snapshot) string {

@@ -254,13 +254,14 @@ func (t *turn) tellDrift(p *plan.Plan) {
 		p.Drift = p.Changes
 	}
 	if len(p.Drift) > 0 {
-		drifted := map[string]bool{}
+		recorded := map[string]cty.Value{}
 		for _, c := range p.Drift {
-			drifted[c.Address] = true
+			recorded[c.Address] = c.Before.Value
 		}
 		var pending []plan.Change
 		for _, c := range p.Changes {
-			if !settled && (t.record != nil || !drifted[c.Address]) {
+			// A change that only puts back what was recorded is the drift itself.
+			if was, drifted := recorded[c.Address]; !settled && (!drifted || !value.Refines(was, c.After.Value)) {
 				pending = append(pending, c)
 			}
 		}

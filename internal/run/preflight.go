@@ -92,7 +92,7 @@ func (run *Run) preflight(ctx context.Context) error {
 	f := run.inspect(ctx, func(a addr.Stack) bool {
 		m := run.members[a]
 		return m != nil && m.orphan == nil && !m.skipped
-	}, eval.Dry, nil)
+	}, eval.Full, nil)
 	for location, nodes := range f.claims {
 		run.exclusive.Store(location, nodes[0].Address)
 	}

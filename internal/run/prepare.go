@@ -148,7 +148,10 @@ func (r *Runner) scan(p *prepared) (err error) {
 	if p.Stack.Source, err = r.scanner.Scan(p.Paths); err != nil {
 		return err
 	}
-	p.digest = p.Digest(p.target)
+	if p.digest = p.Digest(p.target); !p.Known() {
+		// An edit to an expression whose value is not known makes a plan stale too.
+		p.digest.Settings = plan.Sum(p.digest.Settings, r.Project.Unsettled(p.node, p.Result))
+	}
 	p.Stack.Digest = p.digest.Work()
 	return nil
 }

@@ -141,7 +141,7 @@ func (run *Run) pass(ctx context.Context, phase string, turn func(context.Contex
 		case len(blockers) > 0 && !run.drift:
 			m.result.Status, m.result.BlockedBy = plan.Blocked, blockers
 		case ctx.Err() != nil:
-			m.result.Status, m.result.Error = plan.Interrupted, "the run was stopped before its turn"
+			m.result.Status = plan.Interrupted
 		default:
 			if err := turn(ctx, m); err != nil {
 				m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))

@@ -53,16 +53,21 @@ func (r *Runner) loadAlone(ctx context.Context, rd *reader, a addr.Stack) (*prep
 // until it is applied again.
 func Change[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f func(context.Context, T, *engine.Session) error) error {
 	return Use(ctx, r, a, what, func(ctx context.Context, e T, s *engine.Session) error {
-		record, err := r.Ledger.Record(ctx, s.Stack.ID)
-		if err == nil && record != nil && !record.Partial {
-			record.Partial = true
-			err = r.Ledger.Put(ctx, record, nil, cty.NilVal)
-		}
-		if err != nil {
+		if err := r.markPartial(ctx, s.Stack.ID); err != nil {
 			return err
 		}
 		return f(ctx, e, s)
 	})
+}
+
+// markPartial needs the stack's lock.
+func (r *Runner) markPartial(ctx context.Context, id string) error {
+	record, err := r.Ledger.Record(ctx, id)
+	if err != nil || record == nil || record.Partial {
+		return err
+	}
+	record.Partial = true
+	return r.Ledger.Put(ctx, record, nil, cty.NilVal)
 }
 
 // Use is Change for what leaves the state as it is.

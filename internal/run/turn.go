@@ -7,6 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/ledger"
@@ -78,7 +79,10 @@ func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, r
 		}
 		outputs, old, err := t.known(ctx, e)
 		if err == nil && (outputs == cty.NilVal || old && (want == current || want == usable && value.Has(outputs, value.Volatile))) {
-			outputs, err = t.reader.read(ctx, e.Upstream)
+			was := outputs
+			if outputs, err = t.reader.read(ctx, e.Upstream); t.opts.Changed && old && (errors.Is(err, engine.ErrNotApplied) || err == nil && !value.Same(was, outputs)) {
+				t.distrust(ctx, e.Upstream)
+			}
 			old = false
 		}
 		if errors.Is(err, engine.ErrNotApplied) && t.opts.Mode == plan.Apply && !t.drift {
@@ -91,6 +95,19 @@ func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, r
 		seen[e.Upstream], remembered = narrow(outputs, e), remembered || old
 	}
 	return seen, remembered, nil
+}
+
+// distrust notes that a stack was changed behind the ledger's back, so that the
+// next run does not plan from the same old outputs. If the stack is locked,
+// whoever has it is about to write a new record anyway.
+func (t *turn) distrust(ctx context.Context, a addr.Stack) {
+	id := t.Project.Node(a).ID
+	if c, err := t.lockStack(ctx, id); err == nil {
+		defer c.release()
+		if err := t.markPartial(ctx, id); err != nil {
+			t.log(a).Warn(err.Error())
+		}
+	}
 }
 
 // known returns an upstream's outputs if this run has them without a tool.

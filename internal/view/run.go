@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/corbel-iac/corbel/internal/event"
-	"github.com/corbel-iac/corbel/internal/plan"
 )
 
 // Run shows the events of a run, and puts its questions. Close it at the end.
@@ -101,7 +100,7 @@ func (r *Run) text(e event.Event) string {
 	case event.Planned:
 		return v.planText(e.Plan)
 	case event.Finished:
-		if e.Result.Status == plan.Skipped {
+		if idle(*e.Result) {
 			return ""
 		}
 		line := prefix + v.status(e.Result.Status)

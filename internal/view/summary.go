@@ -2,14 +2,20 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
-// maxSkippedRows is how many skipped stacks get rows; more are only counted.
-const maxSkippedRows = 20
+// maxIdleRows is how many stacks that had no turn get rows; more are only counted.
+const maxIdleRows = 20
+
+// idle is true of a stack that was skipped, or that a Ctrl-C kept from its turn.
+func idle(r event.Result) bool {
+	return r.Status == plan.Skipped || r.Status == plan.Interrupted && r.Error == ""
+}
 
 func (v *View) status(s plan.Status) string {
 	look := map[plan.Status]style{
@@ -35,6 +41,8 @@ func detail(r event.Result) string {
 		return "waits for " + few(r.WaitingFor)
 	case r.Status == plan.Blocked:
 		return "by " + few(r.BlockedBy)
+	case r.Status == plan.Interrupted && r.Error == "":
+		return "before its turn"
 	case r.Error != "":
 		return firstLine(r.Error, 60)
 	case len(r.Drift) > 0 && len(r.Changes) > 0:
@@ -65,25 +73,30 @@ func totals(s *event.Summary) string {
 
 func (v *View) summaryText(s *event.Summary) string {
 	rows := [][]string{{"STACK", "KIND", "STATUS", "DETAIL"}}
-	listSkipped := s.Count(plan.Skipped) <= maxSkippedRows
-	var causes strings.Builder
+	listIdle := len(s.Stacks)-len(slices.DeleteFunc(slices.Clone(s.Stacks), idle)) <= maxIdleRows
+	// Failures come last, where the eye falls.
+	var lesser, causes strings.Builder
 	for _, r := range s.Stacks {
 		text := detail(r)
 		if s.Command == "drift" && r.Status == plan.Changes && len(r.Drift) == 0 {
 			text = "no drift; not applied yet: " + text
 		}
-		if r.Status != plan.Skipped || listSkipped {
+		if !idle(r) || listIdle {
 			rows = append(rows, []string{r.Address, r.Kind, v.status(r.Status), text})
 		}
 		if r.Error != "" && r.Error != text {
-			fmt.Fprintf(&causes, "%s %s:\n%s\n", v.paint(bold, r.Address), v.status(r.Status), indent(printable(r.Error), "  "))
+			to := &causes
+			if r.Status == plan.Interrupted || r.Status == plan.Deferred {
+				to = &lesser
+			}
+			fmt.Fprintf(to, "%s %s:\n%s\n", v.paint(bold, r.Address), v.status(r.Status), indent(printable(r.Error), "  "))
 		}
 	}
 	text := "\n"
 	if len(rows) > 1 {
 		text += v.table(rows) + "\n"
 	}
-	text += causes.String()
+	text += lesser.String() + causes.String()
 	if len(s.Orphans) > 0 {
 		text += v.paint(yellow, "Orphans") + " (applied, but no longer configured): " + strings.Join(s.Orphans, ", ") +
 			"\n  `corbel destroy --orphans` removes them; `corbel forget ADDRESS` drops the record.\n\n"

@@ -26,8 +26,8 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	if err != nil {
 		return cty.NilVal, err
 	}
-	if load.State != w.backend.statePath {
-		return cty.NilVal, engine.Held("its plan is for the local state %s, and here that is %s; apply it in the checkout where it was made, or plan again", load.State, w.backend.statePath)
+	if load.State != w.localPaths() {
+		return cty.NilVal, engine.Held("its plan reaches its local state by a path that leads elsewhere from here; apply it in the checkout where it was made, or plan again")
 	}
 	path, err := s.WriteTemp("tfplan", load.Plan)
 	if err = errors.Join(err, w.checkErrored(), w.mirror.restore(load.Files)); err != nil {

@@ -253,14 +253,21 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 func (e *Engine) Claim(es *engine.Stack) string {
 	const defaultDir = "/\x00"
 	st, err := decode(es, proc.MergeEnv(os.Environ(), es.Environ()))
-	if err != nil || !value.Known(es.Env.Value) || !value.Known(es.Credentials.Value) {
+	if err != nil || !value.Known(es.Env.Value) {
 		return ""
+	}
+	// Credentials say nothing of where a state is, except pg's.
+	if arguments := value.Fields(st.Backend); len(arguments) > 0 {
+		maps.DeleteFunc(arguments, func(name string, _ cty.Value) bool {
+			return name != "conn_str" && slices.Contains(backendCredentials, name)
+		})
+		st.Backend = cty.ObjectVal(arguments)
 	}
 	if st.module = (&module{}); st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
 		return ""
 	}
 	b, err := st.backend(defaultDir)
-	if err != nil || strings.HasPrefix(b.statePath, defaultDir) {
+	if err != nil || strings.HasPrefix(b.statePath, defaultDir) || b.kind == "pg" && !value.Known(es.Credentials.Value) {
 		return ""
 	}
 	if target := st.target(b); target.Exclusive {

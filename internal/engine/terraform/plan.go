@@ -32,7 +32,7 @@ type payload struct {
 	Files []carriedFile `json:"files,omitempty"`
 	// Lineage is that of the empty state that a first apply on pg starts from.
 	Lineage string `json:"lineage"`
-	// State is the path of local state, which the tool's plan has in it.
+	// State is the place of a local state, which the tool's plan has in it.
 	State string `json:"state,omitempty"`
 }
 
@@ -53,7 +53,7 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 		return nil, err
 	}
 	w.warnOfShadows(s.Log)
-	load := &payload{Version: payloadVersion, Lineage: uuid.NewString(), State: w.backend.statePath}
+	load := &payload{Version: payloadVersion, Lineage: uuid.NewString(), State: w.localPaths()}
 	path, hasWork, err := w.runPlan(ctx, req, opts, load.Lineage, slices.Concat(targetArgs, replaceArgs))
 	if err != nil {
 		return nil, err

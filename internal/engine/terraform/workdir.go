@@ -74,6 +74,9 @@ func (w *workdir) build() (err error) {
 	if w.extras, err = w.generatedFiles(); err != nil {
 		return err
 	}
+	if err := w.relateLocalState(); err != nil {
+		return err
+	}
 	if !w.backend.own {
 		w.extras = append(w.extras, w.backend.overrideFile())
 	}
@@ -94,6 +97,28 @@ func (w *workdir) build() (err error) {
 	}
 	w.toolEnv = w.environment()
 	return w.noteDir()
+}
+
+// relateLocalState gives the tool the paths of a state inside the project from
+// where it runs. They go into its plan, which must not depend on where the
+// checkout is.
+func (w *workdir) relateLocalState() error {
+	if w.backend.statePath == "" {
+		return nil
+	}
+	if err := os.MkdirAll(w.s.Dirs.Work, 0o700); err != nil {
+		return err
+	}
+	// ".." is taken physically, and the work folder may be behind a link.
+	work, err := filepath.EvalSymlinks(w.s.Dirs.Work)
+	dir := filepath.Join(work, strings.TrimPrefix(w.mirror.dir, w.s.Dirs.Work))
+	for _, argument := range []string{"path", "workspace_dir"} {
+		if path := w.backend.text(argument); err == nil && filepath.IsAbs(path) && inside(path, w.checkout()) {
+			path, err = filepath.Rel(dir, path)
+			w.backend.arguments[argument] = cty.StringVal(path)
+		}
+	}
+	return err
 }
 
 // place keeps a sensitive file in the session's temporary folder, with only a
@@ -174,6 +199,14 @@ func (w *workdir) lockFlags() []string {
 		return []string{"-lock=true", "-lock-timeout=" + time.Minute.String()}
 	}
 	return []string{"-lock=true"}
+}
+
+// localPaths is what the tool's plan records of a local state's place.
+func (w *workdir) localPaths() string {
+	if w.backend.statePath == "" {
+		return ""
+	}
+	return w.backend.text("path") + "\n" + w.backend.text("workspace_dir")
 }
 
 // locking runs f, a command that locks the state.
