@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -181,7 +182,8 @@ func (s *Set) makeWay(ctx context.Context, o Object, ground groundwork) error {
 // that is no longer the set's is left alone.
 func (s *Set) Remove(ctx context.Context, steps []Step) error {
 	doomed := slices.DeleteFunc(slices.Clone(steps), func(step Step) bool { return step.Action != plan.Delete })
-	for _, stage := range slices.Backward(stages(doomed, func(step Step) ID { return step.ID })) {
+	batches := s.batches(doomed)
+	for at, stage := range slices.Backward(batches) {
 		if stage[0].stage() == stageDefinitions {
 			if err := s.guard(ctx, doomed); err != nil {
 				return err
@@ -205,13 +207,29 @@ func (s *Set) Remove(ctx context.Context, steps []Step) error {
 		if err != nil {
 			return err
 		}
-		if s.Wait {
+		if s.Wait || s.Rank != nil && at > 0 {
 			if err := s.awaitGone(ctx, refs); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// batches groups steps by rank and then by stage, in the order of applying.
+func (s *Set) batches(steps []Step) (batches [][]Step) {
+	ranks := map[int][]Step{}
+	for _, step := range steps {
+		rank := 0
+		if s.Rank != nil {
+			rank = s.Rank(step.ID)
+		}
+		ranks[rank] = append(ranks[rank], step)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(ranks)) {
+		batches = append(batches, stages(ranks[rank], func(step Step) ID { return step.ID })...)
+	}
+	return batches
 }
 
 // deleteOwned deletes an object only in a version that has the set's label.

@@ -3,8 +3,10 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
@@ -25,6 +27,43 @@ func (c *Client) Get(ctx context.Context, ref Ref) (manifest.Fields, error) {
 		return nil, nil
 	}
 	return fields, err
+}
+
+// Select returns the objects of ref's kind that have its name or, if it has none,
+// the labels. Without a namespace it looks in all.
+func (c *Client) Select(ctx context.Context, ref Ref, labels map[string]string) ([]manifest.Fields, error) {
+	r, err := c.served(ctx, ref)
+	if errors.Is(err, ErrNotServed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if !r.Namespaced {
+		ref.Namespace = ""
+	}
+	var terms []string
+	for key, text := range labels {
+		if strings.ContainsAny(key+text, ",=!() ") {
+			return nil, fmt.Errorf("%q is not a label that an object can have", key+"="+text)
+		}
+		terms = append(terms, key+"="+text)
+	}
+	for _, name := range []string{ref.Namespace, ref.Name} {
+		if name == "." || name == ".." || strings.ContainsAny(name, "/%") {
+			return nil, fmt.Errorf("%q is not a name that an object can have", name)
+		}
+	}
+	if ref.Name == "" {
+		return c.list(ctx, r, ref.Namespace, strings.Join(terms, ","), false)
+	}
+	if r.Namespaced && ref.Namespace == "" {
+		return nil, fmt.Errorf("%s needs a namespace", ref)
+	}
+	found, err := c.Get(ctx, ref)
+	if found == nil {
+		return nil, err
+	}
+	return []manifest.Fields{found}, err
 }
 
 // list returns a whole collection, or with metadataOnly the metadata of each

@@ -35,6 +35,9 @@ type Set struct {
 	// Heirs, if set, is asked before a prune which objects other owners declare,
 	// and names them. Those are left for their new owners to take over.
 	Heirs func(context.Context) map[ID]string
+	// Rank, if set, orders deletions: all objects of a higher rank have gone
+	// before one of a lower rank is deleted.
+	Rank func(ID) int
 	// Report, if set, is told of progress, from several goroutines.
 	Report func(Progress)
 }

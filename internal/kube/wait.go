@@ -21,6 +21,12 @@ type Obstacle struct {
 	live manifest.Fields
 }
 
+// ObstacleOf returns a declared object as an obstacle. live may be nil.
+func ObstacleOf(o Object, r Readiness, live manifest.Fields) Obstacle {
+	r.Reason = o.scrub(r.Reason)
+	return Obstacle{o.Ref, r, live}
+}
+
 // Await calls check until it finds no obstacle, one has failed, or the set's
 // timeout or ctx ends. goal finishes the words "waiting for 3 objects to".
 func (s *Set) Await(ctx context.Context, goal string, check func(context.Context) ([]Obstacle, error)) error {
@@ -129,8 +135,7 @@ func (s *Set) AwaitReady(ctx context.Context, objects []Object, stored map[ID]ma
 		pending = slices.DeleteFunc(pending, func(o Object) bool {
 			r := s.readiness(ctx, o, found[o.Ref.ID])
 			if !r.Ready() {
-				r.Reason = o.scrub(r.Reason)
-				obstacles = append(obstacles, Obstacle{o.Ref, r, found[o.Ref.ID]})
+				obstacles = append(obstacles, ObstacleOf(o, r, found[o.Ref.ID]))
 			}
 			return r.Ready()
 		})

@@ -66,8 +66,9 @@ func decodePlacement(st *engine.Stack) (placement, error) {
 	return p, nil
 }
 
-// checkConnection needs to know only which settings are set.
-func checkConnection(st *engine.Stack) error {
+// CheckConnection finds faults in how the cluster is named. It needs to know only
+// which settings are set.
+func CheckConnection(st *engine.Stack) error {
 	isSet := func(name string) bool { return !st.Setting(name).IsNull() }
 	switch {
 	case isSet("kubeconfig") && isSet("kubeconfig_file"):
@@ -86,7 +87,7 @@ var pastTense = map[plan.Action]string{
 // Open returns the stack's set of objects, from its ClusterAttributes. It sends no request.
 func Open(s *engine.Session) (*kube.Set, error) {
 	st := s.Stack
-	if err := checkConnection(st); err != nil {
+	if err := CheckConnection(st); err != nil {
 		return nil, err
 	}
 	set := clusterSettings{Prune: true, Wait: true, WaitTimeout: 10 * time.Minute}

@@ -34,7 +34,7 @@ func (Engine) Validate(_ context.Context, s *engine.Session) (all hcl.Diagnostic
 	if loadErr == nil || notKnown(loadErr) {
 		loadErr = kube.CheckDeclared(d.objects, where.Namespace)
 	}
-	for _, err := range []error{checkConnection(s.Stack), outputsErr, placementErr, loadErr} {
+	for _, err := range []error{CheckConnection(s.Stack), outputsErr, placementErr, loadErr} {
 		if diagnostics, ok := errors.AsType[hcl.Diagnostics](err); ok {
 			all = append(all, diagnostics...)
 		} else if err != nil && !notKnown(err) {

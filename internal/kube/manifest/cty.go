@@ -157,6 +157,8 @@ func Hidden(v any) (texts []string) {
 // Value converts an object or a part of one. What Mask hid is marked sensitive.
 func Value(v any) cty.Value {
 	switch v := v.(type) {
+	case cty.Value:
+		return v
 	case hidden:
 		return Value(v.leaf).Mark(value.Sensitive)
 	case Fields:
