@@ -113,6 +113,7 @@ func (a *app) root() *cobra.Command {
 		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
 		{groupOther, "Other:", []*cobra.Command{
 			a.sshCommand(),
+			a.functionCommand(),
 			a.versionCommand(),
 		}},
 	} {

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/cloudformation"
+	"github.com/corbel-iac/corbel/internal/engine/composition"
 	"github.com/corbel-iac/corbel/internal/engine/exec"
 	"github.com/corbel-iac/corbel/internal/engine/kops"
 	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
@@ -15,6 +16,7 @@ import (
 func newEngines() map[string]engine.Engine {
 	return map[string]engine.Engine{
 		"cloudformation": new(cloudformation.Engine),
+		"composition":    composition.Engine{},
 		"exec":           exec.Engine{},
 		"kops":           kops.Engine{},
 		"kubernetes":     kubernetes.Engine{},

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/corbel-iac/corbel/internal/function"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/textfile"
+)
+
+func (a *app) functionRenderCommand(flags *functionFlags) *cobra.Command {
+	var observed, required []string
+	cmd := command("render XR COMPOSITION", "Print what a Composition, or a .py script, makes of a composite, offline", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
+		runner, err := a.functionRunner(flags, false)
+		if err != nil {
+			return err
+		}
+		var scene function.Scene
+		if scene.Composite, err = readOneObject(args[0]); err != nil {
+			return err
+		}
+		steps, err := readPipeline(args[1], scene.Composite)
+		if err != nil {
+			return err
+		}
+		if scene.Observed, err = readObjects(observed...); err != nil {
+			return err
+		}
+		if scene.Required, err = readObjects(required...); err != nil {
+			return err
+		}
+		rendering, err := function.Render(ctx, runner, steps, scene)
+		if err != nil {
+			return err
+		}
+		text, err := manifest.YAML(rendering.Objects...)
+		if err == nil {
+			a.view.Rendering(rendering.Objects, text, rendering.Notes)
+		}
+		return err
+	})
+	cmd.Flags().StringArrayVar(&observed, "observed", nil, "take the composed resources that exist from `FILE`, or a folder of files; may be repeated")
+	cmd.Flags().StringArrayVar(&required, "required", nil, "find required resources and credentials in `FILE`, or a folder of files; may be repeated")
+	return cmd
+}
+
+func readPipeline(path string, composite manifest.Object) ([]function.Step, error) {
+	if filepath.Ext(path) == ".py" {
+		script, err := textfile.Read(path, maxFunctionInput)
+		return []function.Step{{File: path, Input: manifest.Fields{"composite": string(script)}}}, err
+	}
+	composition, err := readOneObject(path)
+	if err != nil {
+		return nil, err
+	}
+	return function.Steps(composition, composite)
+}
+
+func readOneObject(path string) (manifest.Object, error) {
+	objects, err := readObjects(path)
+	if err != nil {
+		return manifest.Object{}, err
+	} else if len(objects) != 1 {
+		return manifest.Object{}, fmt.Errorf("%s must hold one object, but holds %d", path, len(objects))
+	}
+	return objects[0], nil
+}
+
+// readObjects reads files, and the YAML and JSON files directly in folders.
+func readObjects(paths ...string) (all []manifest.Object, err error) {
+	for _, path := range paths {
+		files := []string{path}
+		if entries, err := os.ReadDir(path); err == nil {
+			files = nil
+			for _, entry := range entries {
+				if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
+					files = append(files, filepath.Join(path, entry.Name()))
+				}
+			}
+		}
+		for _, file := range files {
+			text, err := textfile.Read(file, maxFunctionInput)
+			if err != nil {
+				return nil, err
+			}
+			objects, err := manifest.Parse(file, text)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, objects...)
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,194 @@
+package composition
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// maxResends bounds the rounds of an apply that make nothing new.
+const maxResends = 50
+
+// Apply observes, composes and applies until nothing is unknown and all is ready, and then prunes.
+func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
+	var approved payload
+	if json.Unmarshal(p.Payload, &approved) != nil || approved.Version != payloadVersion {
+		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	}
+	set, last, err := open(ctx, s)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if p.Mode == plan.Destroy {
+		err := set.Destroy(ctx, approved.Steps)
+		if held, ok := errors.AsType[*kube.HeldError](err); ok {
+			return cty.NilVal, engine.Held("%v", held)
+		} else if err != nil {
+			return cty.NilVal, err
+		}
+		return cty.EmptyObjectVal, set.DeleteRecord(ctx)
+	}
+	c, err := newComposer(s, set, last)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	a := &application{c, last, approved.Steps}
+	d, err := a.converge(ctx)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return a.finish(ctx, d)
+}
+
+// application is one apply.
+type application struct {
+	*composer
+	record   *record
+	approved []kube.Step
+}
+
+func (a *application) allows(step kube.Step) bool {
+	return !step.Action.Destructive() || slices.ContainsFunc(a.approved, func(s kube.Step) bool { return s.ID == step.ID && s.Action == step.Action })
+}
+
+func (a *application) converge(ctx context.Context) (*draft, error) {
+	var sent *draft
+	for resends := 0; resends < maxResends; {
+		d, err := a.next(ctx, sent)
+		if err != nil || d.sameObjects(sent) {
+			return d, err
+		}
+		if err := a.send(ctx, d); err != nil {
+			return nil, err
+		}
+		if sent != nil && len(d.objects) <= len(sent.objects) {
+			resends++
+		}
+		sent = d
+	}
+	return nil, fmt.Errorf("the script still changes its objects after %d rounds; look for a field that is computed from its own observed value", maxResends)
+}
+
+// next waits until the script makes other objects than those sent, or until all is done.
+func (a *application) next(ctx context.Context, sent *draft) (d *draft, err error) {
+	var fault error
+	err = a.set.Await(ctx, "be ready", func(ctx context.Context) ([]kube.Obstacle, error) {
+		live, err := a.observe(ctx)
+		if err != nil {
+			return nil, err // Await knows which of the server's errors pass
+		}
+		if d, fault = a.compose(ctx, live); fault != nil && ctx.Err() == nil {
+			// A kind may have been installed since the cluster's were listed.
+			a.set.Client.Rediscover()
+			d, fault = a.compose(ctx, live)
+		}
+		if fault != nil {
+			return nil, ctx.Err()
+		}
+		if status := d.Composite["status"]; status != nil {
+			a.composite["status"] = status
+		}
+		if !d.sameObjects(sent) {
+			return nil, nil
+		}
+		return d.obstacles(a.set.Wait), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d, fault
+}
+
+// obstacles lists what is not ready, if that is asked for, and then what is not known.
+func (d *draft) obstacles(ready bool) (obstacles []kube.Obstacle) {
+	add := func(ref kube.Ref, r kube.Readiness) {
+		obstacles = append(obstacles, kube.Obstacle{Ref: ref, Readiness: r})
+	}
+	for _, o := range d.objects {
+		name := nameOf(o.Fields)
+		if set := d.Resources[name].Ready; ready && (set == nil || !*set) && (d.Ready == nil || !*d.Ready) {
+			r := readiness(d.observed[name])
+			if r.Ready() {
+				r.Reason = "the script does not count it as ready"
+			}
+			obstacles = append(obstacles, kube.ObstacleOf(o, r, d.observed[name]))
+		}
+	}
+	for _, name := range d.names() {
+		if unknowns := d.Resources[name].Unknowns; unknowns != nil {
+			add(kube.Ref{ID: kube.ID{Kind: "resource", Name: name}}, kube.Readiness{Reason: "it " + waitsFor(unknowns)})
+		}
+	}
+	for _, u := range d.awaited() {
+		add(kube.Ref{ID: kube.ID{Kind: "output", Name: u.Path}}, kube.Readiness{Reason: "it " + waitsFor([]compose.Unknown{u})})
+	}
+	if ready && obstacles == nil && d.Ready != nil && !*d.Ready {
+		add(kube.Ref{ID: kube.ID{Kind: "composite", Name: "self"}}, kube.Readiness{Reason: "the script sets self.ready to false"})
+	}
+	return obstacles
+}
+
+// send creates and updates a draft's objects. Their order is recorded first, so
+// that a destroy has it however this apply ends.
+func (a *application) send(ctx context.Context, d *draft) error {
+	keeping := *a.set
+	keeping.Prune = false
+	found, err := keeping.Plan(ctx, d.objects)
+	if err != nil {
+		return err
+	}
+	for _, change := range found.Changes {
+		if !a.allows(change.Step) {
+			return fmt.Errorf("%s must now be replaced (%s), which the plan did not show; plan again", change.ID, change.Reason)
+		}
+	}
+	for id, wave := range a.waves(ctx, d) {
+		a.record.Waves[id] = max(wave, a.record.Waves[id])
+	}
+	if err := a.record.write(ctx, a.set); err != nil {
+		return err
+	}
+	_, err = a.set.Send(ctx, d.objects, found.Steps())
+	return err
+}
+
+// finish prunes, and records the outputs.
+func (a *application) finish(ctx context.Context, d *draft) (cty.Value, error) {
+	found, err := a.set.Plan(ctx, d.objects)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	var steps []kube.Step
+	for _, step := range found.Steps() {
+		if step.Action != plan.Delete && step.Action != plan.Forget {
+			continue
+		} else if a.allows(step) {
+			steps = append(steps, step)
+		} else {
+			a.s.Warnf("%s is no longer composed, but the plan did not show its deletion, so it stays. Plan again to delete it.", step.ID)
+		}
+	}
+	if err := a.set.Remove(ctx, steps); err != nil {
+		return cty.NilVal, err
+	}
+	for _, step := range steps {
+		delete(a.record.Waves, step.Qualified())
+	}
+	maps.Copy(a.record.Waves, a.waves(ctx, d))
+	a.record.Outputs = value.Store(a.outputs(d))
+	if err := a.record.write(ctx, a.set); err != nil {
+		return cty.NilVal, err
+	}
+	return a.record.Outputs.Value, a.set.Finish(ctx, d.objects, steps)
+}

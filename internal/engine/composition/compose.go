@@ -1,0 +1,287 @@
+package composition
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// nameAnnotation holds an object's name in the script.
+const nameAnnotation = "corbel-iac.github.io/resource"
+
+// world is the stack's objects that exist.
+type world map[kube.ID]manifest.Fields
+
+// draft is what the script makes of a world.
+type draft struct {
+	*compose.Response
+	// observed is what it was shown, by its names.
+	observed map[string]manifest.Fields
+	// objects are those that can be applied now.
+	objects []kube.Object
+}
+
+func nameOf(fields manifest.Fields) string {
+	return manifest.Text(fields, "metadata", "annotations", nameAnnotation)
+}
+
+func (d *draft) names() []string { return slices.Sorted(maps.Keys(d.Resources)) }
+
+func (d *draft) sameObjects(other *draft) bool {
+	return other != nil && reflect.DeepEqual(d.objects, other.objects)
+}
+
+// observe reads the objects of the inventory.
+func (c *composer) observe(ctx context.Context) (world, error) {
+	c.required = map[string][]manifest.Fields{}
+	refs, _, err := c.set.Applied(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := c.set.Observe(ctx, refs)
+	maps.DeleteFunc(live, func(_ kube.ID, o manifest.Fields) bool {
+		return manifest.Text(o, "metadata", "labels", kube.OwnerLabel) != c.set.Name
+	})
+	for _, o := range live {
+		c.learnSecret(o)
+	}
+	return live, err
+}
+
+func (c *composer) learnSecret(o manifest.Fields) {
+	if kube.RefOf(o).IsSecret() {
+		for _, encoded := range manifest.Map(o, "data") {
+			c.s.Secrets.Add(manifest.Text(encoded))
+		}
+	}
+}
+
+// run runs the script once.
+func (c *composer) run(ctx context.Context, runner *compose.Runner, observed map[string]manifest.Fields) (*compose.Response, error) {
+	return runner.Compose(ctx, compose.Request{
+		Input: c.input, File: c.script.file, Composite: c.composite, Resources: observed,
+		Find:  func(s compose.Selector) ([]manifest.Fields, error) { return c.find(ctx, s) },
+		Ready: func(name string) bool { return readiness(observed[name]).Ready() },
+		Derived: func(from, to string) {
+			if c.s.Secrets.Contains(from) {
+				c.s.Secrets.Add(to)
+			}
+		},
+	})
+}
+
+func (c *composer) find(ctx context.Context, s compose.Selector) ([]manifest.Fields, error) {
+	key := fmt.Sprintf("%q", s)
+	if found, ok := c.required[key]; ok {
+		return found, nil
+	}
+	ref := kube.RefOf(manifest.Fields{"apiVersion": s.APIVersion, "kind": s.Kind})
+	if ref.Namespace, ref.Name = s.Namespace, s.Name; s.Name != "" {
+		ref.Namespace = cmp.Or(s.Namespace, c.set.Namespace)
+	}
+	found, err := c.set.Client.Select(ctx, ref, s.Labels)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range found {
+		c.learnSecret(o)
+	}
+	c.required[key] = found
+	return found, nil
+}
+
+// readiness is that of the kubernetes kind, except that a custom resource must
+// say that it is ready, as under Crossplane.
+func readiness(live manifest.Fields) kube.Readiness {
+	if live == nil {
+		return kube.Readiness{Reason: "it does not exist"}
+	}
+	group := kube.RefOf(live).Group
+	custom := strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
+	hasReady := slices.ContainsFunc(manifest.List(live, "status", "conditions"), func(c any) bool { return manifest.Text(c, "type") == "Ready" })
+	if r := kube.ReadinessOf(live); !r.Ready() || !custom || hasReady {
+		return r
+	}
+	return kube.Readiness{Reason: "it has no Ready condition; if its kind never has one, set .ready = True in the script"}
+}
+
+// compose runs the script on a world. An object is first taken to be the resource
+// that its annotation names; where the script now means another object by that
+// name, it is run again with that one.
+func (c *composer) compose(ctx context.Context, live world) (*draft, error) {
+	d := &draft{observed: map[string]manifest.Fields{}}
+	for _, id := range slices.SortedFunc(maps.Keys(live), func(a, b kube.ID) int { return strings.Compare(a.Qualified(), b.Qualified()) }) {
+		d.observed[nameOf(live[id])] = live[id]
+	}
+	const attempts = 4
+	for range attempts {
+		var err error
+		if d.Response, err = c.run(ctx, &c.runner, d.observed); err != nil {
+			return nil, err
+		}
+		if d.objects, err = c.resolve(ctx, d); err != nil {
+			return nil, err
+		}
+		settled := true
+		for _, o := range d.objects {
+			name, actual := nameOf(o.Fields), live[o.Ref.ID]
+			if kube.RefOf(d.observed[name]).ID == kube.RefOf(actual).ID {
+				continue
+			}
+			if d.observed[name], settled = actual, false; actual == nil {
+				delete(d.observed, name)
+			}
+		}
+		if settled {
+			return d, c.check(d)
+		}
+	}
+	return nil, errors.New("the script names its objects differently each time that it runs; derive each name from the spec")
+}
+
+func (c *composer) resolve(ctx context.Context, d *draft) ([]kube.Object, error) {
+	var declared []manifest.Object
+	for _, name := range d.names() {
+		if fields := d.Resources[name].Fields; fields != nil {
+			o := c.object(name, fields)
+			if err := o.Check(); err != nil {
+				return nil, err
+			}
+			declared = append(declared, o)
+		}
+	}
+	return c.set.Resolve(ctx, declared)
+}
+
+// object completes a resource of the script's, and finds its sensitive fields.
+func (c *composer) object(name string, fields manifest.Fields) manifest.Object {
+	o := manifest.Object{Fields: manifest.Clone(fields), Origin: fmt.Sprintf("%s, resource %q", c.script.file, name)}
+	if manifest.Get(o.Fields, "metadata", "name") == nil {
+		// Short enough for any kind, and the same at every run.
+		manifest.Set(o.Fields, addr.Slug(c.s.Stack.Key()+"/"+name, '-', 52), "metadata", "name")
+	}
+	manifest.Set(o.Fields, name, "metadata", "annotations", nameAnnotation)
+	var scan func(path manifest.Path, v any)
+	scan = func(path manifest.Path, v any) {
+		switch v := v.(type) {
+		case manifest.Fields:
+			for key, item := range v {
+				scan(path.Key(key), item)
+			}
+		case []any:
+			for i, item := range v {
+				scan(path.Index(i), item)
+			}
+		case string, json.Number:
+			if c.s.Secrets.Contains(fmt.Sprint(v)) {
+				o.Sensitive = append(o.Sensitive, path.String())
+			}
+		}
+	}
+	scan(nil, fields)
+	slices.Sort(o.Sensitive)
+	return o
+}
+
+// check passes the script's results on, and refuses a wait that nothing can end.
+func (c *composer) check(d *draft) error {
+	for _, r := range d.Results {
+		if r.Reason == "DesiredUnknowns" || r.Reason == "ObservedUnknowns" {
+			continue // the plan says more
+		} else if r.Severity == fnv1.Severity_SEVERITY_WARNING {
+			c.once(c.s.Log.Warn, r.String())
+		} else {
+			c.once(c.s.Log.Stdout, r.String())
+		}
+	}
+	for _, name := range d.names() {
+		for _, u := range d.Resources[name].Unknowns {
+			field := compose.Origin{Resource: name, Path: u.Path}
+			if _, composed := d.Resources[u.Source.Resource]; u.Source.Given() {
+				return fmt.Errorf("%s: %s takes %s, which is not set; set it, or give the script a default: self.%[3]s or DEFAULT", c.script.file, field, u.Source)
+			} else if u.Source.Resource != "" && !composed {
+				return fmt.Errorf("%s: %s takes %s, but the script composes no resource %q", c.script.file, field, u.Source, u.Source.Resource)
+			}
+		}
+		if cycle := d.cycle(name, nil, map[string]bool{}); cycle != nil {
+			return fmt.Errorf("%s: these resources wait for each other, so none can be made: %s", c.script.file, strings.Join(cycle, " -> "))
+		}
+	}
+	return nil
+}
+
+// cycle returns a chain of withheld resources that leads from name back to itself.
+func (d *draft) cycle(name string, chain []string, visited map[string]bool) []string {
+	if chain = append(chain, name); len(chain) > 1 && chain[0] == name {
+		return chain
+	}
+	if visited[name] || d.Resources[name].Fields != nil {
+		return nil
+	}
+	visited[name] = true
+	for _, u := range d.Resources[name].Unknowns {
+		if found := d.cycle(u.Source.Resource, chain, visited); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// awaited returns the fields of the status and the connection that may yet be known.
+func (d *draft) awaited() []compose.Unknown {
+	return slices.DeleteFunc(slices.Clone(d.Unknowns), func(u compose.Unknown) bool {
+		_, composed := d.Resources[u.Source.Resource]
+		return !composed && u.Source.Required == ""
+	})
+}
+
+func (c *composer) outputs(d *draft) cty.Value {
+	status := manifest.Map(d.Composite, "status")
+	return cty.ObjectVal(map[string]cty.Value{
+		"status":     c.s.Secrets.Mark(manifest.Value(status)),
+		"connection": manifest.Value(d.Connection).Mark(value.Sensitive),
+	})
+}
+
+// waves infers the order of a draft's objects by making them again in thought:
+// the script is shown nothing, then what it could make from nothing, and so on.
+// That finds an order which hides in an if statement, too.
+func (c *composer) waves(ctx context.Context, d *draft) map[string]int {
+	quiet := compose.Runner{Path: c.runner.Path}
+	waves, shown, last := map[string]int{}, map[string]manifest.Fields{}, 0
+	for grew := true; grew && len(waves) < len(d.objects); last++ {
+		rsp, err := c.run(ctx, &quiet, shown)
+		if grew = false; err != nil {
+			continue // the script cannot start from nothing; what is left goes last
+		}
+		for _, o := range d.objects {
+			name, id := nameOf(o.Fields), o.Ref.Qualified()
+			if _, placed := waves[id]; !placed && rsp.Resources[name].Fields != nil {
+				if waves[id], grew = last, true; d.observed[name] != nil {
+					shown[name] = d.observed[name]
+				}
+			}
+		}
+	}
+	for _, o := range d.objects {
+		if _, placed := waves[o.Ref.Qualified()]; !placed {
+			waves[o.Ref.Qualified()] = last
+		}
+	}
+	return waves
+}

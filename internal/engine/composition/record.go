@@ -1,0 +1,71 @@
+package composition
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+const recordVersion = 1
+
+// record is what the stack keeps in the cluster beside its inventory, so that
+// neither a destroy nor a dependant needs the script or the ledger.
+type record struct {
+	Version int `json:"version"`
+	// Outputs are those of the last apply that finished.
+	Outputs value.Stored `json:"outputs,omitzero"`
+	// Waves holds, by an object's qualified ID, how many others it comes after.
+	Waves map[string]int `json:"waves"`
+}
+
+// open connects, and reads the record, by which the set then orders its deletions.
+func open(ctx context.Context, s *engine.Session) (*kube.Set, *record, error) {
+	set, err := kubernetes.Open(s)
+	if err != nil {
+		return nil, nil, err
+	}
+	text, err := set.ReadRecord(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &record{}
+	if text != nil {
+		if err = json.Unmarshal(text, r); r.Version > recordVersion {
+			return nil, nil, fmt.Errorf("the record %s was written by a newer corbel; upgrade to use it", set.Record())
+		} else if err != nil || r.Version < 1 {
+			return nil, nil, fmt.Errorf("the record %s is damaged; delete it, and the next apply writes it again", set.Record())
+		}
+	}
+	if r.Waves == nil {
+		r.Waves = map[string]int{}
+	}
+	set.Rank = func(id kube.ID) int { return r.Waves[id.Qualified()] }
+	return set, r, nil
+}
+
+func (r *record) write(ctx context.Context, set *kube.Set) error {
+	r.Version = recordVersion
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return set.WriteRecord(ctx, text)
+}
+
+// Outputs are those that the last apply recorded.
+func (Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error) {
+	_, r, err := open(ctx, s)
+	if err != nil {
+		return cty.NilVal, err
+	} else if r.Outputs.IsZero() {
+		return cty.NilVal, engine.ErrNotApplied
+	}
+	return r.Outputs.Value, nil
+}
