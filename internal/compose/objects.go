@@ -122,7 +122,7 @@ func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
 			rsp.read(r)
 			selectors = r.asked(req.Required)
 		})
-		if err != nil {
+		if r.release(); err != nil {
 			return nil, err
 		}
 		if i := slices.IndexFunc(rsp.Results, func(r Result) bool { return r.Severity == fnv1.Severity_SEVERITY_FATAL }); i >= 0 {

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
@@ -54,7 +55,14 @@ type run struct {
 	said int
 	// spare are nodes that are allocated and not yet used.
 	spare []node
+	slabs []*slab
 }
+
+// slab is nodes that are allocated together. Reusing them from run to run spares
+// the garbage collector most of its work.
+type slab [128]node
+
+var slabs = sync.Pool{New: func() any { return new(slab) }}
 
 // hooks are what a caller of Compose may add. Each may be unset.
 type hooks struct {
@@ -75,14 +83,22 @@ func (rn *Runner) newRun() *run {
 }
 
 func (r *run) newNode() *node {
-	const batch = 128
 	if len(r.spare) == 0 {
-		r.m.Charge(batch, nodeSize)
-		r.spare = make([]node, batch)
+		r.m.Charge(len(slab{}), nodeSize)
+		s := slabs.Get().(*slab)
+		r.slabs, r.spare = append(r.slabs, s), s[:]
 	}
 	n := &r.spare[0]
 	r.spare = r.spare[1:]
 	return n
+}
+
+// release ends the life of the run's nodes.
+func (r *run) release() {
+	for _, s := range r.slabs {
+		clear(s[:])
+		slabs.Put(s)
+	}
 }
 
 func (r *run) newRoot(name string, s *shape) *node {
@@ -99,6 +115,7 @@ func (r *run) observed() *node { return r.request.field("observed", "composite",
 // only error is a request that cannot be decoded.
 func (rn *Runner) Run(ctx context.Context, request []byte) ([]byte, error) {
 	r, start := rn.newRun(), time.Now()
+	defer r.release()
 	e := encoder{make([]byte, 0, len(request)/2)}
 	err := r.m.Run(ctx, func() {
 		r.request = r.newRoot("request", requestShape())

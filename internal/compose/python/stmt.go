@@ -37,7 +37,9 @@ func (p *parser) statement() []syntax.Stmt {
 	case p.accept("if"):
 		return p.conditional(t.pos)
 	case p.accept("while"):
-		loop := &syntax.WhileStmt{While: t.pos, Cond: p.expression(), Body: p.block()}
+		loop := &syntax.WhileStmt{While: t.pos, Cond: p.expression()}
+		// The call gives even an empty loop a line to be stopped at.
+		loop.Body = append([]syntax.Stmt{do(call(t.pos, "$enter"))}, p.block()...)
 		return p.loopElse(t.pos, loop, loop.Body)
 	case p.accept("for"):
 		to, item := p.sequence(p.operand), p.temp()

@@ -1,0 +1,62 @@
+package kubernetes_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/kube/kubetest"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+)
+
+func TestCompositionExample(t *testing.T) {
+	cluster, p := kubetest.Shared(t), newProject(t, "shop announce")
+	if err := os.CopyFS(p.root, os.DirFS("../../examples/composition")); err != nil {
+		t.Fatal(err)
+	}
+	p.write("kubeconfig", cluster.Kubeconfig(kubetest.AdminToken))
+	p.setenv("KUBECONFIG="+filepath.Join(p.root, "kubeconfig"), "KUBE_CONTEXT=test", "DB_PASSWORD=pa55word-of-the-shop")
+	const namespace = "/api/v1/namespaces/default/"
+
+	p.says(p.run("plan", 0, "changes deferred"), "waits for quota.status.hard['count/jobs.batch'], service.spec.clusterIP")
+
+	// This cluster runs no quota controller, so the test writes the quota's status.
+	go func() {
+		for t.Context().Err() == nil {
+			code, _, _ := cluster.Request(http.MethodPatch, namespace+"resourcequotas/shop/status", "application/merge-patch+json",
+				`{"status": {"hard": {"count/jobs.batch": "5"}, "used": {"count/jobs.batch": "0"}}}`)
+			if code == http.StatusOK {
+				return
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	}()
+	p.run("apply --yes", 0, "applied applied")
+	address := manifest.Text(cluster.Get(t, namespace+"services/shop-db"), "spec", "clusterIP") + ":5432"
+	settings := manifest.Map(cluster.Get(t, namespace+"configmaps/shop-settings"), "data")
+	if settings["DATABASE"] != address || settings["MAX_JOBS"] != "5" || manifest.Text(cluster.Get(t, namespace+"configmaps/shop-address"), "data", "address") != address {
+		t.Errorf("the address is %s, and the settings are %v", address, settings)
+	}
+	p.run("plan --detailed-exitcode", 0, "unchanged unchanged")
+	p.says(p.run("output shop", 0, ""), `"connection":"(sensitive)"`, address)
+	if strings.Contains(p.printed.String(), "pa55word") {
+		t.Errorf("the password was printed:\n%s", &p.printed)
+	}
+	p.says(p.run("output shop connection --show-sensitive", 0, ""), "postgres://shop:pa55word-of-the-shop@"+address)
+
+	p.run("destroy --yes", 0, "destroyed destroyed")
+	for _, path := range []string{"configmaps/shop-settings", "services/shop-db", "resourcequotas/shop"} {
+		if cluster.Get(t, namespace+path) != nil {
+			t.Errorf("%s is left", path)
+		}
+	}
+	if secrets := manifest.List(cluster.Get(t, namespace+"secrets"), "items"); slices.ContainsFunc(secrets, func(s any) bool {
+		return strings.HasPrefix(manifest.Text(s, "metadata", "name"), "corbel-composed")
+	}) {
+		t.Error("the record is left")
+	}
+}
