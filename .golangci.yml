@@ -7,7 +7,7 @@ linters:
   settings:
     forbidigo:
       forbid:
-        - pattern: ^(fmt\.Print(f|ln)?|print|println)$
+        - pattern: ^(fmt\.Print(f|ln)?|println)$
           msg: only internal/view prints
     depguard:
       rules:

@@ -46,7 +46,7 @@ func diff(path string, before, after cty.Value, out *[]Difference) {
 		for _, key := range slices.Compact(keys) {
 			diff(joinPath(path, key), was[key], is[key], out)
 		}
-	case both(value.IsList) && !(short(before) && short(after)):
+	case both(value.IsList) && (!short(before) || !short(after)):
 		diffLists(path, value.Elements(before), value.Elements(after), out)
 	default:
 		if masked || value.IsSensitive(after) && !value.IsSensitive(before) {

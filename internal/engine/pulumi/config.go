@@ -93,7 +93,7 @@ func (e *encrypter) node(ctx context.Context, v cty.Value, nested bool) (*yaml.N
 	}
 	switch keys := value.Keys(v); {
 	case len(keys) == 1 && keys[0] == "secure":
-		return nil, errors.New(`Pulumi would take a map with the one key "secure" for an encrypted value; give it another key as well`)
+		return nil, errors.New(`a map with the one key "secure" would be taken for an encrypted value; give it another key as well`)
 	case value.IsMap(v):
 		out.Kind = yaml.MappingNode
 		fields := value.Fields(v)

@@ -53,7 +53,7 @@ func (w *workdir) initInputs() (string, error) {
 		parts = append(parts, proc.Getenv(w.env, name))
 	}
 	if w.module.all.initUsesVars {
-		parts = append(parts, string(value.MaskedJSON(w.Inputs)), w.Stack.Source.Digest())
+		parts = append(parts, string(value.MaskedJSON(w.Inputs)), w.Source.Digest())
 	}
 	return plan.Sum(parts...), nil
 }
