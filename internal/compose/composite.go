@@ -47,7 +47,7 @@ func (c *composite) Get(name string) value {
 	if n := c.writable(name); n != nil {
 		return n
 	}
-	if c.attributes[name] == nil {
+	if c.attributes[name] == nil && slices.Contains(attributeNames, name) {
 		c.attributes[name] = c.make(name)
 	}
 	return c.attributes[name]

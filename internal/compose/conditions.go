@@ -12,6 +12,7 @@ import (
 
 // conditions returns those of an observed object. The composite's may be set.
 func (r *run) conditions(observed *node, settable bool) *directory {
+	r.m.Charge(1, nodeSize)
 	return &directory{
 		run: r, title: "Conditions", bare: true,
 		get: func(name string) value { return &condition{name: name, observed: observed, settable: settable} },
@@ -217,6 +218,7 @@ func (r *results) Attr(name string) (value, error) {
 	if !ok {
 		return nil, nil
 	}
+	r.run.m.Charge(1, nodeSize)
 	return interp.Def(name+" reason? message? claim?", func(m *interp.Machine, a []value) value {
 		added := r.run.addResult(severity)
 		if err := setEach(added, a, "reason", "message", "claim"); err != nil {

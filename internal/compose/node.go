@@ -230,6 +230,7 @@ func (n *node) attach() {
 		return
 	}
 	if n.position == inMap {
+		n.run.m.Charge(len(n.key), 1)
 		p.become(mapping)
 		if other := p.find(n.key); other == nil {
 			p.add(n)

@@ -103,8 +103,10 @@ func (res *resource) Attr(name string) (value, error) {
 	case "externalName":
 		return res.externalName(), nil
 	case "addDependency":
+		res.run.m.Charge(1, nodeSize)
 		return interp.Def("addDependency resource field?", res.addDependency), nil
 	case "setReadyCondition":
+		res.run.m.Charge(1, nodeSize)
 		return interp.Def("setReadyCondition type?", res.setReadyCondition), nil
 	}
 	if res.notes[name] == nil {

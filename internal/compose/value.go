@@ -23,6 +23,7 @@ func (n *node) Truth() starlark.Bool { return starlark.Bool(n.known()) }
 
 func (n *node) Attr(name string) (value, error) {
 	if (n.form == scalar || n.form == list) && interp.IsMethod(name) {
+		n.run.m.Charge(1, nodeSize)
 		return interp.Variadic(name, func(_ *interp.Machine, args []value, kwargs []starlark.Tuple) value {
 			return n.method(name, args, kwargs)
 		}), nil
@@ -64,9 +65,6 @@ func (n *node) SetItem(key, v value) {
 		kid.set(u)
 		kid.unknownKey = true
 		return
-	}
-	if text, ok := interp.Plain(key).(starlark.String); ok {
-		n.run.m.Charge(len(text), 1)
 	}
 	n.child(key).set(v)
 }

@@ -95,6 +95,7 @@
 - {name: a number must be finite, body: self.status.f = float('nan'), fatal: cannot hold nan}
 - {name: copies count as memory, body: "m = Map()\nfor i in range(99): m[str(i)] = m", fatal: memory limit}
 - {name: shared text counts as memory, body: "s = 'x' * 2**20\nwhile True: self.status.all[append] = s", fatal: memory limit}
+- {name: keys count as memory, body: "s = 'x' * 2**20\nfor i in range(999): setattr(self.status.all[append], s, 1)", fatal: memory limit}
 - {name: a far index counts as memory, body: "self.status.all[10**12] = 1", fatal: memory limit}
 - {name: nesting is bounded, body: "m = Map()\nwhile True: m = m.a", fatal: nested more than 200 deep}
 - {name: an alias that holds itself, body: "Yaml('&a [*a]')", fatal: RecursionError}

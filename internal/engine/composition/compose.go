@@ -87,7 +87,7 @@ func (c *composer) run(ctx context.Context, runner *compose.Runner, observed map
 
 func (c *composer) find(ctx context.Context, s compose.Selector) ([]manifest.Fields, error) {
 	key := fmt.Sprintf("%q", s)
-	if found, ok := c.required[key]; ok {
+	if found, ok := c.required[key]; ok || c.set.Client == nil { // Render has no client
 		return found, nil
 	}
 	ref := kube.RefOf(manifest.Fields{"apiVersion": s.APIVersion, "kind": s.Kind})

@@ -16,6 +16,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -219,6 +220,24 @@ self.connection.user = 'me'`)
 	}
 	if f.plans().HasWork() {
 		t.Error("a second plan has work")
+	}
+}
+
+func TestRenderNeedsNoCluster(t *testing.T) {
+	h := enginetest.New(t, composition.Engine{})
+	h.Vars["kubeconfig"] = cty.StringVal((&kubetest.Cluster{URL: fmt.Sprint("https://127.0.0.1:", testenv.FreePort(t))}).Kubeconfig("none"))
+	h.Body = `kubeconfig = var.kubeconfig
+spec = { key = sensitive("hunter22") }
+script = "def compose(self): self.resources.a('ConfigMap', 'v1', name='a').data(key=self.spec.key, id=self.resources.b.status.id)"`
+	err := h.With(t.Context(), func(s *engine.Session) error {
+		documents, err := composition.Engine{}.Render(t.Context(), s)
+		if err == nil && !strings.Contains(string(documents[0].Content), "  id: (waits for b.status.id)\n  key: (sensitive)\n") {
+			t.Errorf("it renders\n%s", documents[0].Content)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 
