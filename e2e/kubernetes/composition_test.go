@@ -22,7 +22,7 @@ func TestCompositionExample(t *testing.T) {
 	p.setenv("KUBECONFIG="+filepath.Join(p.root, "kubeconfig"), "KUBE_CONTEXT=test", "DB_PASSWORD=pa55word-of-the-shop")
 	const namespace = "/api/v1/namespaces/default/"
 
-	p.says(p.run("plan", 0, "changes deferred"), "waits for quota.status.hard['count/jobs.batch'], service.spec.clusterIP")
+	p.says(p.run("plan", 0, "changes deferred"), "waits for quota.status.hard['count/jobs.batch'], service.spec.clusterIP", "the output connection.url waits for")
 
 	// This cluster runs no quota controller, so the test writes the quota's status.
 	go func() {

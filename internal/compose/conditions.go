@@ -12,7 +12,7 @@ import (
 
 // conditions returns those of an observed object. The composite's may be set.
 func (r *run) conditions(observed *node, settable bool) *directory {
-	r.m.Charge(1, nodeSize)
+	r.m.Charge(2, nodeSize)
 	return &directory{
 		run: r, title: "Conditions", bare: true,
 		get: func(name string) value { return &condition{name: name, observed: observed, settable: settable} },

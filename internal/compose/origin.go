@@ -63,6 +63,8 @@ func (n *node) origin() Origin {
 		return Origin{Resource: chain[3].key, Path: pathOf(chain[4:])}
 	case at(1, "observed", "desired") && at(3, "resource") && len(chain) > 4:
 		return Origin{Path: pathOf(chain[4:])}
+	case at(1, "observed", "desired") && at(2, "composite") && at(3, "connection_details") && len(chain) > 4:
+		return Origin{Path: "connection." + pathOf(chain[4:])}
 	case at(1, "required_resources", "extra_resources") && at(5, "resource"):
 		return Origin{Required: chain[2].key, Item: chain[4].position, Path: pathOf(chain[6:])}
 	case at(1, "input") && at(2, "parameters"):

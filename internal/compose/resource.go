@@ -218,9 +218,10 @@ func (res *resource) addDependency(m *interp.Machine, a []value) value {
 		m.Fail("TypeError: addDependency() takes one of self.resources, not '%s'", interp.TypeName(a[0]))
 	}
 	field := a[1]
-	if field == starlark.None {
+	switch field {
+	case starlark.None:
 		field = starlark.True
-	} else if field == nil {
+	case nil:
 		if field = other.readiness(); field == starlark.None {
 			field = starlark.Bool(other.looksReady())
 			other.setReady(field)

@@ -46,12 +46,13 @@ func typeFuncs() []*Func {
 		t.holds = func(v Value) bool { return TypeName(v) == t.name || TypeName(number(v)) == t.name }
 	}
 	table := Table(types...)
-	return append(types, Def("type obj", func(_ *Machine, a []Value) Value {
+	return append(types, Def("type obj", func(m *Machine, a []Value) Value {
 		if o, ok := a[0].(*Instance); ok {
 			return o.class
 		} else if t := table[TypeName(a[0])]; t != nil {
 			return t
 		}
+		m.Charge(1, dictSize)
 		return NewClass(TypeName(a[0]))
 	}))
 }

@@ -49,7 +49,7 @@ func (d *draft) sameObjects(other *draft) bool {
 // observe reads the objects of the inventory.
 func (c *composer) observe(ctx context.Context) (world, error) {
 	c.required = map[string][]manifest.Fields{}
-	refs, _, err := c.set.Applied(ctx)
+	refs, sensitive, err := c.set.Applied(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,8 +57,12 @@ func (c *composer) observe(ctx context.Context) (world, error) {
 	maps.DeleteFunc(live, func(_ kube.ID, o manifest.Fields) bool {
 		return manifest.Text(o, "metadata", "labels", kube.OwnerLabel) != c.set.Name
 	})
-	for _, o := range live {
+	// What was sensitive when it was applied still is, wherever the script copies it.
+	for id, o := range live {
 		c.learnSecret(o)
+		for _, text := range manifest.Hidden(manifest.Mask(o, sensitive[id])) {
+			c.s.Secrets.Add(text)
+		}
 	}
 	return live, err
 }

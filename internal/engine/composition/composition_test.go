@@ -16,6 +16,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -220,6 +221,17 @@ self.connection.user = 'me'`)
 	}
 	if f.plans().HasWork() {
 		t.Error("a second plan has work")
+	}
+
+	// The value that an object keeps is still secret when its source has gone.
+	f.cluster.Delete(t, f.in("/api/v1/namespaces/NS/secrets/theirs"))
+	f.Vars["token"] = cty.StringVal("an0ther-token").Mark(value.Sensitive)
+	f.Secrets = &secret.Scrubber{}
+	f.script("cm('a').data.theirs = self.requireds.s('Secret', 'v1', name='theirs')[0].data.k\ncm('b').data.old = self.resources.a.observed.data.encoded")
+	for _, change := range f.Plan(plan.Apply).Changes {
+		if shown := string(value.MaskedJSON(change.Before.Value)) + string(value.MaskedJSON(change.After.Value)); strings.Contains(shown, "hunter22") || strings.Contains(shown, "dXNlcjp0") {
+			t.Errorf("the plan shows %s", shown)
+		}
 	}
 }
 
