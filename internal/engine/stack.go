@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -151,6 +153,14 @@ func (s *Stack) Abs(p source.Path) string {
 		return p.Abs(s.Checkout)
 	}
 	return p.Abs(s.Root)
+}
+
+// ProjectRoot is the user's own root, even while Root is a restored copy.
+func (s *Stack) ProjectRoot() string { return cmp.Or(s.Checkout, s.Root) }
+
+// FolderOf is the folder, under ProjectRoot, of the file that holds a setting.
+func (s *Stack) FolderOf(setting ...string) string {
+	return filepath.Join(s.ProjectRoot(), path.Dir(s.Origin(setting...).Range.Filename))
 }
 
 // Command returns a command of the user's that runs in dir. Of a stack that is

@@ -96,13 +96,11 @@ func load(es *engine.Stack, stateDir string) (*stack, error) {
 // shortName is the stack's name without its organisation.
 func (st *stack) shortName() string { return path.Base(st.StackName) }
 
-func (st *stack) checkout() string { return cmp.Or(st.Checkout, st.Root) }
-
 // placeBackend makes the backend a whole URL, with a local folder absolute.
 func (st *stack) placeBackend(stateDir string) error {
-	from := filepath.Join(st.checkout(), filepath.Dir(st.Origin("backend").Range.Filename))
+	from := st.FolderOf("backend")
 	if st.Backend == "" {
-		st.Backend, from = cmp.Or(proc.Getenv(st.Environ(), "PULUMI_BACKEND_URL"), st.project.Backend.URL), st.Folder.Abs(st.checkout())
+		st.Backend, from = cmp.Or(proc.Getenv(st.Environ(), "PULUMI_BACKEND_URL"), st.project.Backend.URL), st.Folder.Abs(st.ProjectRoot())
 	}
 	if st.ownBackend = st.Backend == ""; st.ownBackend {
 		st.backendDir, st.Backend = stateDir, fileURL(stateDir)
@@ -116,7 +114,7 @@ func (st *stack) placeBackend(stateDir string) error {
 		if unescaped, err := url.PathUnescape(folder); err == nil {
 			folder = unescaped
 		}
-		st.backendDir = source.Resolve(st.checkout(), from, folder).Abs(st.checkout())
+		st.backendDir = source.Resolve(st.ProjectRoot(), from, folder).Abs(st.ProjectRoot())
 		st.Backend = strings.TrimSuffix(fileURL(st.backendDir)+"?"+query, "?")
 	}
 	return nil
@@ -127,7 +125,7 @@ func fileURL(dir string) string {
 }
 
 func (st *stack) target() engine.Target {
-	place := source.Resolve(st.checkout(), "", st.backendDir).Display()
+	place := source.Resolve(st.ProjectRoot(), "", st.backendDir).Display()
 	if st.backendDir == "" {
 		// What follows the path says how to get in, except an endpoint.
 		place, _, _ = strings.Cut(st.Backend, "?")

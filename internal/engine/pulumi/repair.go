@@ -81,7 +81,7 @@ func (Engine) Repair(ctx context.Context, s *engine.Session) error {
 	if err := errors.Join(os.MkdirAll(s.StateDir(), 0o700), textfile.WriteAtomic(backup, data, 0o600)); err != nil {
 		return err
 	}
-	s.Printf("the state is backed up in %s", source.Rel(w.checkout(), backup).Display())
+	s.Printf("the state is backed up in %s", source.Rel(w.ProjectRoot(), backup).Display())
 	// Pulumi Cloud takes it as an error that there is nothing to cancel.
 	if _, err := w.inStub(ctx, nil, "cancel", "--yes"); err != nil && !w.onService() {
 		return err

@@ -73,7 +73,7 @@ func (w *workspace) loadPassphrase() error {
 		w.passphrase, err = w.s.Keys.DecryptText(string(text))
 	}
 	if err != nil {
-		return fmt.Errorf("reading the stack's passphrase in %s: %w", source.Rel(w.checkout(), w.passphrasePath()).Display(), err)
+		return fmt.Errorf("reading the stack's passphrase in %s: %w", source.Rel(w.ProjectRoot(), w.passphrasePath()).Display(), err)
 	}
 	w.s.Secrets.Add(w.passphrase)
 	if key, err := w.s.Keys.Get(); err == nil && !strings.Contains(string(text), key.Recipient()) {

@@ -72,14 +72,6 @@ func (b *backend) text(argument string) string {
 	return text
 }
 
-// checkout is the user's own root, even while the source is a restored copy.
-func (st *stack) checkout() string { return cmp.Or(st.Checkout, st.Root) }
-
-// dirOf is the folder of the file that holds a setting.
-func (st *stack) dirOf(setting ...string) string {
-	return filepath.Join(st.checkout(), filepath.Dir(st.Origin(setting...).Range.Filename))
-}
-
 // backend works out the backend. stateDir is the folder for default local state.
 func (st *stack) backend(stateDir string) (*backend, error) {
 	b := &backend{kind: "local", arguments: map[string]cty.Value{}}
@@ -145,15 +137,15 @@ func (st *stack) placeLocal(b *backend, stateDir string, fromFiles map[string]ct
 	}
 	moduleDir := stateDir
 	if !st.isRemote() {
-		moduleDir = st.Module.Abs(st.checkout())
+		moduleDir = st.Module.Abs(st.ProjectRoot())
 	}
 	resolve := func(argument, fallback string) string {
 		_, inFile := fromFiles[argument]
 		switch written := b.text(argument); {
 		case b.own || inFile:
-			return source.Resolve(st.checkout(), moduleDir, cmp.Or(written, fallback)).Abs(st.checkout())
+			return source.Resolve(st.ProjectRoot(), moduleDir, cmp.Or(written, fallback)).Abs(st.ProjectRoot())
 		case written != "":
-			return source.Resolve(st.checkout(), st.dirOf("backend", argument), written).Abs(st.checkout())
+			return source.Resolve(st.ProjectRoot(), st.FolderOf("backend", argument), written).Abs(st.ProjectRoot())
 		}
 		return filepath.Join(stateDir, fallback)
 	}
@@ -200,7 +192,7 @@ func (b *backend) overrideFile() extraFile {
 func (st *stack) target(b *backend) engine.Target {
 	switch b.kind {
 	case "local":
-		return engine.Target{Location: source.Resolve(st.checkout(), "", b.statePath).Display(), Exclusive: true}
+		return engine.Target{Location: source.Resolve(st.ProjectRoot(), "", b.statePath).Display(), Exclusive: true}
 	case "pg":
 		return newPostgres(st, b).target()
 	}

@@ -60,6 +60,6 @@ func (w *workdir) checkErrored() error {
 	if !exists(w.erroredPath()) {
 		return nil
 	}
-	path := source.Rel(w.checkout(), w.erroredPath()).Display()
+	path := source.Rel(w.ProjectRoot(), w.erroredPath()).Display()
 	return engine.Held("an apply could not save its state, so the backend's copy is out of date. The newer one is %s: when the backend works again, run `corbel state push /%s %[1]s` from the root", path, w.Address)
 }

@@ -71,7 +71,7 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 		s.Secrets.Add(password)
 	}
 	if strings.HasPrefix(src.url, ".") {
-		src.url = filepath.Join(st.dirOf("source"), src.url)
+		src.url = filepath.Join(st.FolderOf("source"), src.url)
 	}
 	client, commit := git.Client{Proc: s.Proc}, st.Pins["commit"]
 	if commit == "" {

@@ -113,7 +113,7 @@ func (w *workdir) relateLocalState() error {
 	work, err := filepath.EvalSymlinks(w.s.Dirs.Work)
 	dir := filepath.Join(work, strings.TrimPrefix(w.mirror.dir, w.s.Dirs.Work))
 	for _, argument := range []string{"path", "workspace_dir"} {
-		if path := w.backend.text(argument); err == nil && filepath.IsAbs(path) && inside(path, w.checkout()) {
+		if path := w.backend.text(argument); err == nil && filepath.IsAbs(path) && inside(path, w.ProjectRoot()) {
 			path, err = filepath.Rel(dir, path)
 			w.backend.arguments[argument] = cty.StringVal(path)
 		}
