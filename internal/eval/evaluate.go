@@ -26,6 +26,8 @@ type Result struct {
 	// Named are those of Paths that an argv names, and Scripts those of them that
 	// are its program or its first argument. The command may be what writes them.
 	Named, Scripts []source.Path
+	// HookScripts are the files that hooks name, which are not among Paths.
+	HookScripts []source.Path
 	// Generated is as in engine.Resolution.
 	Generated []source.Path
 

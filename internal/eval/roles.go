@@ -38,7 +38,9 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 			}
 		case engine.LocalCommand, engine.LocalCheck:
 			var file source.Path
-			if text, file = b.argument(text, at); file != "" && !b.notSource && (position < 2 || spec.Role == engine.LocalCommand) {
+			if text, file = b.argument(text, at); file != "" && b.notSource {
+				b.result.HookScripts = append(b.result.HookScripts, file)
+			} else if file != "" && (position < 2 || spec.Role == engine.LocalCommand) {
 				b.result.name(file, position < 2)
 			}
 		case engine.Program:

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -35,6 +36,12 @@ type Head struct {
 	// Partial is true after a targeted apply, or a change to the state by other means.
 	Partial bool `json:"partial,omitempty"`
 	Protect bool `json:"protect,omitempty"`
+	// Stateful is true once the tool has had a state for the stack.
+	Stateful bool `json:"stateful,omitempty"`
+	// ReadsOthers is true if its tool reads other stacks' outputs by itself.
+	ReadsOthers bool `json:"reads_others,omitempty"`
+	// Retired holds secrets that its state may still have, and its settings do not.
+	Retired []string `json:"retired,omitempty"`
 	// Upstreams are the ids of the stacks that it depended on.
 	Upstreams []string `json:"upstreams,omitempty"`
 	// Bindings says which stack each relative reference found.
@@ -42,6 +49,14 @@ type Head struct {
 	// Owed lists the events whose hooks have yet to succeed after the apply.
 	Owed  []string `json:"owed,omitempty"`
 	Error string   `json:"error,omitempty"`
+}
+
+// Stamp differs after every change to a record. That of no record is empty.
+func (r *Record) Stamp() string {
+	if r == nil {
+		return ""
+	}
+	return fmt.Sprint(r.Run, " ", r.Status, " ", r.Updated.UnixMilli())
 }
 
 const recordColumns = `SELECT id, address, kind, status, run, updated_ms, head FROM corbel_stacks WHERE scope = $1`

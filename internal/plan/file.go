@@ -72,6 +72,8 @@ type Entry struct {
 	// Seen holds the upstream outputs with which the digest was taken.
 	Seen map[addr.Stack]value.Stored `json:"seen,omitempty"`
 	Pins map[string]string           `json:"pins,omitempty"`
+	// Record is the stamp that the stack's record in the ledger had.
+	Record string `json:"record,omitempty"`
 	// Memory sums up the engine's memory, from which a preview was made.
 	Memory string `json:"memory,omitempty"`
 	// Plan is nil unless the status is Unchanged or Changes.

@@ -65,8 +65,11 @@ type Plan struct {
 	Exact bool `json:"exact"`
 	// Exists is true if the tool knows of an earlier apply at this target that
 	// has not been destroyed.
-	Exists  bool     `json:"exists"`
-	Changes []Change `json:"changes,omitempty"`
+	Exists bool `json:"exists"`
+	// StateMissing is true if a tool that keeps state found none at all, not even
+	// the empty one that a destroy leaves.
+	StateMissing bool     `json:"state_missing,omitempty"`
+	Changes      []Change `json:"changes,omitempty"`
 	// Pending is true if Apply has work that Changes does not list, such as
 	// storing changed outputs.
 	Pending bool `json:"pending,omitempty"`

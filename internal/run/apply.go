@@ -14,6 +14,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -50,7 +51,7 @@ func (t *turn) carryOut(ctx context.Context) error {
 	m, p := t.m, t.m.entry.Plan
 	switch {
 	case m.result.Status == plan.Skipped:
-		return nil
+		return t.recordSkip(ctx)
 	case m.result.Status == plan.Deferred:
 		return fmt.Errorf("it still cannot be planned: %v is not known", m.result.WaitingFor)
 	case ctx.Err() != nil:
@@ -75,7 +76,7 @@ func (t *turn) carryOut(ctx context.Context) error {
 			return err
 		}
 	}
-	record := t.newRecord(plan.Unknown)
+	record := t.newRecord(plan.Unknown, p)
 	if t.record != nil {
 		after = union(t.record.Owed, after, p.Mode)
 	}
@@ -96,7 +97,10 @@ func (t *turn) carryOut(ctx context.Context) error {
 		return t.finishDestroy(ctx, record, after)
 	}
 	settled := record.Digest != t.p.digest
-	record.Digest, record.Content = t.p.digest, contentOf(t.p.Stack.Source)
+	record.Digest, record.Content = t.p.digest, contentOf(t.p.Stack)
+	if record.Stateful = true; !record.Partial {
+		record.Retired = nil
+	}
 	m.result.Status = plan.Applied
 	return t.finishApply(ctx, record, settled)
 }
@@ -139,8 +143,8 @@ func (t *turn) finishApply(ctx context.Context, record *ledger.Record, withStack
 
 func (t *turn) finishDestroy(ctx context.Context, record *ledger.Record, after []string) (err error) {
 	t.m.result.Status = plan.Destroyed
-	if record.Partial {
-		record.Status = plan.Applied
+	if len(t.opts.Targets) > 0 {
+		record.Status, record.Partial = plan.Applied, true
 		err = t.put(ctx, record, false, cty.NilVal)
 	} else {
 		err = t.Ledger.Delete(ctx, record.ID)
@@ -162,13 +166,13 @@ func (t *turn) recordRest(ctx context.Context, p *plan.Plan) error {
 	case p.Mode == plan.Destroy:
 		return t.Ledger.Delete(ctx, t.record.ID)
 	}
-	record := t.newRecord(plan.Applied)
+	record := t.newRecord(plan.Applied, p)
 	if old := t.record; old != nil {
 		if record.Owed = old.Owed; len(old.Owed) > 0 {
 			t.m.result.Status = plan.Applied
 		}
 		recorded, err := t.Ledger.Outputs(ctx, old.ID)
-		same := old.Status == plan.Applied && old.Address == record.Address && reflect.DeepEqual(old.Head, record.Head)
+		same := old.Status == plan.Applied && old.Address == record.Address && reflect.DeepEqual(old.Head, record.Head) && !t.upstreamsAreNewer()
 		if err != nil || same && sameOutputs(recorded, t.m.outputs) {
 			return err
 		}
@@ -176,11 +180,28 @@ func (t *turn) recordRest(ctx context.Context, p *plan.Plan) error {
 	return t.finishApply(ctx, record, true)
 }
 
+// recordSkip keeps up with what is in no digest but matters to an orphan: the
+// stack's address, its edges and protect.
+func (t *turn) recordSkip(ctx context.Context) error {
+	outdated := func() bool {
+		now := t.newRecord(plan.Applied, nil)
+		return t.skippable() && (t.record.Address != now.Address || !reflect.DeepEqual(t.record.Head, now.Head))
+	}
+	if !outdated() {
+		return nil
+	}
+	if err := t.lock(ctx); err != nil || !outdated() {
+		return err
+	}
+	return t.put(ctx, t.newRecord(plan.Applied, nil), true, cty.NilVal)
+}
+
 func sameOutputs(a, b cty.Value) bool {
 	return a != cty.NilVal && value.Same(a, b) && string(value.MaskedJSON(a)) == string(value.MaskedJSON(b))
 }
 
-func (t *turn) newRecord(status plan.Status) *ledger.Record {
+// newRecord describes the stack as it is now. p is nil if it was not planned.
+func (t *turn) newRecord(status plan.Status, p *plan.Plan) *ledger.Record {
 	n := t.m.node
 	record := &ledger.Record{ID: n.ID, Address: n.Address, Kind: n.Kind, Status: status, Run: t.recorder.ID}
 	if t.p.Stack.Checkout != "" {
@@ -188,8 +209,17 @@ func (t *turn) newRecord(status plan.Status) *ledger.Record {
 		return record
 	}
 	record.Head = ledger.Head{
-		Digest: t.p.digest, Target: t.p.target, Content: contentOf(t.p.Stack.Source),
+		Digest: t.p.digest, Target: t.p.target, Content: contentOf(t.p.Stack),
 		Partial: len(t.opts.Targets) > 0, Bindings: n.Bindings, Protect: t.p.Stack.Protect,
+	}
+	if old := t.record; old != nil {
+		record.Stateful, record.ReadsOthers = old.Stateful && old.Target == record.Target, old.ReadsOthers
+	}
+	if p != nil {
+		record.Stateful, record.ReadsOthers = p.Exists || record.Stateful && !p.StateMissing, p.ReadsOthers
+	}
+	if status != plan.Applied {
+		record.Retired = t.retired
 	}
 	for _, e := range n.Edges {
 		record.Upstreams = append(record.Upstreams, t.Project.Node(e.Upstream).ID)
@@ -201,7 +231,15 @@ func (t *turn) put(ctx context.Context, record *ledger.Record, withStack bool, o
 	if !withStack || t.p.Stack.Checkout != "" {
 		return t.Ledger.Put(ctx, record, nil, outputs)
 	}
-	return t.Ledger.Put(ctx, record, t.p.Stack, outputs)
+	// The hooks' scripts are in no digest, but an orphan's destroy needs them.
+	st := *t.p.Stack
+	scripts, err := t.scanner.Scan(t.p.HookScripts)
+	if err != nil {
+		return err
+	}
+	_, rest := st.Source.Split(t.p.HookScripts)
+	st.Source = source.Join(scripts, rest)
+	return t.Ledger.Put(ctx, record, &st, outputs)
 }
 
 // union adds the events that an earlier apply still owes.

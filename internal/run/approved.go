@@ -141,7 +141,10 @@ func (t *turn) applyApproved(ctx context.Context, e *plan.Entry, saved bool, lat
 	}
 	if e.Status == plan.Skipped && !upstreamChanged {
 		m.result.Status = plan.Skipped
-		return nil
+		if _, err := t.load(ctx, rememberedWillDo); err != nil {
+			return err
+		}
+		return t.recordSkip(ctx)
 	}
 	if _, err := t.load(ctx, want); err != nil {
 		return err
@@ -159,12 +162,17 @@ func (t *turn) applyApproved(ctx context.Context, e *plan.Entry, saved bool, lat
 	if err := t.lock(ctx); err != nil {
 		return err
 	}
+	if !e.Plan.HasWork() && e.Record != t.record.Stamp() {
+		return t.confirmRest(ctx)
+	} else if !e.Plan.Exists && e.Record != t.record.Stamp() && t.record != nil && t.record.Stateful {
+		return staleError("the stack itself")
+	}
 	if memory, err := t.memorySum(ctx, e.Plan); err != nil {
 		return err
 	} else if memory != e.Memory && e.Memory != "" {
 		return staleError("what the ledger knows of its last run")
 	}
-	if err := errors.Join(t.checkPlace(), t.adopt(e.Plan)); err != nil {
+	if err := errors.Join(t.checkPlace(), t.learnOldSecrets(ctx), t.adopt(e.Plan)); err != nil {
 		return err
 	}
 	if m.remembered = true; saved {
@@ -173,6 +181,19 @@ func (t *turn) applyApproved(ctx context.Context, e *plan.Entry, saved bool, lat
 	// protect and the policies are judged as they are now.
 	if err := t.guard(ctx, e.Plan); err != nil {
 		return err
+	}
+	return t.carryOut(ctx)
+}
+
+// confirmRest plans again a stack that had nothing to do, but has been applied or
+// destroyed since. No tool gets to refuse such a plan, and recording it as the
+// stack's state would be wrong.
+func (t *turn) confirmRest(ctx context.Context) error {
+	if err := t.planLoaded(ctx); err != nil {
+		return err
+	}
+	if p := t.m.entry.Plan; p == nil || p.HasWork() {
+		return staleError("the stack itself")
 	}
 	return t.carryOut(ctx)
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/corbel-iac/corbel/internal/addr"
@@ -10,7 +11,6 @@ import (
 	"github.com/corbel-iac/corbel/internal/graph"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/source"
 )
 
 // orphansOf returns the records that no configured stack has.
@@ -99,9 +99,9 @@ const (
 
 // formerSelf returns the orphan that a new stack most resembles, and how much.
 func (t *turn) formerSelf() (best *ledger.Record, bestScore int) {
-	self, content := t.m.node.Address, contentOf(t.p.Stack.Source)
+	self, content := t.m.node.Address, contentOf(t.p.Stack)
 	for _, o := range t.orphans {
-		if o.Kind != t.m.node.Kind || o.Address.Key != self.Key {
+		if o.Kind != t.m.node.Kind {
 			continue
 		}
 		score := 0
@@ -112,7 +112,8 @@ func (t *turn) formerSelf() (best *ledger.Record, bestScore int) {
 			{o.Address == self, 10},
 			{o.Digest.Settings == t.p.digest.Settings, 4},
 			{content != "" && o.Content == content, 2},
-			{o.Address.Name == self.Name, 2},
+			{o.Address.Name == self.Name && (o.Address.Key == self.Key || o.Address.Key == "" || self.Key == ""), 2},
+			{o.Address.Group() == self.Group() && (o.Address.Key == "") != (self.Key == ""), 1},
 			{o.Address.Folder == self.Folder, 1},
 		} {
 			if sign.shows {
@@ -126,13 +127,17 @@ func (t *turn) formerSelf() (best *ledger.Record, bestScore int) {
 	return best, bestScore
 }
 
-func contentOf(files source.Snapshot) string {
-	if len(files) == 0 {
-		return ""
+// contentOf sums up a stack's source, or else its pins, wherever they are.
+func contentOf(st *engine.Stack) string {
+	var hashes []string
+	for _, f := range st.Source {
+		hashes = append(hashes, f.Hash)
 	}
-	hashes := make([]string, len(files))
-	for i, f := range files {
-		hashes[i] = f.Hash
+	if len(hashes) == 0 {
+		hashes = slices.Collect(maps.Values(st.Pins))
+	}
+	if len(hashes) == 0 {
+		return ""
 	}
 	slices.Sort(hashes)
 	return plan.Sum(hashes...)

@@ -27,9 +27,19 @@ type reader struct {
 }
 
 // NotAppliedError is engine.ErrNotApplied for a named stack.
-type NotAppliedError struct{ Stack addr.Stack }
+type NotAppliedError struct {
+	Stack addr.Stack
+	// Recorded is true if the ledger says otherwise.
+	Recorded bool
+}
 
-func (e *NotAppliedError) Error() string { return e.Stack.String() + " has never been applied" }
+func (e *NotAppliedError) Error() string {
+	if e.Recorded {
+		return fmt.Sprintf("%s was applied once, but there is nothing where it now points (`corbel plan /%[1]s` says more)", e.Stack)
+	}
+	return e.Stack.String() + " has never been applied"
+}
+
 func (e *NotAppliedError) Unwrap() error { return engine.ErrNotApplied }
 
 func (rd *reader) read(ctx context.Context, a addr.Stack) (cty.Value, error) {
@@ -57,7 +67,7 @@ func (rd *reader) unapplied(ctx context.Context, a addr.Stack) (cty.Value, error
 	if err != nil || empty {
 		return recorded, err
 	}
-	return cty.NilVal, &NotAppliedError{a}
+	return cty.NilVal, &NotAppliedError{a, recorded != cty.NilVal}
 }
 
 // upstreams reads all that a stack reads.
@@ -164,15 +174,15 @@ func (r *Runner) accept(p *prepared, outputs cty.Value, err error) (cty.Value, e
 	return cty.ObjectVal(fields), nil
 }
 
-// shortSecrets returns the sensitive strings that are too short to be looked for
+// shortSecrets returns the sensitive values that are too short to be looked for
 // inside other text. An output that equals one is still sensitive.
 func shortSecrets(v cty.Value) (found []cty.Value) {
 	if !value.IsSensitive(v) {
 		return nil
 	}
 	value.Leaves(v, func(leaf cty.Value) {
-		if text, _ := value.Text(leaf); leaf.HasMark(value.Sensitive) && leaf.Type() == cty.String && text != "" && len(text) < secret.MinLength {
-			found = append(found, cty.StringVal(text))
+		if text, _ := value.Text(leaf); leaf.HasMark(value.Sensitive) && text != "" && len(text) < secret.MinLength {
+			found = append(found, value.Plain(leaf))
 		}
 	})
 	return found

@@ -58,6 +58,7 @@ func (t *turn) plan(ctx context.Context) (remembered bool, err error) {
 
 func (t *turn) noteEntry() {
 	e := &t.m.entry
+	e.Record = t.record.Stamp()
 	e.Digest, e.Pins, e.Seen = t.p.digest, t.p.Stack.Pins, map[addr.Stack]value.Stored{}
 	for a, outputs := range t.p.seen {
 		e.Seen[a] = value.Store(outputs)
@@ -143,19 +144,6 @@ func (t *turn) noteDiscard(ctx context.Context, p *plan.Plan) {
 	}
 }
 
-// learnOldSecrets keeps a secret that is being replaced out of the plan's "before".
-func (t *turn) learnOldSecrets(ctx context.Context) error {
-	if t.record == nil || t.record.Digest.Settings == t.p.digest.Settings {
-		return nil
-	}
-	old, err := t.Ledger.Stack(ctx, t.record.ID)
-	if old != nil {
-		t.secrets().AddValue(old.Settings.Value)
-		t.secrets().AddValue(old.Env.Value)
-	}
-	return err
-}
-
 // memorySum is empty for an exact plan, whose tool knows when it is stale.
 func (t *turn) memorySum(ctx context.Context, p *plan.Plan) (string, error) {
 	if p.Exact {
@@ -178,8 +166,12 @@ func (t *turn) conclude(ctx context.Context, p *plan.Plan) error {
 		p.Notes = append(p.Notes, "the hooks that did not succeed after its last apply will run again")
 	}
 	t.show(p)
-	if _, err := t.hooks(ctx, hookRun{event: "after_plan", plan: m.shown}); err != nil || t.drift {
+	if _, err := t.hooks(ctx, hookRun{event: "after_plan", plan: m.shown}); err != nil {
 		return err
+	} else if t.drift && t.record != nil {
+		return t.checkMoved(p)
+	} else if t.drift {
+		return nil
 	}
 	return t.guard(ctx, p)
 }

@@ -11,6 +11,7 @@ import (
 // show emits a plan, with every secret in it masked.
 func (t *turn) show(p *plan.Plan) {
 	m := t.m
+	t.learnReplaced(p)
 	m.shown = &event.Plan{
 		Address: m.result.Address, Kind: m.result.Kind, Mode: p.Mode, Exact: p.Exact,
 		Changes: append([]event.Change{}, t.detailed(p.Changes)...), Drift: t.detailed(p.Drift),

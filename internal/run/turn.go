@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -25,6 +26,8 @@ type turn struct {
 	// claim is nil until the stack is locked; record is then the ledger's.
 	claim  *claim
 	record *ledger.Record
+	// retired holds the secrets of earlier applies.
+	retired []string
 }
 
 // take runs f as a member's turn, with the failure hooks after it if it fails.
@@ -86,7 +89,7 @@ func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, r
 			old = false
 		}
 		if errors.Is(err, engine.ErrNotApplied) && t.opts.Mode == plan.Apply && !t.drift {
-			return nil, false, fmt.Errorf("it reads the outputs of %s, which has never been applied; apply that first, or add --with-upstream", e.Upstream)
+			return nil, false, fmt.Errorf("it reads the outputs of %s, and %s; apply that first, or add --with-upstream", e.Upstream, err.Error())
 		} else if errors.Is(err, engine.ErrNotApplied) {
 			continue
 		} else if err != nil {
@@ -186,7 +189,16 @@ func (t *turn) loadFromLedger(ctx context.Context) error {
 func (t *turn) skippable() bool {
 	r := t.record
 	return t.opts.Changed && t.opts.Mode == plan.Apply && len(t.opts.Replace) == 0 && !t.opts.Upgrade && t.p.Known() &&
-		r != nil && r.Status == plan.Applied && !r.Partial && r.Digest == t.p.digest
+		r != nil && r.Status == plan.Applied && !r.Partial && r.Digest == t.p.digest && !t.upstreamsAreNewer()
+}
+
+// upstreamsAreNewer is true of a stack whose tool reads other stacks by itself,
+// which no digest shows, if one of them has changed since or is about to.
+func (t *turn) upstreamsAreNewer() bool {
+	return t.record.ReadsOthers && slices.ContainsFunc(t.m.node.Edges, func(e eval.Edge) bool {
+		m, record := t.members[e.Upstream], t.records[t.Project.Node(e.Upstream).ID]
+		return m != nil && (m.changed || t.pending(m)) || record != nil && record.Updated.After(t.record.Updated)
+	})
 }
 
 // unknownOutputs names the outputs that the stack reads and that are not known.

@@ -47,9 +47,15 @@ func (s *Scrubber) Add(text string) {
 	for _, form := range []string{
 		text, string(escaped[1 : len(escaped)-1]), quoted[1 : len(quoted)-1], url.QueryEscape(text),
 		base64.RawStdEncoding.EncodeToString([]byte(text)),
-		base64.RawStdEncoding.EncodeToString([]byte(text + "\n")),
 	} {
 		s.add(form)
+	}
+	// Inside longer base64 it may start at any of three offsets, and only its
+	// whole groups of three bytes read the same whatever is around them.
+	for skip := range 3 {
+		if groups := (len(text) - skip) / 3; groups >= 2 {
+			s.add(base64.RawStdEncoding.EncodeToString([]byte(text[skip : skip+3*groups])))
+		}
 	}
 	for line := range strings.Lines(text) {
 		s.add(strings.TrimSpace(line))

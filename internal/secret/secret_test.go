@@ -21,7 +21,8 @@ func TestScrub(t *testing.T) {
 		"abcdefghi":      "(sensitive)",
 		"> line-two":     "> (sensitive)",
 		"go on":          "go on",
-		base64.StdEncoding.EncodeToString([]byte("abcdef")): "(sensitive)",
+		base64.StdEncoding.EncodeToString([]byte("abcdef")):          "(sensitive)",
+		base64.StdEncoding.EncodeToString([]byte(`root:pa"ss word`)): "cm9vdDpw(sensitive)",
 	} {
 		if got := s.Scrub(text); got != want {
 			t.Errorf("Scrub(%q) = %q, want %q", text, got, want)

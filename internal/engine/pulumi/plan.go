@@ -60,7 +60,7 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 	if err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{Mode: req.Mode, Exists: current.applied(), PriorOutputs: value.Store(prior), Outputs: value.Store(cty.EmptyObjectVal)}
+	p := &plan.Plan{Mode: req.Mode, Exists: current.applied(), StateMissing: current == nil && w.backendDir != "", PriorOutputs: value.Store(prior), Outputs: value.Store(cty.EmptyObjectVal)}
 	if left := w.leftByCrash(current); left != "" {
 		return nil, engine.Held("%s. If that run is dead, check what it was doing; then `corbel state repair /%s` clears this, after a backup", left, w.Address)
 	}

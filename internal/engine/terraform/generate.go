@@ -25,7 +25,7 @@ type extraFile struct {
 func (st *stack) generatedFiles() (files []extraFile, err error) {
 	for _, g := range st.Generate {
 		at := []string{"generate", g.Name}
-		if g.Name != filepath.Base(g.Name) || !filepath.IsLocal(g.Name) || g.Name == "." || source.Ignored(g.Name) || strings.HasPrefix(g.Name, ownPrefix) {
+		if g.Name != filepath.Base(g.Name) || !filepath.IsLocal(g.Name) || g.Name == "." || source.Ignored(g.Name) || g.Name >= ownPrefix && (isOverride(g.Name) || isAutoVars(g.Name)) {
 			return nil, st.Errorf(at, "Invalid file name", "%q cannot be generated. Give a plain file name, such as \"provider.tf\".", g.Name)
 		}
 		f := extraFile{name: g.Name, sensitive: value.IsSensitive(g.Content)}

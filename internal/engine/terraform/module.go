@@ -145,6 +145,8 @@ func (e *Engine) readModule(st *stack, dir string) error {
 	for _, name := range names {
 		if _, clash := texts[name]; clash {
 			return st.Errorf([]string{"generate", name}, "Generated file exists", "The module has a file %s of its own. Generate one of another name.", name)
+		} else if name >= ownPrefix && (isAutoVars(name) || isOverride(name) && isConfigFile(name, true)) {
+			return st.Errorf([]string{"source"}, "File loaded too late", "The tool would load %s after corbel's own %s* files, so that it would overrule the stack's backend or inputs. Give it a name that sorts earlier.", st.display(filepath.Join(dir, name)), ownPrefix)
 		} else if isAutoVars(name) {
 			m.tfvars = append(m.tfvars, filepath.Join(dir, name))
 		}

@@ -3,6 +3,7 @@ package terraform
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -63,11 +65,13 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	}
 	p := &plan.Plan{Mode: req.Mode, Exact: true, Pending: hasWork, ReadsOthers: w.module.all.readsState}
 	known, err := w.readPlan(ctx, p, path, load.Plan, req.Drift)
-	if err == nil && req.Mode == plan.Apply {
-		err = checkMatched(append(targets, replaced...), known)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if err := checkMatched(append(targets, replaced...), known); err != nil && req.Mode == plan.Apply {
+		return nil, err
+	} else if err != nil {
+		s.Log.Warn(err.Error()) // a destroy must be able to run again
 	}
 	if !p.Exists && !req.CreateNew && req.Mode == plan.Apply {
 		p.Hold = w.stateLeftInModule()
@@ -118,6 +122,11 @@ func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planF
 	before, current := stateInPlan(planFile, "tfstate-prev"), stateInPlan(planFile, "tfstate")
 	if before != nil {
 		p.Exists, known = before.exists(), before.addresses()
+	}
+	if path := w.backend.statePath; path != "" {
+		p.StateMissing = !exists(path)
+	} else if current != nil {
+		p.StateMissing = !p.Exists && current.Serial == 0
 	}
 	if before != nil && current != nil && !p.Pending && !drift {
 		outputs, err := w.outputsOf(current)
@@ -172,13 +181,20 @@ func (w *workdir) withDeclared(outputs map[string]cty.Value) cty.Value {
 // stateLeftInModule says why a new stack must be held, if the tool has been run
 // by hand in its module's folder.
 func (w *workdir) stateLeftInModule() string {
-	path := filepath.Join(w.module.dir, "terraform.tfstate")
+	own := func(argument, fallback string) string {
+		if declared := w.module.backend; declared != nil && declared.kind == "local" && declared.arguments[argument] != nil {
+			written, _ := value.Text(w.static(declared.arguments[argument]))
+			fallback = cmp.Or(written, fallback)
+		}
+		return source.Resolve(w.Root, w.module.dir, fallback).Abs(w.Root)
+	}
+	path := own("path", "terraform.tfstate")
 	if w.Workspace != "default" {
-		path = filepath.Join(w.module.dir, "terraform.tfstate.d", w.Workspace, "terraform.tfstate")
+		path = filepath.Join(own("workspace_dir", "terraform.tfstate.d"), w.Workspace, "terraform.tfstate")
 	}
 	data, _ := os.ReadFile(path)
 	if old := parseState(data); path == w.backend.statePath || len(data) == 0 || old != nil && !old.exists() {
 		return ""
 	}
-	return fmt.Sprintf("its state is empty, but its module's folder holds %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else", w.display(path), w.Address)
+	return fmt.Sprintf("its state is empty, but its module has one of its own, %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else", w.display(path), w.Address)
 }

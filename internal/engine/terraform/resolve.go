@@ -47,7 +47,26 @@ func decode(es *engine.Stack, env []string) (*stack, error) {
 	} else if !workspaceName.MatchString(st.Workspace) {
 		return nil, es.Errorf([]string{"workspace"}, "Invalid workspace", "%q cannot be a workspace's name. Use letters, digits, - and _.", st.Workspace)
 	}
+	st.followLink()
 	return st, nil
+}
+
+// followLink takes a module that is behind a symbolic link at its real place,
+// from where ../ starts for the tool alone too. A snapshot has no links, so the
+// place is pinned.
+func (st *stack) followLink() {
+	if pinned := st.Pins["folder"]; pinned != "" && st.Checkout != "" {
+		st.Module = source.Path(pinned)
+	} else if st.Checkout == "" && !st.isRemote() && st.Module.FromRoot() {
+		real, err := filepath.EvalSymlinks(st.Abs(st.Module))
+		if err != nil || real == st.Abs(st.Module) {
+			return
+		}
+		if root, err := filepath.EvalSymlinks(st.Root); err == nil && source.Rel(root, real) != st.Module {
+			st.Module = source.Rel(root, real)
+			st.Pins = map[string]string{"folder": string(st.Module)}
+		}
+	}
 }
 
 // load reads a stack's settings and module, fetching the module if need be.
@@ -83,7 +102,7 @@ func (e *Engine) Resolve(ctx context.Context, s *engine.Session) (engine.Resolut
 	}
 	m := st.module
 	if res.Pins = st.Pins; !st.isRemote() {
-		for _, abs := range slices.Concat(m.dirs[1:], m.outside) {
+		for _, abs := range slices.Concat(m.dirs, m.outside) {
 			rel, _ := filepath.Rel(m.dir, abs) // both are absolute
 			res.Source = append(res.Source, st.Module.Join(rel))
 		}

@@ -19,6 +19,7 @@ import (
 // state is what corbel reads of a state file of version 4.
 type state struct {
 	Version   int                   `json:"version"`
+	Serial    uint64                `json:"serial"`
 	Lineage   string                `json:"lineage"`
 	Outputs   map[string]typedValue `json:"outputs"`
 	Resources []struct {
