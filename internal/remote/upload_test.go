@@ -48,13 +48,15 @@ func wantFile(t *testing.T, path, content string, mode os.FileMode) {
 
 func TestUploads(t *testing.T) {
 	both(t, func(t *testing.T, transport string) {
-		for name, options := range map[string]func() remotetest.Options{
-			"sftp":                 func() remotetest.Options { return remotetest.Options{} },
-			"busybox":              func() remotetest.Options { return remotetest.Options{NoSFTP: true, Path: busyboxPath(t, "sha256sum")} },
-			"busybox, no checksum": func() remotetest.Options { return remotetest.Options{NoSFTP: true, Path: busyboxPath(t)} },
+		for name, options := range map[string]func(t *testing.T) remotetest.Options{
+			"sftp": func(*testing.T) remotetest.Options { return remotetest.Options{} },
+			"busybox": func(t *testing.T) remotetest.Options {
+				return remotetest.Options{NoSFTP: true, Path: busyboxPath(t, "sha256sum")}
+			},
+			"busybox, no checksum": func(t *testing.T) remotetest.Options { return remotetest.Options{NoSFTP: true, Path: busyboxPath(t)} },
 		} {
 			t.Run(name, func(t *testing.T) {
-				s := remotetest.Start(t, options())
+				s := remotetest.Start(t, options(t))
 				c, home := client(t, s.Host(transport)), s.Dir+"/home"
 				odd := "-rf $(x) 'q' \"d\" *\nline"
 				u := remote.Upload{Dest: "~/new/" + odd, Files: []remote.File{{Folder: true}, file(odd, "one"), {Name: "empty", Folder: true}, {Name: "d", Folder: true}, file("d/zero", ""),
