@@ -36,7 +36,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	}
 	for _, group := range [][]*turn{turns[:staying], turns[staying:]} {
 		f.rollout.roll(ctx, group, &failures, func(t *turn) bool {
-			t.started, t.err = true, (&application{t, j, allowed.Hosts[t.Name]}).run(ctx)
+			t.started, t.err = true, (&application{turn: t, journal: j, approval: allowed.Hosts[t.Name]}).run(ctx)
 			return t.err == nil
 		})
 	}
@@ -101,6 +101,8 @@ type application struct {
 	*turn
 	journal  *journal
 	approval approval
+	// underWay is true once a step that the plan lists has run.
+	underWay bool
 }
 
 var errNotPlanned = errors.New("the host has changed since the plan was made, which did not list this; plan again")
@@ -136,7 +138,7 @@ func (a *application) run(ctx context.Context) error {
 // start is called at the last moment before a step changes anything. A step
 // that the plan did not list may follow from one that it did, and from nothing else.
 func (a *application) start(s *step, running *intent) error {
-	if a.changed == 0 && !slices.Contains(a.approval.Steps, s.Name) {
+	if !a.underWay && !slices.Contains(a.approval.Steps, s.Name) {
 		return errNotPlanned
 	}
 	undo := a.record.clone()
@@ -189,6 +191,7 @@ func (a *application) step(ctx context.Context, s *step) error {
 	}
 	if a.succeeded(s, stdout); ran {
 		a.changed++
+		a.underWay = a.underWay || slices.Contains(a.approval.Steps, s.Name)
 	}
 	return nil
 }

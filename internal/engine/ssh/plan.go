@@ -75,6 +75,9 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 		if !t.leaving {
 			records[t.Name], unknown[t.Name] = t.record, fc.unknown
 			p.Pending = p.Pending || !sameRecord(t.before, t.record)
+		} else if req.Mode == plan.Apply && len(fc.Steps) > 0 {
+			// As a delete, a teardown is seen by protect and by policies.
+			p.Changes = append(p.Changes, plan.Change{Address: t.Name, Type: "ssh_host", Action: plan.Delete, Reason: "it has left the stack, and gets its on_destroy steps"})
 		}
 		held = append(held, fc.held...)
 		if fc.err != nil {

@@ -100,7 +100,7 @@ func TestHostsLeave(t *testing.T) {
 
 	s.edit(` b = "127.0.0.2",`, "")
 	s.Write("leave.sh", "echo $NAME:bye >>$DIR/log")
-	s.Apply(s.plans(plan.Apply, "run b/leave"))
+	s.Apply(s.plans(plan.Apply, "delete b", "run b/leave"))
 	s.ran("b:leave")
 
 	proxy.Refuse.Store(100)

@@ -219,6 +219,29 @@ func TestInterruptAndTimeout(t *testing.T) {
 	s.ran()
 }
 
+func TestUnplannedReadStartsNothing(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, `
+		hosts = { a = "127.0.0.1" }
+		step "version" { read = ["cat", "${var.dir}/version"] }
+		step "restart" {
+		  run       = "LOG(restart)GOL"
+		  on_change = ["version"]
+		}
+		step "plain" { run = "LOG(one)GOL" }`)
+	s.put("version", "1")
+	s.Converge()
+	s.ran("a:restart", "a:one")
+	s.edit(":one", ":two")
+	p := s.plans(plan.Apply, "run a/plain")
+	s.put("version", "2")
+	_, err := s.TryApply(t.Context(), p)
+	contains(t, fmt.Sprint(err), "did not list this")
+	s.ran()
+	s.Apply(s.plans(plan.Apply, "run a/plain", "run a/restart"))
+	s.ran("a:restart", "a:two")
+}
+
 func TestRead(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, `

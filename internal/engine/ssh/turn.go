@@ -151,6 +151,8 @@ func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
 		return "it differs", nil
 	case t.fresh != "":
 		return t.fresh, nil
+	case record.Sum == "" && t.leaving:
+		return "it is on_destroy", nil
 	case record.Sum == "":
 		return "it has not yet succeeded on this host", nil
 	case record.Sum != s.sum():
