@@ -53,6 +53,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	if err != nil {
 		return cty.NilVal, err
 	}
+	c.rememberNoEcho(ctx, stack, next)
 	if next.Protection != nil && *next.Protection != aws.ToBool(stack.EnableTerminationProtection) {
 		err = c.protect(context.WithoutCancel(ctx), stack, *next.Protection)
 	}

@@ -32,6 +32,8 @@ type payload struct {
 	ChangeSet string   `json:"change_set,omitempty"`
 	// Protection is set if termination protection is to change.
 	Protection *bool `json:"protection,omitempty"`
+	// NoEcho is the digest of the NoEcho values that Create or ChangeSet carries.
+	NoEcho string `json:"no_echo,omitempty"`
 }
 
 // request is what a stack is created or updated with.
@@ -165,9 +167,11 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 
 func (c *client) planApply(ctx context.Context, stack *types.Stack, drift bool, p *plan.Plan, next *payload) error {
 	d, err := desire(ctx, c)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	next.NoEcho = d.noEchoDigest()
+	switch {
 	case stack == nil || neverCreated(stack):
 		c.planCreate(d, stack, p, next)
 	case c.remedy(stack) != "":

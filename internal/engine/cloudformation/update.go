@@ -27,7 +27,7 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 	}
 	fetch := sync.OnceValues(func() (*template.Template, error) { return c.deployed(ctx, stack, types.TemplateStageOriginal) })
 	differences := d.differences(stack)
-	if differences == nil && d.template.SelfContained() {
+	if differences == nil && d.template.SelfContained() && c.holdsNoEcho(ctx, stack, next.NoEcho) {
 		// With the same text too, a change set could only say the same, seconds later.
 		if deployed, err := fetch(); err != nil || deployed != nil && deployed.Body == d.template.Body {
 			return err
@@ -58,7 +58,7 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 }
 
 // differences describes how the stack's own settings would change. AWS does not
-// show a NoEcho value, so only a change set can tell whether that would.
+// show a NoEcho value, so those are left out.
 func (d *desired) differences(stack *types.Stack) (lines []string) {
 	object := func(parameters, tags map[string]string, topics []string, role string) cty.Value {
 		fields := map[string]cty.Value{"notification_arns": cty.StringVal(strings.Join(slices.Sorted(slices.Values(topics)), ",")), "service_role": cty.StringVal(role)}

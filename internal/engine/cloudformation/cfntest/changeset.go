@@ -104,7 +104,7 @@ func (s *Server) onChangeSet(c call) (string, *fault) {
 	st := set.of
 	maps.DeleteFunc(s.sets, func(_ string, other *changeSet) bool { return other.root == st })
 	st.rest = func() {
-		st.updated = s.tick()
+		st.updated, st.changeSet = s.tick(), c.Get("ChangeSetName")
 		s.setStatus(st, "UPDATE_IN_PROGRESS", "User Initiated")
 		s.later(st, set.spec, func() { s.update(st, set.spec) })
 	}

@@ -31,9 +31,12 @@ type resource struct {
 type stack struct {
 	spec
 	id, name, parent, status, updated string
-	account, region                   string
-	protected, cancelled              bool
-	resources                         map[string]*resource
+	// changeSet is the id of the one that was last executed.
+	changeSet string
+
+	account, region      string
+	protected, cancelled bool
+	resources            map[string]*resource
 	// events has the newest first.
 	events []string
 	// rest is what remains of an operation. It goes on when the stack is looked at.
@@ -147,7 +150,7 @@ func (st *stack) describe() string {
 		}
 	}
 	return fields("StackId", st.id, "StackName", st.name, "StackStatus", st.status, "ParentId", st.parent, "RoleARN", st.role, "LastUpdatedTime", st.updated,
-		"EnableTerminationProtection", strconv.FormatBool(st.protected)) +
+		"ChangeSetId", st.changeSet, "EnableTerminationProtection", strconv.FormatBool(st.protected)) +
 		members("Parameters", parameters) + members("Tags", tags) + members("Outputs", outputs) + members("NotificationARNs", st.topics)
 }
 

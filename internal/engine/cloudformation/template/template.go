@@ -185,12 +185,12 @@ func (t *Template) Nests() bool {
 	return slices.ContainsFunc(t.Resources(), func(r Resource) bool { return r.Type == StackType || r.Type == "AWS::Serverless::Application" })
 }
 
-// SelfContained reports whether the same text and visible parameters always make
-// the same stack: nothing is hidden, or read from elsewhere at each update.
+// SelfContained reports whether the same text and parameters always make the
+// same stack: nothing is read from elsewhere at each update.
 func (t *Template) SelfContained() bool {
 	return !t.Transformed() && !t.Nests() && !strings.Contains(t.text, "resolve:") && !strings.Contains(t.text, "ImportValue") &&
 		!strings.Contains(t.text, "GetStackOutput") && !strings.Contains(t.text, "::MODULE") &&
-		!slices.ContainsFunc(t.Parameters(), func(p Parameter) bool { return p.NoEcho || p.FromStore() })
+		!slices.ContainsFunc(t.Parameters(), Parameter.FromStore)
 }
 
 // The capabilities that a stack can be granted.

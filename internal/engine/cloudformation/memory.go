@@ -1,0 +1,64 @@
+package cloudformation
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+const memoryVersion = 1
+
+// memory says which NoEcho values one revision of a stack has, since AWS does
+// not. Without it, a plan asks by a change set.
+type memory struct {
+	Version  int    `json:"version"`
+	StackID  string `json:"stack_id"`
+	Revision string `json:"revision"`
+	NoEcho   string `json:"no_echo"`
+}
+
+func memoryOf(stack *types.Stack, digest string) memory {
+	return memory{memoryVersion, aws.ToString(stack.StackId), revision(stack), digest}
+}
+
+// noEchoDigest sums up the NoEcho parameters. It is empty if there are none.
+func (d *desired) noEchoDigest() string {
+	all, texts := d.effective(), map[string]string{}
+	for _, p := range d.template.Parameters() {
+		if p.NoEcho {
+			texts[p.Name] = all[p.Name]
+		}
+	}
+	if len(texts) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(texts) // strings always encode
+	return source.Hash(text)
+}
+
+// holdsNoEcho reports whether the stack is sure to have the values of a digest.
+func (c *client) holdsNoEcho(ctx context.Context, stack *types.Stack, digest string) bool {
+	if digest == "" {
+		return true
+	}
+	var last memory
+	record, err := c.s.Memory.Load(ctx)
+	return err == nil && json.Unmarshal(record, &last) == nil && last == memoryOf(stack, digest)
+}
+
+// rememberNoEcho records the plan's values, if the stack's latest operation is the plan's.
+func (c *client) rememberNoEcho(ctx context.Context, stack *types.Stack, next *payload) {
+	created := next.Create != nil && stack.StackStatus == types.StackStatusCreateComplete
+	updated := next.ChangeSet != "" && aws.ToString(stack.ChangeSetId) == next.ChangeSet && stack.LastUpdatedTime != nil
+	if next.NoEcho == "" || !created && !updated {
+		return
+	}
+	record, _ := json.Marshal(memoryOf(stack, next.NoEcho)) // strings always encode
+	if err := c.s.Memory.Save(ctx, record); err != nil {
+		c.s.Warnf("The NoEcho parameters could not be recorded, so plans will make a change set: %v", err)
+	}
+}
