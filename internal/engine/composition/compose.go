@@ -189,7 +189,15 @@ func (c *composer) object(name string, fields manifest.Fields) manifest.Object {
 			}
 		case []any:
 			for i, item := range v {
-				scan(path.Index(i), item)
+				// Mask finds an item by its name, and hides all of one that has none.
+				switch name := manifest.Get(item, "name"); {
+				case name == nil:
+					scan(path.Index(i), item)
+				case c.s.Secrets.Contains(fmt.Sprint(name)):
+					o.Sensitive = append(o.Sensitive, path.String())
+				default:
+					scan(path.Named(fmt.Sprint(name)), item)
+				}
 			}
 		case string, json.Number:
 			if c.s.Secrets.Contains(fmt.Sprint(v)) {
@@ -199,6 +207,7 @@ func (c *composer) object(name string, fields manifest.Fields) manifest.Object {
 	}
 	scan(nil, fields)
 	slices.Sort(o.Sensitive)
+	o.Sensitive = slices.Compact(o.Sensitive)
 	return o
 }
 

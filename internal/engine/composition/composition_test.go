@@ -235,6 +235,25 @@ self.connection.user = 'me'`)
 	}
 }
 
+func TestSecretInAListStaysSecretOnceRotated(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "wait = false\nspec = { token = var.token }", `
+d = self.resources.d('Deployment', 'apps/v1', name='d')
+d.spec.selector.matchLabels.a = 'b'
+d.spec.template.metadata.labels.a = 'b'
+token = self.spec.token
+d.spec.template.spec.containers = [
+	{'name': 'a', 'image': 'shown', 'args': [token], 'env': [{'name': 'TOKEN', 'value': token}]},
+	{'name': 'b', 'image': 'i', 'env': [{'name': token, 'value': 'v'}]},
+]`)
+	f.Vars["token"] = cty.StringVal("t0ken_value").Mark(value.Sensitive)
+	f.Apply(f.Plan(plan.Apply))
+	f.Vars["token"], f.Secrets = cty.StringVal("an0ther_token").Mark(value.Sensitive), &secret.Scrubber{}
+	if got := string(value.MaskedJSON(f.Plan(plan.Destroy).Changes[0].Before.Value)); strings.Contains(got, "t0ken_value") || !strings.Contains(got, "shown") {
+		t.Errorf("the plan shows %s", got)
+	}
+}
+
 func TestRenderNeedsNoCluster(t *testing.T) {
 	h := enginetest.New(t, composition.Engine{})
 	h.Vars["kubeconfig"] = cty.StringVal((&kubetest.Cluster{URL: fmt.Sprint("https://127.0.0.1:", testenv.FreePort(t))}).Kubeconfig("none"))
