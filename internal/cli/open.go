@@ -56,8 +56,7 @@ func (a *app) loadWith(vars map[string]string) (*project, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Most of what loading allocates stays, so collecting often is wasted work.
-	defer debug.SetGCPercent(debug.SetGCPercent(300))
+	defer collectLessOften()()
 	engines := a.engines()
 	cfg, diags := config.Load(root, eval.Kinds(engines))
 	a.sources = cfg.Sources
@@ -73,6 +72,13 @@ func (a *app) loadWith(vars map[string]string) (*project, error) {
 	}
 	a.view.Diagnostics(diags, a.sources)
 	return &project{built, here}, nil
+}
+
+// collectLessOften is for going through every stack of a project, where most of
+// what is allocated stays and collecting often is wasted work.
+func collectLessOften() (undo func()) {
+	before := debug.SetGCPercent(300)
+	return func() { debug.SetGCPercent(before) }
 }
 
 // withSettingFaults adds the faults that evaluating would show, so that the user

@@ -83,7 +83,9 @@ func (a *app) inRun(ctx context.Context, name string, rf *runFlags, selectors []
 	if err != nil {
 		return nil, err
 	}
+	undo := collectLessOften()
 	current, err := r.Begin(ctx, sel, rf.options)
+	undo()
 	if current == nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -125,6 +126,23 @@ func (l *Ledger) Outputs(ctx context.Context, id string) (cty.Value, error) {
 	var outputs value.Stored
 	err := l.column(ctx, "outputs", id, &outputs)
 	return outputs.Value, err
+}
+
+// AllOutputs is Outputs for every id, in one query. Each is decoded when it is
+// first asked for.
+func (l *Ledger) AllOutputs(ctx context.Context) (map[string]func() (cty.Value, error), error) {
+	all := map[string]func() (cty.Value, error){}
+	return all, l.each(ctx, func(rows *sql.Rows) error {
+		var id string
+		var sealed []byte
+		err := rows.Scan(&id, &sealed)
+		all[id] = sync.OnceValues(func() (cty.Value, error) {
+			var outputs value.Stored
+			err := l.box.openJSON("outputs/"+id, sealed, &outputs)
+			return outputs.Value, l.fail(err)
+		})
+		return err
+	}, `SELECT id, outputs FROM corbel_stacks WHERE scope = $1 AND outputs IS NOT NULL`, l.scope)
 }
 
 // Stack returns the settings of the latest apply, or nil.

@@ -38,8 +38,10 @@ type Run struct {
 	order   *graph.Graph
 	records map[string]*ledger.Record
 	orphans []*ledger.Record
-	reader  *reader
-	drift   bool
+	// recorded has the records' outputs, under Options.Changed.
+	recorded map[string]func() (cty.Value, error)
+	reader   *reader
+	drift    bool
 
 	// exclusive holds who has each exclusive target, by its location.
 	exclusive sync.Map
@@ -85,6 +87,11 @@ func (r *Runner) Begin(ctx context.Context, sel Selection, opts plan.Options) (*
 		run.records[record.ID] = record
 	}
 	run.orphans = r.orphansOf(records)
+	if opts.Changed {
+		if run.recorded, err = r.Ledger.AllOutputs(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := run.gather(sel); err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, r
 		if !e.Reads() {
 			continue
 		}
-		outputs, old, err := t.known(ctx, e)
+		outputs, old, err := t.known(e)
 		if err == nil && (outputs == cty.NilVal || old && (want == current || want == usable && value.Has(outputs, value.Volatile))) {
 			was := outputs
 			if outputs, err = t.reader.read(ctx, e.Upstream); t.opts.Changed && old && (errors.Is(err, engine.ErrNotApplied) || err == nil && !value.Same(was, outputs)) {
@@ -114,7 +114,7 @@ func (t *turn) distrust(ctx context.Context, a addr.Stack) {
 }
 
 // known returns an upstream's outputs if this run has them without a tool.
-func (t *turn) known(ctx context.Context, e eval.Edge) (outputs cty.Value, remembered bool, err error) {
+func (t *turn) known(e eval.Edge) (outputs cty.Value, remembered bool, err error) {
 	if t.opts.Mode == plan.Destroy || t.drift {
 		return cty.NilVal, false, nil
 	}
@@ -122,10 +122,10 @@ func (t *turn) known(ctx context.Context, e eval.Edge) (outputs cty.Value, remem
 		return m.outputs, m.remembered, nil
 	}
 	id := t.Project.Node(e.Upstream).ID
-	if record := t.records[id]; !t.opts.Changed || record == nil || record.Status != plan.Applied || record.Partial {
+	if record := t.records[id]; t.recorded[id] == nil || record == nil || record.Status != plan.Applied || record.Partial {
 		return cty.NilVal, false, nil
 	}
-	outputs, err = t.Ledger.Outputs(ctx, id)
+	outputs, err = t.recorded[id]()
 	t.secrets().AddValue(outputs)
 	return outputs, true, err
 }

@@ -229,9 +229,12 @@ func (st *stack) target(b *backend) engine.Target {
 
 // Target is the state's location.
 func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
-	st, err := e.load(ctx, s)
-	if err != nil {
-		return engine.Target{}, err
+	st := e.justResolved(s.Stack)
+	if st == nil {
+		var err error
+		if st, err = e.load(ctx, s); err != nil {
+			return engine.Target{}, err
+		}
 	}
 	b, err := st.backend(s.StateDir())
 	if err != nil {
@@ -244,8 +247,11 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 // location is the stack's own by construction, and claims nothing.
 func (e *Engine) Claim(es *engine.Stack) string {
 	const defaultDir = "/\x00"
-	st, err := decode(es, proc.MergeEnv(os.Environ(), es.Environ()))
-	if err != nil || !value.Known(es.Env.Value) {
+	st := e.justResolved(es)
+	if st == nil {
+		st = e.readOffline(es)
+	}
+	if st == nil || !value.Known(es.Env.Value) {
 		return ""
 	}
 	// Credentials say nothing of where a state is, except pg's.
@@ -255,9 +261,6 @@ func (e *Engine) Claim(es *engine.Stack) string {
 		})
 		st.Backend = cty.ObjectVal(arguments)
 	}
-	if st.module = (&module{}); st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
-		return ""
-	}
 	b, err := st.backend(defaultDir)
 	if err != nil || strings.HasPrefix(b.statePath, defaultDir) || b.kind == "pg" && !value.Known(es.Credentials.Value) {
 		return ""
@@ -266,4 +269,16 @@ func (e *Engine) Claim(es *engine.Stack) string {
 		return target.Location
 	}
 	return ""
+}
+
+// readOffline reads as much as tells the backend, with no fetch; or returns nil.
+func (e *Engine) readOffline(es *engine.Stack) *stack {
+	st, err := decode(es, proc.MergeEnv(os.Environ(), es.Environ()))
+	if err != nil {
+		return nil
+	}
+	if st.module = (&module{}); st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
+		return nil
+	}
+	return st
 }

@@ -84,6 +84,14 @@ func (e *Engine) load(ctx context.Context, s *engine.Session) (*stack, error) {
 	return st, e.readModule(st, dir)
 }
 
+// justResolved returns, once, what Resolve read of this very stack; or nil.
+func (e *Engine) justResolved(es *engine.Stack) *stack {
+	if st, ok := e.resolved.LoadAndDelete(es.ID); ok && st.(*stack).Stack == es {
+		return st.(*stack)
+	}
+	return nil
+}
+
 // lockPath returns where the lock file is kept, and whether corbel may write it.
 func (st *stack) lockPath() (path string, writable bool) {
 	if st.LockFile != "" {
@@ -100,6 +108,7 @@ func (e *Engine) Resolve(ctx context.Context, s *engine.Session) (engine.Resolut
 	if err != nil {
 		return res, err
 	}
+	e.resolved.Store(st.ID, st)
 	m := st.module
 	if res.Pins = st.Pins; !st.isRemote() {
 		for _, abs := range slices.Concat(m.dirs, m.outside) {

@@ -18,6 +18,9 @@ type Engine struct {
 	// has been looked up, so that stacks that share them agree.
 	files   sync.Map
 	commits sync.Map
+	// resolved holds, by id, each stack as Resolve last read it. Claim and Target
+	// are asked next about the same value, and need not read its module again.
+	resolved sync.Map
 }
 
 // New returns the engine.
