@@ -29,8 +29,8 @@ const (
 	latency = 20 * time.Millisecond
 )
 
-// template has ten queues. With a NoEcho parameter, only a change set can tell
-// that nothing has changed.
+// template has ten queues. AWS hides the value of a NoEcho parameter, so there
+// only corbel's record of it, or a change set, can tell that nothing has changed.
 func template(noEcho bool) string {
 	text := fmt.Sprintf("Parameters:\n  Owner: {Type: String, NoEcho: %t}\nResources:\n", noEcho)
 	for i := range 10 {

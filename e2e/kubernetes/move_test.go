@@ -44,7 +44,18 @@ stack "kubernetes" "old" {
 		t.Fatalf("the object was %q and is now %q", uid, now)
 	}
 	p.run("plan --detailed-exitcode", 0, "unchanged unchanged unchanged")
-	p.run("destroy --yes", 0, "destroyed destroyed destroyed")
+
+	// An orphan's destroy leaves what a configured stack declares, applied or not.
+	p.write("corbel.hcl", base+`stack "kubernetes" "renamed" {
+  kubeconfig = stack.cluster.kubeconfig
+  files      = ["new.yaml"]
+}`)
+	p.says(p.run("destroy --orphans --yes", 0, "destroyed"), "it is moving to renamed")
+	p.run("apply --yes", 0, "unchanged unchanged")
+	if now := manifest.Text(cluster.Get(t, path), "metadata", "uid"); now != uid {
+		t.Fatalf("the object was %q and is now %q", uid, now)
+	}
+	p.run("destroy --yes", 0, "destroyed destroyed")
 	if cluster.Get(t, path) != nil {
 		t.Error("the destroy left the object")
 	}

@@ -22,6 +22,9 @@ type Session struct {
 	// known without running anything, so that an engine can see that something
 	// has moved to one of them. It is slow in a large project, and may be nil.
 	Peers func() []*Stack
+	// Orphan is true if the stack is no longer configured, so that what its peers
+	// declare is theirs even in a destroy.
+	Orphan bool
 	Log   Log
 	// Memory is the record that the engine last saved for this stack.
 	Memory Memory

@@ -126,11 +126,7 @@ func (s *Set) Plan(ctx context.Context, objects []Object) (*Plan, error) {
 		return nil, err
 	}
 	leftOver := slices.DeleteFunc(inv.Objects, func(e entry) bool { return byID[e.ID] != nil || !s.Prune })
-	var heirs map[ID]string
-	if len(leftOver) > 0 && s.Heirs != nil {
-		heirs = s.Heirs(ctx)
-	}
-	return p, s.planRemoval(ctx, p, leftOver, heirs)
+	return p, s.planRemoval(ctx, p, leftOver)
 }
 
 // PlanDestroy plans the removal of all that the inventory lists, and of itself.
@@ -140,7 +136,7 @@ func (s *Set) PlanDestroy(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Exists: inv.resourceVersion != "", Pending: inv.resourceVersion != ""}
-	return p, s.planRemoval(ctx, p, inv.Objects, nil)
+	return p, s.planRemoval(ctx, p, inv.Objects)
 }
 
 // try fills in a trial, such that its live object is the one that the dry run saw.
@@ -265,7 +261,11 @@ func project(live, declared any, managed manifest.Fields) any {
 }
 
 // planRemoval adds the changes for entries that are no longer wanted, and the holds.
-func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry, heirs map[ID]string) error {
+func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
+	var heirs map[ID]string
+	if len(entries) > 0 && s.Heirs != nil {
+		heirs = s.Heirs(ctx)
+	}
 	refs := make([]Ref, len(entries))
 	for i, e := range entries {
 		refs[i] = e.Ref

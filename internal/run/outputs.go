@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -157,15 +158,7 @@ func (r *Runner) accept(p *prepared, outputs cty.Value, err error) (cty.Value, e
 	}
 	fields := value.Fields(outputs)
 	for name, v := range fields {
-		marked := own.Mark(v)
-		value.Leaves(v, func(leaf cty.Value) {
-			for _, s := range short {
-				if value.Plain(leaf).RawEquals(s) {
-					marked = v.Mark(value.Sensitive)
-				}
-			}
-		})
-		if value.IsSensitive(marked) {
+		if value.IsSensitive(markEqual(own.Mark(v), short)) {
 			// Only the secret parts are scrubbed from logs, not all that travels with them.
 			r.secrets().AddValue(v)
 			fields[name] = v.Mark(value.Sensitive)
@@ -175,7 +168,7 @@ func (r *Runner) accept(p *prepared, outputs cty.Value, err error) (cty.Value, e
 }
 
 // shortSecrets returns the sensitive values that are too short to be looked for
-// inside other text. An output that equals one is still sensitive.
+// inside other text. A value that equals one is still sensitive.
 func shortSecrets(v cty.Value) (found []cty.Value) {
 	if !value.IsSensitive(v) {
 		return nil
@@ -186,6 +179,19 @@ func shortSecrets(v cty.Value) (found []cty.Value) {
 		}
 	})
 	return found
+}
+
+// markEqual marks each leaf of v that is one of the secrets.
+func markEqual(v cty.Value, secrets []cty.Value) cty.Value {
+	if len(secrets) == 0 {
+		return v
+	}
+	return value.Map(v, func(leaf cty.Value) cty.Value {
+		if slices.ContainsFunc(secrets, value.Plain(leaf).RawEquals) {
+			return leaf.Mark(value.Sensitive)
+		}
+		return leaf
+	})
 }
 
 // withMarksOf makes each output sensitive that was so when it was recorded.

@@ -99,7 +99,7 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	}
 	result.Stack.Pins = pins
 	p := &prepared{Result: result, node: n, engine: r.Project.Engine(n.Kind), session: r.session(result.Stack), seen: seen}
-	p.session.Peers = func() []*engine.Stack { return r.peers(n, seen) }
+	p.session.Peers = func() []*engine.Stack { return r.peers(n, seen.lookup) }
 	if resolver, ok := p.engine.(engine.Resolver); ok {
 		res, err := resolver.Resolve(ctx, p.session)
 		if err != nil && (!errors.Is(err, engine.ErrNotKnown) || result.Known()) {
@@ -110,15 +110,15 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	return p, nil
 }
 
-// peers evaluates the other stacks of n's kind, with the outputs that n has read.
-func (r *Runner) peers(n *eval.Node, seen upstreams) (stacks []*engine.Stack) {
+// peers evaluates the other stacks of n's kind, with the outputs that are at hand.
+func (r *Runner) peers(n *eval.Node, outputs eval.Outputs) (stacks []*engine.Stack) {
 	for _, other := range r.Project.Nodes {
-		if other.Kind != n.Kind || other.Address == n.Address {
+		if other.Kind != n.Kind || other.ID == n.ID {
 			continue
 		}
-		result, diags := r.Project.Evaluate(other, seen.lookup, eval.Offline)
+		result, diags := r.Project.Evaluate(other, outputs, eval.Offline)
 		if diags.HasErrors() {
-			// It reads an output that n does not, and so seen lacks.
+			// It reads an output that n does not, and so is not at hand.
 			result, _ = r.Project.Evaluate(other, nil, eval.Offline)
 		}
 		if result != nil && result.Stack != nil {

@@ -179,10 +179,21 @@ func (t *turn) loadFromLedger(ctx context.Context) error {
 		return engine.Held("its record has left the ledger since this run began; run again")
 	}
 	p, err := t.fromLedger(ctx, t.m.node, t.record, t.claim)
-	if err == nil {
-		t.p = p
+	if err != nil {
+		return err
 	}
-	return err
+	if t.p = p; t.m.orphan != nil {
+		p.session.Orphan = true
+		p.session.Peers = func() []*engine.Stack {
+			return t.peers(t.m.node, func(a addr.Stack) cty.Value {
+				if outputs, err := t.reader.read(ctx, a); err == nil {
+					return outputs
+				}
+				return cty.DynamicVal
+			})
+		}
+	}
+	return nil
 }
 
 // skippable reports whether the latest apply succeeded, whole, with this digest.

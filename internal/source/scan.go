@@ -139,7 +139,7 @@ func (s *Scanner) walk(p Path, above []fs.FileInfo, files *Snapshot) error {
 // what tools install or cache.
 func Ignored(name string) bool {
 	switch name {
-	case ".git", ".corbel", ".terraform", ".terragrunt-cache", "node_modules", "__pycache__", ".venv", "venv", ".DS_Store",
+	case ".git", ".corbel", ".terraform", ".pulumi", ".terragrunt-cache", "node_modules", "__pycache__", ".venv", "venv", ".DS_Store",
 		"corbel.hcl", "terraform.tfstate.d", ".terraform.lock.hcl":
 		return true
 	}

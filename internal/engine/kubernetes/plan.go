@@ -29,6 +29,9 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if err != nil {
 		return nil, err
 	}
+	if req.Mode == plan.Apply || s.Orphan {
+		set.Heirs = func(ctx context.Context) map[kube.ID]string { return heirs(ctx, s, set) }
+	}
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {
@@ -48,7 +51,6 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if err != nil {
 		return nil, err
 	}
-	set.Heirs = func(ctx context.Context) map[kube.ID]string { return heirs(ctx, s, set) }
 	found, err := set.Plan(ctx, objects)
 	if err != nil {
 		return nil, err
