@@ -25,7 +25,7 @@ type Session struct {
 	// Orphan is true if the stack is no longer configured, so that what its peers
 	// declare is theirs even in a destroy.
 	Orphan bool
-	Log   Log
+	Log    Log
 	// Memory is the record that the engine last saved for this stack.
 	Memory Memory
 	// Secrets knows the stack's sensitive settings. An engine adds each secret
