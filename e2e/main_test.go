@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,6 +26,11 @@ import (
 var corbel string
 
 func TestMain(m *testing.M) {
+	// Under nohup corbel would inherit the ignoring, and rightly keep it. A signal
+	// that is handled here is at its default there.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	os.Exit(testenv.WithCorbel(func(program string) int {
 		corbel = program
 		return m.Run()
