@@ -18,9 +18,12 @@ demo: build ## apply examples/quickstart
 test: ## every test that this machine can run, against the real tools
 	scripts/test $(TESTFLAGS)
 
+# The linter's cache holds absolute paths, so each checkout needs its own.
 lint:
 	go vet -tags conformance ./...
-	tools=$$(scripts/tools lint) && PATH=$$tools:$$PATH golangci-lint run --build-tags conformance ./...
+	tools=$$(scripts/tools lint) && PATH=$$tools:$$PATH \
+		GOLANGCI_LINT_CACHE="$${tools%/bin}/lint-cache/$$(pwd -P | cksum | cut -d' ' -f1)" \
+		golangci-lint run --build-tags conformance ./...
 
 docs: ## regenerate docs/reference
 	go test ./internal/cli -run TestReference -update
