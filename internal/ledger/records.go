@@ -36,6 +36,7 @@ type Head struct {
 	Content string `json:"content,omitempty"`
 	// Partial is true after a targeted apply, or a change to the state by other means.
 	Partial bool `json:"partial,omitempty"`
+	// Protect is a copy of the setting, to tell when the stored stack is out of date.
 	Protect bool `json:"protect,omitempty"`
 	// Stateful is true once the tool has had a state for the stack.
 	Stateful bool `json:"stateful,omitempty"`

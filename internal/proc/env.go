@@ -2,7 +2,6 @@ package proc
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,15 +25,6 @@ func MergeEnv(base, changes []string) []string {
 		if set {
 			env = append(env, change)
 		}
-	}
-	return env
-}
-
-// EnvList turns a map into sorted NAME=VALUE entries.
-func EnvList(vars map[string]string) []string {
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		env = append(env, name+"="+vars[name])
 	}
 	return env
 }

@@ -95,9 +95,6 @@ func (t *Template) Check() error {
 // Excerpt numbers the lines around one.
 func (t *Template) Excerpt(line int) string { return excerpt(t.text, line) }
 
-// IsJSON reports whether the template is JSON rather than YAML.
-func (t *Template) IsJSON() bool { return t.isJSON }
-
 // Description returns the template's own.
 func (t *Template) Description() string { return textOf(get(t.root, "Description")) }
 
