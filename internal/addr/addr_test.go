@@ -60,3 +60,18 @@ func FuzzSelect(f *testing.F) {
 		}
 	})
 }
+
+// FuzzParse requires that an address, as it is printed, reads as itself, and that
+// its slug fits.
+func FuzzParse(f *testing.F) {
+	f.Add("prod/eu west/app:a/b:c")
+	f.Fuzz(func(t *testing.T, text string) {
+		a := Parse(text)
+		if again := Parse(a.String()); again != a {
+			t.Errorf("%#v is read as %#v", a, again)
+		}
+		if slug := Slug(text, '-', 40); slug == "" || len(slug) > 40 || strings.ContainsAny(slug, "/. ") {
+			t.Errorf("the slug is %q", slug)
+		}
+	})
+}

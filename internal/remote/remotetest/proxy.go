@@ -27,7 +27,10 @@ type Proxy struct {
 }
 
 // NewProxy listens on loopback until the test ends.
-func NewProxy(t testing.TB, to *Server) *Proxy {
+func NewProxy(t testing.TB, to *Server) *Proxy { return NewProxyTo(t, to.Port) }
+
+// NewProxyTo is NewProxy for any server on a loopback port.
+func NewProxyTo(t testing.TB, port int) *Proxy {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -47,7 +50,7 @@ func NewProxy(t testing.TB, to *Server) *Proxy {
 				client.Close()
 				continue
 			}
-			server, err := net.Dial("tcp", "127.0.0.1:"+strconv.Itoa(to.Port))
+			server, err := net.Dial("tcp", "127.0.0.1:"+strconv.Itoa(port))
 			if err != nil {
 				client.Close()
 				continue
