@@ -251,6 +251,7 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 
 	var linger <-chan time.Time
 	var stopped chan error
+	var stopping bool
 	cancelled := ctx.Done()
 	for l.stdout.chunks != nil || l.stderr.chunks != nil {
 		if stdout.status >= stayed && stderr.ended {
@@ -272,14 +273,20 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 		case <-linger:
 			l.stdout.chunks, l.stderr.chunks = nil, nil
 		case <-cancelled:
-			cancelled, stopped = nil, make(chan error, 1)
-			go func() { stopped <- k.stop(context.WithoutCancel(ctx), c, cmd.Become, l.pid) }()
+			cancelled, stopping, stopped = nil, true, make(chan error, 1)
+			go func(result chan<- error) { result <- k.stop(context.WithoutCancel(ctx), c, cmd.Become, l.pid) }(stopped)
 		case err := <-stopped:
-			return 0, stopResult(ctx, err, stdout.ended)
+			if err != nil || stdout.ended {
+				return 0, stopResult(ctx, err, stdout)
+			}
+			// Its end mark may still be on the way.
+			stopped, linger = nil, time.After(lingerTime)
 		}
 	}
 	if stopped != nil {
-		return 0, stopResult(ctx, <-stopped, stdout.ended)
+		return 0, stopResult(ctx, <-stopped, stdout)
+	} else if stopping {
+		return 0, stopResult(ctx, nil, stdout)
 	}
 	stdout.pass(stdout.held)
 	stderr.pass(stderr.held)

@@ -210,6 +210,22 @@ func TestStop(t *testing.T) {
 	})
 }
 
+func TestSuccessAfterAStopIsUnknown(t *testing.T) {
+	both(t, func(t *testing.T, transport string) {
+		c := client(t, remotetest.Start(t, remotetest.Options{}).Host(transport))
+		for _, shared := range []bool{false, true} {
+			ready := t.TempDir() + "/ready"
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() {
+				defer cancel()
+				remotetest.Eventually(t, "the command runs", func() bool { return read(ready) != "" })
+			}()
+			_, err := c.Run(ctx, remote.Command{Shell: "trap 'exit 0' TERM; echo >" + ready + " x; while :; do sleep 0.05; done", Shared: shared})
+			wantError(t, err, remote.ErrUnknown, "exited with status 0")
+		}
+	})
+}
+
 func TestRunsOnce(t *testing.T) {
 	both(t, func(t *testing.T, transport string) {
 		server := remotetest.Start(t, remotetest.Options{})

@@ -14,11 +14,14 @@ import (
 const stopTimeout = 30 * time.Second
 
 // stopResult is the result of a command that was asked to stop. One that
-// succeeded all the same may have done so by handling the signal, so it counts
-// as stopped too.
-func stopResult(ctx context.Context, failure error, ended bool) error {
-	if failure != nil && !ended {
+// succeeded all the same may have finished its work, or may have handled the
+// signal and left early: it can neither count as done nor be run again unasked.
+func stopResult(ctx context.Context, failure error, end *endFilter) error {
+	switch {
+	case failure != nil && !end.ended:
 		return fmt.Errorf("%w, and stopping it failed (%s): %w", context.Cause(ctx), failure.Error(), ErrUnknown)
+	case end.ended && end.status%stayed == 0:
+		return fmt.Errorf("%w, but it exited with status 0 and may have finished: %w", context.Cause(ctx), ErrUnknown)
 	}
 	return context.Cause(ctx)
 }
