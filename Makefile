@@ -7,13 +7,16 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
 SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
 
-.PHONY: build demo test lint docs bench conformance clean
+.PHONY: build demo demo-all test lint docs bench conformance clean
 
 build: ## bin/corbel
 	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
 
 demo: build ## apply examples/quickstart
 	tools=$$(scripts/tools tofu) && PATH=$$tools:$$PATH CHECKPOINT_DISABLE=1 bin/corbel -C examples/quickstart apply --yes
+
+demo-all: build ## examples/everything, on services that it starts and stops; DEMO=-shell gives a shell
+	tools=$$(scripts/tools tofu moto pulumi ssh kubernetes) && PATH=$(CURDIR)/bin:$$tools:$$PATH go run ./scripts/demo $(DEMO)
 
 test: ## every test that this machine can run, against the real tools
 	scripts/test $(TESTFLAGS)

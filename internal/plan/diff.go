@@ -39,7 +39,7 @@ func diff(path string, before, after cty.Value, out *[]Difference) {
 	}
 	switch {
 	case value.Known(after) && value.Same(value.Plain(before), value.Plain(after)):
-	case both(value.IsMap) && len(value.Fields(before))+len(value.Fields(after)) > 0:
+	case both(value.IsMap) && (path == "" || len(value.Fields(before))+len(value.Fields(after)) > 0):
 		was, is := value.Fields(before), value.Fields(after)
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
 		slices.Sort(keys)

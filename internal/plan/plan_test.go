@@ -75,3 +75,9 @@ func FuzzDecodeFile(f *testing.F) {
 		}
 	})
 }
+
+func TestNoOutputsAreNoDifference(t *testing.T) {
+	if got := Diff(cty.NilVal, cty.EmptyObjectVal); got != nil {
+		t.Errorf("a new stack with no outputs shows %s", got)
+	}
+}

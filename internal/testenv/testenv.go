@@ -3,6 +3,8 @@
 package testenv
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -54,16 +56,19 @@ func appendFile(path, text string) error {
 // providers from $CORBEL_TEST_PROVIDERS alone.
 func Loopback(t testing.TB) []string {
 	t.Helper()
-	home := t.TempDir()
-	mirror := os.Getenv("CORBEL_TEST_PROVIDERS")
-	if mirror == "" {
-		mirror = t.TempDir()
-	}
-	cliConfig := filepath.Join(home, "offline.tfrc")
-	text := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror)
-	if err := os.WriteFile(cliConfig, []byte(text), 0o600); err != nil {
+	env, err := LoopbackIn(t.TempDir())
+	if err != nil {
 		t.Fatal(err)
 	}
+	return env
+}
+
+// LoopbackIn is Loopback outside a test, with an empty folder as the home.
+func LoopbackIn(home string) ([]string, error) {
+	mirror := cmp.Or(os.Getenv("CORBEL_TEST_PROVIDERS"), filepath.Join(home, "providers"))
+	cliConfig := filepath.Join(home, "offline.tfrc")
+	text := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror)
+	err := errors.Join(os.MkdirAll(mirror, 0o700), os.WriteFile(cliConfig, []byte(text), 0o600))
 	return []string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + home,
@@ -77,7 +82,7 @@ func Loopback(t testing.TB) []string {
 		"PULUMI_DISABLE_REGISTRY_RESOLVE=true",
 		"SOPS_DISABLE_VERSION_CHECK=true",
 		"TF_CLI_CONFIG_FILE=" + cliConfig,
-	}
+	}, err
 }
 
 // FreePort returns a loopback port that nothing listens on.
