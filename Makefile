@@ -6,8 +6,9 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
 SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo demo-all test lint docs bench conformance clean
+.PHONY: build demo demo-all test lint docs bench conformance dist clean
 
 build: ## bin/corbel
 	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
@@ -39,6 +40,9 @@ bench: build ## corbel beside its peers; BENCHES=NAME runs one
 
 conformance: ## the tests whose tools are too slow to build for CI; SUITES=NAME runs one
 	@set -e; for name in $(SUITES); do bash scripts/conformance/$$name.sh; done
+
+dist: ## archives, packages and checksums; PLATFORMS=linux/amd64 builds one
+	scripts/dist '$(VERSION)' $(PLATFORMS)
 
 clean:
 	rm -rf bin dist
