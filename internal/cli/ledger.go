@@ -36,7 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 		}
 		stacks, err := addr.Select(knownAddresses(known), p.here, args)
 		if err == nil {
-			a.view.Status(slices.DeleteFunc(known, func(k run.Known) bool { return !contains(stacks, k.Address) }))
+			a.view.Status(slices.DeleteFunc(known, func(k run.Known) bool { return !slices.Contains(stacks, k.Address) }))
 		}
 		return err
 	})
@@ -92,7 +92,7 @@ func (a *app) historyCommand() *cobra.Command {
 		}
 		address := p.pastAddress(args)
 		var runs []ledger.Run
-		err = r.Ledger.Runs(ctx, func(past ledger.Run) bool {
+		err = r.History.Runs(ctx, func(past ledger.Run) bool {
 			if tookPart(past, address) {
 				if address != "" && past.Summary != nil {
 					past.Summary.Stacks = slices.DeleteFunc(past.Summary.Stacks, func(s event.Result) bool { return s.Address != address })
@@ -135,7 +135,7 @@ func (a *app) logsCommand() *cobra.Command {
 		filter := &stackFilter{address: p.pastAddress(args), to: a.view.Replay()}
 		// A run with no summary may or may not have reached the stack.
 		var candidates []string
-		err = r.Ledger.Runs(ctx, func(past ledger.Run) bool {
+		err = r.History.Runs(ctx, func(past ledger.Run) bool {
 			if past.ID != id && (id != "" || !tookPart(past, filter.address)) {
 				return true
 			}
@@ -144,7 +144,7 @@ func (a *app) logsCommand() *cobra.Command {
 		})
 		for _, candidate := range candidates {
 			if err == nil && filter.passed == 0 {
-				err = r.Ledger.Events(ctx, candidate, filter)
+				err = r.History.Events(ctx, candidate, filter)
 			}
 		}
 		switch {

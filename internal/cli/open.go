@@ -139,16 +139,17 @@ func (a *app) runner(ctx context.Context, p *project, command string, sink event
 	r := a.inspector(p, command, sink)
 	err := r.Home.Make()
 	if url := os.Getenv("CORBEL_DATABASE_URL"); err == nil && url != "" {
-		r.Ledger, err = ledger.OpenPostgres(ctx, url, p.Config.Name, a.keys)
+		r.History, err = ledger.OpenPostgres(ctx, url, p.Config.Name, a.keys)
 	} else if err == nil {
 		// The file is this project's whatever its name, so a renamed project
 		// still finds its records, and is told that its state has moved.
-		r.Ledger, err = ledger.OpenSQLite(ctx, r.Home.Ledger(), "", a.keys)
+		r.History, err = ledger.OpenSQLite(ctx, r.Home.Ledger(), "", a.keys)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.onExit(r.Ledger.Close)
+	r.Ledger = r.History
+	a.onExit(r.History.Close)
 	return r, nil
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
@@ -96,7 +95,7 @@ func (a *app) inRun(ctx context.Context, name string, rf *runFlags, selectors []
 		err = do(current, shown)
 	}
 	summary, endErr := current.End()
-	if err = errors.Join(err, endErr); err == nil && slices.ContainsFunc(summary.Stacks, func(r event.Result) bool { return !r.Status.OK() }) {
+	if err = errors.Join(err, endErr); err == nil && !summary.OK() {
 		err = exitStatus(exitFailed)
 	} else if err == nil && ctx.Err() != nil {
 		err = exitStatus(exitInterrupted)
@@ -105,25 +104,10 @@ func (a *app) inRun(ctx context.Context, name string, rf *runFlags, selectors []
 }
 
 func (rf *runFlags) stacks(ctx context.Context, p *project, r *run.Runner, selectors []string, saved *plan.File) (run.Selection, error) {
-	switch {
-	case saved != nil:
+	if saved != nil {
 		return r.SelectionOf(saved)
-	case !rf.options.Orphans:
-		return rf.choose(ctx, p, r, selectors)
-	case rf.options.Mode != plan.Destroy:
-		return run.Selection{}, errors.New("--orphans goes with --destroy")
-	case len(rf.labels) > 0 || rf.withUpstream || rf.withDownstream || rf.since != "":
-		return run.Selection{}, errors.New("--orphans takes selectors, but no other way to select")
 	}
-	orphans, err := r.Orphans(ctx)
-	if err != nil {
-		return run.Selection{}, err
-	}
-	stacks, err := addr.Select(orphans, p.here, selectors)
-	if err != nil {
-		return run.Selection{}, fmt.Errorf("among the orphans, which `corbel status` lists: %w", err)
-	}
-	return run.Selection{Stacks: stacks}, nil
+	return r.Choose(ctx, rf.choice(p, selectors), rf.options)
 }
 
 func (a *app) planCommand() *cobra.Command {

@@ -10,9 +10,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/eval"
-	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/run"
-	"github.com/corbel-iac/corbel/internal/suggest"
 )
 
 // selection is the flags that choose stacks, beside the selectors.
@@ -31,58 +29,17 @@ func (a *app) selectionFlags(cmd *cobra.Command, s *selection) {
 	cmd.ValidArgsFunction = a.completeAddresses
 }
 
-// choose applies the selectors and labels, then --since, then the two --with flags.
-func (s selection) choose(ctx context.Context, p *project, r *run.Runner, selectors []string) (run.Selection, error) {
-	stacks, err := addr.Select(p.Graph.Stacks(), p.here, selectors)
-	if err != nil {
-		return run.Selection{}, err
-	}
-	for _, label := range s.labels {
-		var known []string
-		stacks = slices.DeleteFunc(stacks, func(a addr.Stack) bool {
-			known = append(known, p.Node(a).Labels...)
-			return !p.Node(a).HasLabel(label)
-		})
-		if slices.Sort(known); len(stacks) == 0 {
-			return run.Selection{}, fmt.Errorf("no selected stack has the label %q.%s", label, suggest.OrList(label, slices.Compact(known), "labels"))
-		}
-	}
-	active := stacks
-	if s.since != "" {
-		changed, removed, err := r.Since(ctx, s.since)
-		if err != nil {
-			return run.Selection{}, err
-		}
-		if len(removed) > 0 {
-			event.StackLog{Log: r.Events}.Warn(fmt.Sprintf("Configured at %s and no longer, and not destroyed by this run: %s.", s.since, strings.Join(addr.Strings(removed), ", ")))
-		}
-		active = slices.DeleteFunc(slices.Clone(stacks), func(a addr.Stack) bool { return !contains(changed, a) })
-	}
-	if s.withDownstream {
-		active = p.Graph.WithDownstream(active)
-	}
-	if s.withUpstream {
-		active = p.Graph.WithUpstream(active)
-	}
-	sel := run.Selection{Stacks: slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(stacks, active)), addr.Compare)), Skipped: map[addr.Stack]bool{}}
-	for _, a := range stacks {
-		sel.Skipped[a] = !contains(active, a)
-	}
-	return sel, nil
-}
-
-func contains(sorted []addr.Stack, a addr.Stack) bool {
-	_, found := slices.BinarySearchFunc(sorted, a, addr.Compare)
-	return found
+func (s selection) choice(p *project, selectors []string) run.Choice {
+	return run.Choice{Here: p.here, Selectors: selectors, Labels: s.labels, WithUpstream: s.withUpstream, WithDownstream: s.withDownstream, Since: s.since}
 }
 
 // nodes returns the chosen stacks less the skipped, each after its upstreams.
 func (s selection) nodes(ctx context.Context, p *project, r *run.Runner, selectors []string) ([]*eval.Node, error) {
-	sel, err := s.choose(ctx, p, r, selectors)
+	sel, err := s.choice(p, selectors).Among(ctx, p.Project, r)
 	order, _ := p.Graph.Order()
 	var nodes []*eval.Node
 	for _, a := range order {
-		if contains(sel.Stacks, a) && !sel.Skipped[a] {
+		if sel.Active(a) {
 			nodes = append(nodes, p.Node(a))
 		}
 	}

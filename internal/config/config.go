@@ -15,6 +15,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
 )
 
 // FileName is the name of a folder's main configuration file. Others end in
@@ -28,7 +29,9 @@ type Kinds map[string]*engine.Schema
 type Project struct {
 	// Root is absolute, with no symbolic links.
 	Root string
-	Name string
+	// Fence is empty outside a server.
+	Fence source.Fence
+	Name  string
 	// Recipients are the public keys for which secrets in git are encrypted.
 	Recipients []string
 	// Complete is false if a file or a stack could not be read at all, so that

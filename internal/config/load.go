@@ -25,8 +25,12 @@ type loader struct {
 
 // Load reads the project at root. It reports every fault that it finds, and
 // returns what could be read even so.
-func Load(root string, kinds Kinds) (*Project, hcl.Diagnostics) {
+func Load(root string, kinds Kinds) (*Project, hcl.Diagnostics) { return LoadWithin("", root, kinds) }
+
+// LoadWithin is Load for a project that may read no file outside a fence.
+func LoadWithin(fence source.Fence, root string, kinds Kinds) (*Project, hcl.Diagnostics) {
 	l := newLoader(root, kinds)
+	l.project.Fence = fence
 	var found []*file
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0) + 1)
@@ -196,7 +200,11 @@ func (l *loader) include(folder *Folder, f *file, chain []string, done map[strin
 		}
 		done[name] = true
 		if l.files[name] == nil {
-			if info, err := os.Stat(abs); err != nil || info.IsDir() {
+			if err := l.project.Fence.Check(abs); err != nil {
+				l.diags = append(l.diags, Errorf(f.includeRange, "Path not allowed", "%s cannot be included: %v.", written, err))
+				l.project.Complete = false
+				continue
+			} else if info, err := os.Stat(abs); err != nil || info.IsDir() {
 				l.diags = append(l.diags, Errorf(f.includeRange, "Included file not found", "There is no file %s. A path is relative to this file, or to the root if it starts with //.", name))
 				l.project.Complete = false
 				continue

@@ -145,6 +145,10 @@ type (
 		PullState(ctx context.Context, s *Session) ([]byte, error)
 		PushState(ctx context.Context, s *Session, state []byte, force bool) error
 	}
+	// Lister names the objects in the tool's state, as --target takes them.
+	Lister interface {
+		Resources(ctx context.Context, s *Session) ([]Resource, error)
+	}
 	// Repairer clears what a crash left in the tool's state, after a backup.
 	Repairer interface {
 		Repair(ctx context.Context, s *Session) error
@@ -208,6 +212,12 @@ type Hook struct {
 	On      []string    `json:"on"`
 	Command []string    `json:"command"`
 	Dir     source.Path `json:"dir"`
+}
+
+// Resource is one object that a stack has made.
+type Resource struct {
+	Address string `json:"address"`
+	Type    string `json:"type"`
 }
 
 // Document is one rendered file.

@@ -61,6 +61,8 @@ type Stack struct {
 	Root string `json:"root"`
 	// Checkout is the project's own root while Root is a restored copy, and else empty.
 	Checkout string `json:"-"`
+	// Hosting is nil outside a server.
+	Hosting *Hosting `json:"-"`
 }
 
 // Common is the settings that every kind takes. The lifecycle acts on them.

@@ -39,7 +39,7 @@ func (s *scope) functions(e hclsyntax.Expression) *hcl.EvalContext {
 		return ctx.(*hcl.EvalContext)
 	}
 	root := s.p.Config.Root
-	files := funcs.Files{Root: root, Dir: filepath.Join(root, key.dir)}
+	files := funcs.Files{Root: root, Dir: filepath.Join(root, key.dir), Fence: s.p.Config.Fence}
 	ctx := &hcl.EvalContext{Functions: maps.Clone(funcs.Pure())}
 	files.Outer = ctx
 	maps.Copy(ctx.Functions, files.Table())
@@ -80,7 +80,11 @@ func (p *Project) outside(files funcs.Files, depth Depth) funcs.Table {
 			} else if p.opts.Sops == nil {
 				return cty.NilVal, errors.New("sops cannot run here")
 			}
-			return sensitive(p.opts.Sops(files.Abs(args[0])))
+			abs, err := files.Readable(args[0])
+			if err != nil {
+				return cty.NilVal, err
+			}
+			return sensitive(p.opts.Sops(abs))
 		}, funcs.Text("path")),
 	}
 }

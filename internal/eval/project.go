@@ -30,6 +30,8 @@ type Options struct {
 	Deployment string
 	// Vars holds the text of each --var.
 	Vars map[string]string
+	// Values are a deployment's vars. Text among them is read as a --var is.
+	Values map[string]cty.Value
 	// AnyVars allows a --var that no file defines or uses.
 	AnyVars bool
 	// LookupEnv serves env(). Nil means that no variable is set.
@@ -40,6 +42,22 @@ type Options struct {
 	// Secrets learns each value as it becomes sensitive, so that an error about
 	// that value can be scrubbed.
 	Secrets *secret.Scrubber
+}
+
+// override returns the value that a var is given from outside.
+func (o Options) override(name string) (cty.Value, bool) {
+	if text, ok := o.Vars[name]; ok {
+		return cty.StringVal(text), true
+	}
+	v, ok := o.Values[name]
+	return v, ok
+}
+
+func (o Options) overrider() string {
+	if o.Deployment != "" {
+		return "The deployment"
+	}
+	return "--var"
 }
 
 // Project is a configuration with its instances expanded and its graph built.
@@ -189,7 +207,7 @@ func (p *Project) checkCycles() (diags hcl.Diagnostics) {
 
 // checkOverrides refuses a --var that nothing would use.
 func (p *Project) checkOverrides() (diags hcl.Diagnostics) {
-	if len(p.opts.Vars) == 0 || p.opts.AnyVars {
+	if len(p.opts.Vars)+len(p.opts.Values) == 0 || p.opts.AnyVars {
 		return nil
 	}
 	defined := map[string]bool{}
@@ -198,9 +216,9 @@ func (p *Project) checkOverrides() (diags hcl.Diagnostics) {
 			defined[name] = true
 		}
 	}
-	for name := range p.opts.Vars {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.opts.Vars)), maps.Keys(p.opts.Values)) {
 		if !defined[name] && !p.Config.MentionsVar(name) {
-			diags = append(diags, config.Errorf(hcl.Range{}, "Unknown var", "--var sets %q, which no file defines or uses.%s", name, suggest.OrList(name, slices.Collect(maps.Keys(defined)), "vars")))
+			diags = append(diags, config.Errorf(hcl.Range{}, "Unknown var", "%s sets %q, which no file defines or uses.%s", p.opts.overrider(), name, suggest.OrList(name, slices.Collect(maps.Keys(defined)), "vars")))
 		}
 	}
 	return diags

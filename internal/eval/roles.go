@@ -45,7 +45,7 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 			}
 		case engine.Program:
 			if strings.Contains(text, "/") {
-				text = b.path(engine.OtherPath, text, name, origin.Range)
+				text = b.path(spec.Role, text, name, origin.Range)
 			}
 		case engine.SourcePath, engine.SourceGlob, engine.OtherPath:
 			text = b.path(spec.Role, text, name, origin.Range)
@@ -82,6 +82,10 @@ func (b *builder) path(role engine.Role, written, name string, at hcl.Range) str
 	}
 	root := b.result.Stack.Root
 	p := source.Resolve(root, b.dirOf(at), written)
+	if err := b.s.p.Config.Fence.Check(p.Abs(root)); err != nil && role != engine.Program {
+		b.errorf(at, "Path not allowed", "%s cannot name %s: %v.", name, written, err)
+		return written
+	}
 	switch role {
 	case engine.SourcePath:
 		if _, err := os.Stat(p.Abs(root)); err != nil {
@@ -112,7 +116,7 @@ func (b *builder) argument(arg string, at []string) (string, source.Path) {
 		}
 	}
 	p := source.Resolve(st.Root, runsIn, arg)
-	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() {
+	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() && b.s.p.Config.Fence.Check(p.Abs(st.Root)) == nil {
 		return arg, p
 	}
 	return arg, ""

@@ -79,7 +79,7 @@ func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defin
 		return evaluatedVar{diags: hcl.Diagnostics{config.Errorf(usedAt, "Var cycle", "%s. A var cannot use itself, not even its inherited value; maps merge by themselves.", chain)}}, true
 	}
 	setting := s.folder().Var(name)
-	override, overridden := s.p.opts.Vars[name]
+	override, overridden := s.p.opts.override(name)
 	if setting == nil && !overridden {
 		return got, false
 	}
@@ -107,9 +107,11 @@ func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defin
 
 // readOverride reads the text of a --var as the type that the var has. Where
 // that type cannot be told, the text is a string.
-func (s *scope) readOverride(name, text string, was cty.Value) (cty.Value, hcl.Diagnostics) {
-	v, want := cty.StringVal(text), ""
+func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.Diagnostics) {
+	v, want := value.Plain(given), ""
+	text, _ := value.Text(v)
 	switch t := was.Type(); {
+	case v.Type() != cty.String || v.IsNull():
 	case t == cty.Number || t == cty.Bool:
 		var err error
 		if v, err = convert.Convert(v, t); err != nil {
@@ -130,10 +132,12 @@ func (s *scope) readOverride(name, text string, was cty.Value) (cty.Value, hcl.D
 			want = `a list, such as ["a", "b"]`
 		}
 	}
-	if want != "" {
+	if want != "" && s.p.opts.Deployment != "" {
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid var", "The deployment's value for %s must be %s, as the var is.", name, want)}
+	} else if want != "" {
 		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid --var", "The value of --var %s must be %s, as the var is.", name, want)}
 	}
-	if value.IsSensitive(was) {
+	if value.IsSensitive(was) || value.IsSensitive(given) {
 		v = v.Mark(value.Sensitive)
 		s.p.opts.Secrets.AddValue(v)
 	}

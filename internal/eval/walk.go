@@ -162,7 +162,7 @@ func (w *walker) chain(whole hclsyntax.Expression, locals map[string]cty.Value) 
 
 func (w *walker) vars(t hcl.Traversal) {
 	for _, name := range w.s.varsIn(t) {
-		if _, overridden := w.s.p.opts.Vars[name]; !overridden && !w.seenVars[name] {
+		if _, overridden := w.s.p.opts.override(name); !overridden && !w.seenVars[name] {
 			w.seenVars[name] = true
 			w.setting(w.s.folder().Var(name))
 		}

@@ -3,6 +3,7 @@
 package event
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,12 @@ const (
 	Planned Type = "plan"
 	// Finished has the Result of a stack in this pass.
 	Finished Type = "result"
+	// Failure has the Message of what kept a server's run from starting.
+	Failure Type = "error"
+	// Asking says that a server's run awaits approval of the plans with a Digest.
+	Asking Type = "awaiting_approval"
+	// Approved has that Digest, and the Actor who approved it.
+	Approved Type = "approved"
 	// Ended is last, and has the Summary.
 	Ended Type = "summary"
 )
@@ -54,6 +61,8 @@ type Event struct {
 	Line    string    `json:"line,omitempty"`
 	Message string    `json:"message,omitempty"`
 	Run     string    `json:"run,omitempty"`
+	Digest  string    `json:"digest,omitempty"`
+	Actor   string    `json:"actor,omitempty"`
 	Plan    *Plan     `json:"plan,omitempty"`
 	Result  *Result   `json:"result,omitempty"`
 	*Summary
@@ -95,6 +104,9 @@ type Result struct {
 	Seconds float64 `json:"seconds,omitempty"`
 }
 
+// Pending reports whether the stack has a plan to apply, or has yet to be planned.
+func (r Result) Pending() bool { return r.Status == plan.Changes || r.Status == plan.Deferred }
+
 // Summary is how a run came out.
 type Summary struct {
 	// Command is plan, apply, destroy or drift.
@@ -112,6 +124,11 @@ func (s *Summary) Count(status plan.Status) (n int) {
 		}
 	}
 	return n
+}
+
+// OK reports whether no stack failed, or was blocked, held or stopped.
+func (s *Summary) OK() bool {
+	return !slices.ContainsFunc(s.Stacks, func(r Result) bool { return !r.Status.OK() })
 }
 
 // Sink takes events, one at a time and in order.

@@ -19,9 +19,17 @@ import (
 const maxOutputBytes = 256 << 20
 
 // Client runs git.
-type Client struct{ Proc *proc.Runner }
+type Client struct {
+	Proc *proc.Runner
+	// Allow, if set, refuses the URLs that may not be fetched, those of
+	// submodules too. No redirect is then followed.
+	Allow func(url string) error
+}
 
 func (c Client) run(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	if c.Allow != nil {
+		args = append([]string{"-c", "http.followRedirects=false"}, args...)
+	}
 	out, err := c.Proc.Output(ctx, proc.Command{
 		// The ext transport runs a command that the URL names.
 		Argv: append([]string{"git", "-c", "protocol.ext.allow=never"}, args...), Dir: dir, Script: true,
@@ -36,6 +44,13 @@ func checkWord(what, text string) error {
 		return fmt.Errorf("%q is not a valid git %s", text, what)
 	}
 	return nil
+}
+
+func (c Client) checkURL(url string) error {
+	if err := checkWord("URL", url); err != nil || c.Allow == nil {
+		return err
+	}
+	return c.Allow(url)
 }
 
 var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -92,7 +107,7 @@ func (c Client) Resolve(ctx context.Context, url, ref string) (string, error) {
 	if ref == "" {
 		ref = "HEAD"
 	}
-	if err := errors.Join(checkWord("URL", url), checkWord("ref", ref)); err != nil || IsCommit(ref) {
+	if err := errors.Join(c.checkURL(url), checkWord("ref", ref)); err != nil || IsCommit(ref) {
 		return ref, err
 	}
 	out, err := c.run(ctx, "", nil, "ls-remote", "--", url, ref, ref+"^{}")
@@ -115,10 +130,10 @@ func (c Client) Resolve(ctx context.Context, url, ref string) (string, error) {
 // Fetch checks a commit of a remote out in the new folder dir, with its
 // submodules, and returns the commit's full name; commit may be abbreviated.
 func (c Client) Fetch(ctx context.Context, url, commit, dir string) (string, error) {
-	if err := errors.Join(checkWord("URL", url), checkWord("commit", commit), os.MkdirAll(dir, 0o755)); err != nil {
+	if err := errors.Join(c.checkURL(url), checkWord("commit", commit), os.MkdirAll(dir, 0o755)); err != nil {
 		return "", err
 	}
-	if _, err := c.run(ctx, dir, nil, "init", "--quiet"); err != nil {
+	if _, err := c.run(ctx, dir, nil, "init", "--quiet", "--template="); err != nil {
 		return "", err
 	}
 	// The URL may hold a token, so it is given for each command and never saved.
@@ -136,10 +151,39 @@ func (c Client) Fetch(ctx context.Context, url, commit, dir string) (string, err
 	if _, err := c.run(ctx, dir, nil, "checkout", "--quiet", "--detach", full); err != nil {
 		return "", err
 	}
-	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); err == nil {
-		if _, err := c.run(ctx, dir, origin, "submodule", "update", "--quiet", "--init", "--recursive"); err != nil {
-			return "", err
-		}
+	if err := c.fetchSubmodules(ctx, dir, origin); err != nil {
+		return "", err
 	}
 	return full, os.RemoveAll(filepath.Join(dir, ".git"))
+}
+
+// fetchSubmodules goes a level at a time, to see each URL before it is used.
+func (c Client) fetchSubmodules(ctx context.Context, dir string, env []string) error {
+	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); err != nil {
+		return nil
+	}
+	if _, err := c.run(ctx, dir, env, "submodule", "--quiet", "init"); err != nil {
+		return err
+	}
+	settings, err := c.run(ctx, dir, nil, "config", "--local", "--null", "--list")
+	if err != nil {
+		return err
+	}
+	for setting := range strings.SplitSeq(settings, "\x00") {
+		if name, url, _ := strings.Cut(setting, "\n"); strings.HasPrefix(name, "submodule.") && strings.HasSuffix(name, ".url") {
+			if err := c.checkURL(url); err != nil {
+				return fmt.Errorf("a submodule cannot be fetched: %w", err)
+			}
+		}
+	}
+	if _, err := c.run(ctx, dir, env, "submodule", "--quiet", "update"); err != nil {
+		return err
+	}
+	entries, err := c.run(ctx, dir, nil, "ls-files", "-z", "--stage")
+	for entry := range strings.SplitSeq(entries, "\x00") {
+		if _, name, _ := strings.Cut(entry, "\t"); err == nil && strings.HasPrefix(entry, "160000 ") {
+			err = c.fetchSubmodules(ctx, filepath.Join(dir, name), nil)
+		}
+	}
+	return err
 }

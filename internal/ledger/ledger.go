@@ -24,6 +24,8 @@ type Ledger struct {
 	backend backend
 	scope   string
 	box     *box
+	// fence, if set, comes first in every write, and may refuse it.
+	fence func(context.Context, *sql.Tx) error
 }
 
 // backend is what differs between the databases.
@@ -36,8 +38,8 @@ type backend interface {
 	blobType() string
 	// exclusive keeps other corbels out for the rest of a transaction.
 	exclusive(ctx context.Context, tx *sql.Tx) error
-	// version returns the schema's version; 0 for a new database.
-	version(ctx context.Context, db querier) (int, error)
+	// tableExists is a query of whether there is a table named $1.
+	tableExists() string
 	lock(ctx context.Context, l *Ledger, id string, holder lock.Holder) (Lock, error)
 }
 
@@ -62,7 +64,7 @@ func (l *Ledger) Close() error { return l.db.Close() }
 
 func open(ctx context.Context, db *sql.DB, b backend, scope string, keys *secret.Keyring) (*Ledger, error) {
 	l := &Ledger{db: db, backend: b, scope: scope}
-	err := l.migrate(ctx, migrations)
+	err := l.Migrate(ctx, "corbel_version", migrations)
 	if err == nil {
 		err = l.unlock(ctx, keys)
 	}
@@ -95,8 +97,10 @@ var migrations = [][]string{{
 	`CREATE TABLE corbel_locks (scope TEXT NOT NULL, id TEXT NOT NULL, holder TEXT NOT NULL, PRIMARY KEY (scope, id))`,
 }}
 
-func (l *Ledger) migrate(ctx context.Context, steps [][]string) error {
-	version, err := l.backend.version(ctx, l.db)
+// Migrate brings a set of tables up to date. Its first step makes versionTable,
+// with one row of one column, "version". BLOB stands for the type of bytes.
+func (l *Ledger) Migrate(ctx context.Context, versionTable string, steps [][]string) error {
+	version, err := l.version(ctx, l.db, versionTable)
 	if err != nil || version == len(steps) {
 		return l.fail(err)
 	}
@@ -104,7 +108,7 @@ func (l *Ledger) migrate(ctx context.Context, steps [][]string) error {
 		if err := l.backend.exclusive(ctx, tx); err != nil {
 			return err
 		}
-		if version, err = l.backend.version(ctx, tx); err != nil {
+		if version, err = l.version(ctx, tx, versionTable); err != nil {
 			return err
 		}
 		if version > len(steps) {
@@ -117,18 +121,18 @@ func (l *Ledger) migrate(ctx context.Context, steps [][]string) error {
 				}
 			}
 		}
-		_, err := tx.ExecContext(ctx, `UPDATE corbel_version SET version = `+strconv.Itoa(len(steps)))
+		_, err := tx.ExecContext(ctx, `UPDATE `+versionTable+` SET version = `+strconv.Itoa(len(steps)))
 		return err
 	})
 }
 
-// readVersion takes a query that says whether the version's table exists.
-func readVersion(ctx context.Context, db querier, tableExists string) (version int, err error) {
+// version is 0 for a new database.
+func (l *Ledger) version(ctx context.Context, db querier, table string) (version int, err error) {
 	var exists bool
-	if err := db.QueryRowContext(ctx, tableExists).Scan(&exists); err != nil || !exists {
+	if err := db.QueryRowContext(ctx, l.backend.tableExists(), table).Scan(&exists); err != nil || !exists {
 		return 0, err
 	}
-	err = db.QueryRowContext(ctx, `SELECT version FROM corbel_version`).Scan(&version)
+	err = db.QueryRowContext(ctx, `SELECT version FROM `+table).Scan(&version)
 	return version, err
 }
 
@@ -139,7 +143,13 @@ func (l *Ledger) write(ctx context.Context, f func(context.Context, *sql.Tx) err
 	if err != nil {
 		return l.fail(err)
 	}
-	if err := f(ctx, tx); err != nil {
+	if l.fence != nil {
+		err = l.fence(ctx, tx)
+	}
+	if err == nil {
+		err = f(ctx, tx)
+	}
+	if err != nil {
 		_ = tx.Rollback() // err is the one that explains
 		return l.fail(err)
 	}
@@ -147,8 +157,10 @@ func (l *Ledger) write(ctx context.Context, f func(context.Context, *sql.Tx) err
 }
 
 func (l *Ledger) exec(ctx context.Context, query string, args ...any) error {
-	_, err := l.db.ExecContext(context.WithoutCancel(ctx), query, args...)
-	return l.fail(err)
+	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, query, args...)
+		return err
+	})
 }
 
 // each calls scan for every row of a query.

@@ -140,13 +140,13 @@ func testRecords(t *testing.T, l *Ledger) {
 	if !must(l.Outputs(ctx, "a"))(t).RawEquals(cty.StringVal(hidden)) || !must(l.Stack(ctx, "a"))(t).Settings.RawEquals(st.Settings.Value) {
 		t.Error("an intent lost the outputs or settings")
 	}
-	restored, missing, err := l.Restore(ctx, st.Source, t.TempDir(), "root")
+	restored, missing, err := Restore(ctx, l, st.Source, t.TempDir(), "root")
 	check(t, err)
 	if got := must((&source.Scanner{Root: restored}).Scan([]source.Path{"//", "//../up"}))(t); got.Digest() != st.Source.Digest() || len(missing) > 0 {
 		t.Errorf("restored %v, less %v", got, missing)
 	}
 	check(t, l.Put(ctx, record, &engine.Stack{}, cty.NilVal))
-	if _, missing, _ := l.Restore(ctx, st.Source, t.TempDir(), "root"); len(missing) != 2 {
+	if _, missing, _ := Restore(ctx, l, st.Source, t.TempDir(), "root"); len(missing) != 2 {
 		t.Error("files that no stack has are still stored")
 	}
 }
@@ -185,14 +185,14 @@ func testMigrations(t *testing.T, l *Ledger) {
 	ctx := t.Context()
 	check(t, l.Put(ctx, &Record{ID: "a"}, nil, cty.NilVal))
 	const add = `ALTER TABLE corbel_stacks ADD COLUMN later TEXT`
-	if l.migrate(ctx, append(migrations[:len(migrations):len(migrations)], []string{add, "nonsense"})) == nil {
+	if l.Migrate(ctx, "corbel_version", append(migrations[:len(migrations):len(migrations)], []string{add, "nonsense"})) == nil {
 		t.Fatal("a broken migration passed")
 	}
-	check(t, l.migrate(ctx, append(migrations[:len(migrations):len(migrations)], []string{add})))
+	check(t, l.Migrate(ctx, "corbel_version", append(migrations[:len(migrations):len(migrations)], []string{add})))
 	if must(l.Record(ctx, "a"))(t) == nil {
 		t.Error("the record was lost")
 	}
-	if err := l.migrate(ctx, migrations); err == nil || !strings.Contains(err.Error(), "upgrade corbel") {
+	if err := l.Migrate(ctx, "corbel_version", migrations); err == nil || !strings.Contains(err.Error(), "upgrade corbel") {
 		t.Errorf("a newer ledger gives %v", err)
 	}
 }

@@ -68,8 +68,8 @@ func (postgresBackend) exclusive(ctx context.Context, tx *sql.Tx) error {
 	return err
 }
 
-func (postgresBackend) version(ctx context.Context, db querier) (int, error) {
-	return readVersion(ctx, db, `SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'corbel_version' AND schemaname = ANY (current_schemas(false))`)
+func (postgresBackend) tableExists() string {
+	return `SELECT count(*) > 0 FROM pg_tables WHERE tablename = $1 AND schemaname = ANY (current_schemas(false))`
 }
 
 // sessionLock is an advisory lock on a connection of its own.

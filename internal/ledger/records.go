@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -38,6 +39,8 @@ type Head struct {
 	Partial bool `json:"partial,omitempty"`
 	// Protect is a copy of the setting, to tell when the stored stack is out of date.
 	Protect bool `json:"protect,omitempty"`
+	// Pool says which workers may destroy it once it is an orphan.
+	Pool string `json:"pool,omitempty"`
 	// Stateful is true once the tool has had a state for the stack.
 	Stateful bool `json:"stateful,omitempty"`
 	// ReadsOthers is true if its tool reads other stacks' outputs by itself.
@@ -97,6 +100,11 @@ func (l *Ledger) records(ctx context.Context, query string, args ...any) (all []
 // of its source; outputs, if not NilVal, are stored too. Otherwise what was
 // stored of each before stays.
 func (l *Ledger) Put(ctx context.Context, r *Record, st *engine.Stack, outputs cty.Value) error {
+	return l.PutFrom(ctx, r, st, outputs, func(f source.File) []byte { return Content(st, f) })
+}
+
+// PutFrom is Put for a stack whose files are not on this disk.
+func (l *Ledger) PutFrom(ctx context.Context, r *Record, st *engine.Stack, outputs cty.Value, content func(source.File) []byte) error {
 	r.Updated = time.Now()
 	head, err := l.box.sealJSON("head/"+r.ID, r.Head)
 	var sealedStack, sealedOutputs any // nil is SQL's NULL
@@ -118,7 +126,7 @@ func (l *Ledger) Put(ctx context.Context, r *Record, st *engine.Stack, outputs c
 		if err != nil || st == nil {
 			return err
 		}
-		return l.putFiles(ctx, tx, r.ID, st)
+		return l.putFiles(ctx, tx, r.ID, st.Source, content)
 	})
 }
 
@@ -169,7 +177,7 @@ func (l *Ledger) Delete(ctx context.Context, id string) error {
 				return err
 			}
 		}
-		return l.putFiles(ctx, tx, id, &engine.Stack{})
+		return l.putFiles(ctx, tx, id, nil, nil)
 	})
 }
 

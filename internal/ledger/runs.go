@@ -46,7 +46,7 @@ type Recorder struct {
 	mu      sync.Mutex
 	batch   []event.Event
 	size    int
-	logged  map[string]int
+	logged  Quota
 	timer   *time.Timer
 	summary *event.Summary
 	err     error
@@ -54,29 +54,48 @@ type Recorder struct {
 
 // Begin adds a run to the history.
 func (l *Ledger) Begin(ctx context.Context, command, actor string) (*Recorder, error) {
-	now, random := time.Now().UTC(), make([]byte, 3)
-	_, _ = rand.Read(random) // it never fails
-	r := &Recorder{ID: now.Format("20060102-150405-") + hex.EncodeToString(random), l: l, command: command, logged: map[string]int{}}
+	now := time.Now()
+	r := &Recorder{ID: RunID(now, 3), l: l, command: command, logged: Quota{}}
 	return r, l.exec(ctx, `INSERT INTO corbel_runs VALUES ($1, $2, $3, $4, $5, NULL, NULL)`, r.ID, l.scope, command, actor, now.UnixMilli())
+}
+
+// RunID returns the time and some random bytes, as the name of a run.
+func RunID(now time.Time, randomBytes int) string {
+	random := make([]byte, randomBytes)
+	_, _ = rand.Read(random) // it never fails
+	return now.UTC().Format("20060102-150405-") + hex.EncodeToString(random)
+}
+
+// Size is about the number of bytes that an event takes to keep.
+func Size(e event.Event) int { return len(e.Line) + 100 }
+
+// Quota counts each stack's output against MaxLogBytes.
+type Quota map[string]int
+
+// Admit reports whether an event is kept. The line that passes the limit is
+// replaced by one that says so.
+func (q Quota) Admit(e *event.Event) bool {
+	if e.Type != event.Output {
+		return true
+	}
+	before := q[e.Stack]
+	if q[e.Stack] += Size(*e); q[e.Stack] > MaxLogBytes {
+		e.Stream, e.Line = event.Stderr, "(the rest of this stack's output is not kept: it passed "+strconv.Itoa(MaxLogBytes>>20)+" MB)"
+	}
+	return before <= MaxLogBytes
 }
 
 // Handle stores an event within a second.
 func (r *Recorder) Handle(e event.Event) {
-	const overhead = 100
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e.Type == event.Output {
-		before := r.logged[e.Stack]
-		if r.logged[e.Stack] += len(e.Line) + overhead; before > MaxLogBytes {
-			return
-		} else if r.logged[e.Stack] > MaxLogBytes {
-			e.Stream, e.Line = event.Stderr, "(the rest of this stack's output is not kept: it passed "+strconv.Itoa(MaxLogBytes>>20)+" MB)"
-		}
+	if !r.logged.Admit(&e) {
+		return
 	}
 	if e.Summary != nil {
 		r.summary = e.Summary
 	}
-	r.batch, r.size = append(r.batch, e), r.size+len(e.Line)+overhead
+	r.batch, r.size = append(r.batch, e), r.size+Size(e)
 	if r.size >= flushBytes {
 		r.flush()
 	} else if r.timer == nil {

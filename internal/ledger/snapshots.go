@@ -16,9 +16,34 @@ import (
 // larger one is in the digest, but is not restored.
 const MaxSnapshotFileBytes = 64 << 20
 
+// Keeps reports whether a snapshot has a file's content.
+func Keeps(f source.File) bool { return f.Size <= MaxSnapshotFileBytes && f.Path.FromRoot() }
+
+// Content returns what one of a stack's files holds now, or nil.
+func Content(st *engine.Stack, f source.File) []byte {
+	content, _ := os.ReadFile(st.Abs(f.Path))
+	return content
+}
+
+// File returns the content that has a hash, if a snapshot keeps it.
+func (l *Ledger) File(ctx context.Context, hash string) (content []byte, kept bool, err error) {
+	name := l.box.name(hash)
+	sealed, err := l.blob(ctx, `SELECT data FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name)
+	if err != nil || sealed == nil {
+		return nil, false, err
+	}
+	content, err = l.box.open("file/"+name, sealed)
+	return content, true, l.fail(err)
+}
+
+// Files is the part of a ledger that Restore reads.
+type Files interface {
+	File(ctx context.Context, hash string) (content []byte, kept bool, err error)
+}
+
 // putFiles makes a stack's source the files that its id keeps. Each content is
 // stored once, and dropped when no stack has it any more.
-func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, st *engine.Stack) error {
+func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, files source.Snapshot, content func(source.File) []byte) error {
 	if err := l.backend.exclusive(ctx, tx); err != nil {
 		return err
 	}
@@ -27,13 +52,13 @@ func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, st *engine
 		return err
 	}
 	has := map[string]bool{}
-	for _, f := range st.Source {
+	for _, f := range files {
 		name := l.box.name(f.Hash)
-		if has[name] || f.Size > MaxSnapshotFileBytes || !f.Path.FromRoot() {
+		if has[name] || !Keeps(f) {
 			continue
 		}
 		if has[name] = true; !had[name] {
-			if err := l.putFile(ctx, tx, id, name, st.Abs(f.Path), f); err != nil {
+			if err := l.putFile(ctx, tx, id, name, f, content); err != nil {
 				return err
 			}
 		}
@@ -72,13 +97,13 @@ func (l *Ledger) fileNames(ctx context.Context, tx *sql.Tx, id string) (map[stri
 
 // putFile passes over a file that has changed since it was listed: another stack
 // may be writing it, and that is no reason to lose the record of this apply.
-func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name, path string, f source.File) error {
+func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name string, f source.File, read func(source.File) []byte) error {
 	var stored bool
 	if err := tx.QueryRowContext(ctx, `SELECT count(*) > 0 FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name).Scan(&stored); err != nil {
 		return err
 	}
 	if !stored {
-		content, _ := os.ReadFile(path)
+		content := read(f)
 		if source.Hash(content) != f.Hash {
 			return nil
 		}
@@ -92,7 +117,7 @@ func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name, path string,
 
 // Restore writes a snapshot below dir, and returns the root of the copy, which
 // has the given name, and the files that the ledger does not have.
-func (l *Ledger) Restore(ctx context.Context, files source.Snapshot, dir, rootName string) (root string, missing []source.Path, err error) {
+func Restore(ctx context.Context, from Files, files source.Snapshot, dir, rootName string) (root string, missing []source.Path, err error) {
 	above := 0
 	for _, f := range files {
 		above = max(above, strings.Count(string(f.Path), "../"))
@@ -105,17 +130,12 @@ func (l *Ledger) Restore(ctx context.Context, files source.Snapshot, dir, rootNa
 		if !f.Path.FromRoot() {
 			continue
 		}
-		name := l.box.name(f.Hash)
-		sealed, err := l.blob(ctx, `SELECT data FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name)
+		content, kept, err := from.File(ctx, f.Hash)
 		if err != nil {
 			return "", nil, err
-		} else if sealed == nil {
+		} else if !kept {
 			missing = append(missing, f.Path)
 			continue
-		}
-		content, err := l.box.open("file/"+name, sealed)
-		if err != nil {
-			return "", nil, l.fail(err)
 		}
 		mode := os.FileMode(0o600)
 		if f.Executable {

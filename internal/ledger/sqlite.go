@@ -62,8 +62,8 @@ func (sqliteBackend) explain(err error) error {
 // exclusive has nothing to do: every transaction here is immediate.
 func (sqliteBackend) exclusive(context.Context, *sql.Tx) error { return nil }
 
-func (sqliteBackend) version(ctx context.Context, db querier) (int, error) {
-	return readVersion(ctx, db, `SELECT count(*) > 0 FROM sqlite_master WHERE name = 'corbel_version'`)
+func (sqliteBackend) tableExists() string {
+	return `SELECT count(*) > 0 FROM sqlite_master WHERE name = $1`
 }
 
 func (sqliteBackend) lock(context.Context, *Ledger, string, lock.Holder) (Lock, error) {

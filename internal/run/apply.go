@@ -21,13 +21,15 @@ import (
 // ApplyAll plans each member in its turn and applies that plan, unasked.
 func (run *Run) ApplyAll(ctx context.Context) {
 	run.pass(ctx, string(run.opts.Mode), func(ctx context.Context, m *member) error {
-		return run.take(ctx, m, func(t *turn) error {
-			if err := t.planForApply(ctx); err != nil {
-				return err
-			}
-			return t.carryOut(ctx)
-		})
+		return run.take(ctx, m, func(t *turn) error { return t.planAndApply(ctx) })
 	})
+}
+
+func (t *turn) planAndApply(ctx context.Context) error {
+	if err := t.planForApply(ctx); err != nil {
+		return err
+	}
+	return t.carryOut(ctx)
 }
 
 // planForApply plans, and plans again if that used outputs from the ledger that
@@ -88,7 +90,7 @@ func (t *turn) carryOut(ctx context.Context) error {
 	}
 	outputs, err := t.callApply(ctx, p)
 	if err != nil {
-		record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
+		record.Status, record.Error = StatusOf(ctx, err), t.secrets().Scrub(Message(err))
 		return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
 	}
 	m.outputs, m.remembered = outputs, false
@@ -108,7 +110,8 @@ func (t *turn) carryOut(ctx context.Context) error {
 func (t *turn) callApply(ctx context.Context, p *plan.Plan) (outputs cty.Value, err error) {
 	prep := t.p
 	t.m.changed, t.m.discard = true, nil
-	if prep.Stack.Checkout == "" {
+	// What a command writes in a server's checkout is gone by the next plan.
+	if prep.Stack.Checkout == "" && t.Host == nil {
 		prep.session.Settle = func() { t.settle(context.WithoutCancel(ctx), prep) }
 	}
 	err = limited(ctx, prep.Stack, func(ctx context.Context) error {
@@ -129,7 +132,7 @@ func (t *turn) finishApply(ctx context.Context, record *ledger.Record, withStack
 	}
 	for len(record.Owed) > 0 {
 		if _, err := t.hooks(ctx, hookRun{event: record.Owed[0], outputs: outputs}); err != nil {
-			record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
+			record.Status, record.Error = StatusOf(ctx, err), t.secrets().Scrub(Message(err))
 			return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
 		}
 		record.Owed = record.Owed[1:]
@@ -203,14 +206,14 @@ func sameOutputs(a, b cty.Value) bool {
 // newRecord describes the stack as it is now. p is nil if it was not planned.
 func (t *turn) newRecord(status plan.Status, p *plan.Plan) *ledger.Record {
 	n := t.m.node
-	record := &ledger.Record{ID: n.ID, Address: n.Address, Kind: n.Kind, Status: status, Run: t.recorder.ID}
+	record := &ledger.Record{ID: n.ID, Address: n.Address, Kind: n.Kind, Status: status, Run: t.ID}
 	if t.p.Stack.Checkout != "" {
 		record.Address, record.Head = t.record.Address, t.record.Head
 		return record
 	}
 	record.Head = ledger.Head{
 		Digest: t.p.digest, Target: t.p.target, Content: contentOf(t.p.Stack),
-		Partial: len(t.opts.Targets) > 0, Bindings: n.Bindings, Protect: t.p.Stack.Protect,
+		Partial: len(t.opts.Targets) > 0, Bindings: n.Bindings, Protect: t.p.Stack.Protect, Pool: n.Pool,
 	}
 	if old := t.record; old != nil {
 		record.Stateful, record.ReadsOthers = old.Stateful && old.Target == record.Target, old.ReadsOthers

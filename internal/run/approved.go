@@ -82,9 +82,7 @@ func (run *Run) ApplyApproved(ctx context.Context, f *plan.File, saved bool, lat
 // Decline ends a run whose plan was not approved.
 func (run *Run) Decline(reason string) {
 	for _, m := range run.members {
-		if m.result.Status == plan.Changes || m.result.Status == plan.Deferred {
-			m.result.Status, m.result.Error, m.result.WaitingFor = plan.Held, reason, nil
-		}
+		m.result = Declined(m.result, reason)
 	}
 }
 
@@ -107,12 +105,7 @@ func (run *Run) checkStale(ctx context.Context, m *member, e *plan.Entry) error 
 	case m.skipped || run.opts.Mode == plan.Destroy:
 		return nil // a destroy writes no source, so its turn can tell
 	}
-	seen := upstreams{}
-	for a, outputs := range e.Seen {
-		seen[a] = outputs.Value
-		run.secrets().AddValue(outputs.Value)
-	}
-	p, err := run.prepare(ctx, m.node, seen, e.Pins)
+	p, err := run.prepareAsPlanned(ctx, m, e)
 	if p != nil && e.Status == plan.Deferred {
 		// Where it lives may be just what its upstream has yet to settle.
 		p.digest.Target, err = e.Digest.Target, nil
@@ -121,6 +114,15 @@ func (run *Run) checkStale(ctx context.Context, m *member, e *plan.Entry) error 
 		return engine.Held("the plan is stale, or cannot be checked: %s", Message(err))
 	}
 	return compareDigests(e.Digest, p.digest)
+}
+
+func (run *Run) prepareAsPlanned(ctx context.Context, m *member, e *plan.Entry) (*prepared, error) {
+	seen := upstreams{}
+	for a, outputs := range e.Seen {
+		seen[a] = outputs.Value
+		run.secrets().AddValue(outputs.Value)
+	}
+	return run.prepare(ctx, m.node, seen, e.Pins)
 }
 
 func compareDigests(planned, now plan.Digest) error {

@@ -36,6 +36,8 @@ func (t *turn) checkPlace() error {
 	if t.p.target.Exclusive {
 		if other, _ := t.exclusive.LoadOrStore(t.p.target.Location, self); other != self {
 			return errors.New(clash(other.(addr.Stack), self, t.p.target.Location))
+		} else if t.Host != nil {
+			return t.Host.Claim(t.p.target.Location)
 		}
 	}
 	return nil

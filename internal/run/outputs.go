@@ -92,6 +92,9 @@ func (rd *reader) upstreams(ctx context.Context, n *eval.Node) (upstreams, error
 // or to learn which outputs carry a secret when the ledger cannot say.
 func (rd *reader) fromTool(ctx context.Context, n *eval.Node) (cty.Value, error) {
 	r := rd.r
+	if outputs, ok, err := r.recordedElsewhere(ctx, n); ok {
+		return outputs, err
+	}
 	p, outputs, err := rd.try(ctx, n, nil)
 	if p != nil && p.Known() || err != nil && !errors.Is(err, engine.ErrNotKnown) {
 		return r.accept(p, outputs, err)

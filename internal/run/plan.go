@@ -25,14 +25,18 @@ func (run *Run) Plan(ctx context.Context) *plan.File {
 	opts := run.Project.Options()
 	f := &plan.File{Project: run.Project.Config.Name, Deployment: opts.Deployment, Created: time.Now().UTC(), Options: run.opts, Vars: opts.Vars}
 	for _, m := range run.sorted() {
-		e := m.entry
-		e.Address, e.ID, e.Kind, e.Status, e.Error = m.node.Address, m.node.ID, m.node.Kind, m.result.Status, m.result.Error
-		if e.Status != plan.Unchanged && e.Status != plan.Changes {
-			e.Plan = nil
-		}
-		f.Entries = append(f.Entries, e)
+		f.Entries = append(f.Entries, m.fileEntry())
 	}
 	return f
+}
+
+func (m *member) fileEntry() plan.Entry {
+	e := m.entry
+	e.Address, e.ID, e.Kind, e.Status, e.Error = m.node.Address, m.node.ID, m.node.Kind, m.result.Status, m.result.Error
+	if e.Status != plan.Unchanged && e.Status != plan.Changes {
+		e.Plan = nil
+	}
+	return e
 }
 
 // plan plans the stack and sets its result. remembered is true if it was planned
@@ -212,7 +216,7 @@ func (t *turn) deferIfPending(ctx context.Context, err error) error {
 	_, timedOut := errors.AsType[timeoutError](err)
 	_, hook := errors.AsType[*hookError](err)
 	pending := t.pendingUpstreams()
-	if len(pending) == 0 || t.p == nil || timedOut || hook || statusOf(ctx, err) != plan.Failed {
+	if len(pending) == 0 || t.p == nil || timedOut || hook || StatusOf(ctx, err) != plan.Failed {
 		return err
 	}
 	t.noteEntry()

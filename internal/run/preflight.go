@@ -87,15 +87,19 @@ func (f *findings) all() (diags hcl.Diagnostics) {
 	return config.Tidy(diags)
 }
 
+func (run *Run) noteClaims(f *findings) {
+	for location, nodes := range f.claims {
+		run.exclusive.Store(location, nodes[0].Address)
+	}
+}
+
 // preflight refuses the whole run for any fault that shows before it starts.
 func (run *Run) preflight(ctx context.Context) error {
 	f := run.inspect(ctx, func(a addr.Stack) bool {
 		m := run.members[a]
 		return m != nil && m.orphan == nil && !m.skipped
 	}, eval.Full, nil)
-	for location, nodes := range f.claims {
-		run.exclusive.Store(location, nodes[0].Address)
-	}
+	run.noteClaims(f)
 	diags := f.all()
 	if !diags.HasErrors() {
 		return nil

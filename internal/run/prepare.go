@@ -71,6 +71,11 @@ func (r *Runner) session(st *engine.Stack) *engine.Session {
 	if r.Ledger != nil {
 		s.Memory = r.Ledger.Memory(st.ID)
 	}
+	if h := r.Host; h != nil {
+		if st.Hosting = h.Hosting; h.Timeout > 0 && (st.Timeout == 0 || st.Timeout > h.Timeout) {
+			st.Timeout = h.Timeout
+		}
+	}
 	return s
 }
 
@@ -106,6 +111,11 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 			return p, err
 		}
 		result.Resolved(res)
+		for _, path := range res.Source {
+			if err := r.Project.Config.Fence.Check(path.Abs(result.Stack.Root)); err != nil {
+				return p, result.Stack.Errorf(nil, "Path not allowed", "Its source refers to %s: %v.", path.Display(), err)
+			}
+		}
 	}
 	return p, nil
 }
@@ -206,7 +216,7 @@ func (r *Runner) fromLedger(ctx context.Context, n *eval.Node, record *ledger.Re
 	for _, v := range []value.Stored{st.Settings, st.Env, st.Credentials} {
 		r.secrets().AddValue(v.Value)
 	}
-	restored, missing, err := r.Ledger.Restore(ctx, st.Source, filepath.Join(c.temp, "source"), filepath.Base(root))
+	restored, missing, err := ledger.Restore(ctx, r.Ledger, st.Source, filepath.Join(c.temp, "source"), filepath.Base(root))
 	if err != nil {
 		return nil, err
 	}

@@ -168,7 +168,7 @@ func TestRandomGraphsConverge(t *testing.T) {
 			}
 			defer book.Close()
 			newRunner := func() *Runner {
-				return &Runner{Project: project, Ledger: book, Events: event.NewLog(&secret.Scrubber{}), Keys: keys, Home: home, Command: "test", Parallel: w.parallel}
+				return &Runner{Project: project, Ledger: book, History: book, Events: event.NewLog(&secret.Scrubber{}), Keys: keys, Home: home, Command: "test", Parallel: w.parallel}
 			}
 			for _, mode := range []plan.Mode{plan.Apply, plan.Destroy} {
 				w.finished = map[string]int{}

@@ -31,6 +31,9 @@ type Selection struct {
 // Run is one run over a selection: a plan, an apply, or one and then the other.
 type Run struct {
 	*Runner
+	// ID names the run in the history.
+	ID string
+
 	opts     plan.Options
 	recorder *ledger.Recorder
 	members  map[addr.Stack]*member
@@ -75,32 +78,39 @@ type member struct {
 // Begin starts a run. It returns the faults that refuse it, and then the run
 // still has a Summary.
 func (r *Runner) Begin(ctx context.Context, sel Selection, opts plan.Options) (*Run, error) {
+	run, err := r.newRun(ctx, opts)
+	if err == nil {
+		err = run.gather(sel)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if me := lock.Me(r.Command); r.History != nil {
+		if run.recorder, err = r.History.Begin(ctx, r.Command, me.User+"@"+me.Host); err != nil {
+			return nil, err
+		}
+		run.ID = run.recorder.ID
+		r.Events.Attach(run.recorder)
+	}
+	return run, run.preflight(ctx)
+}
+
+func (r *Runner) newRun(ctx context.Context, opts plan.Options) (*Run, error) {
 	if err := r.start(); err != nil {
 		return nil, err
 	}
 	run := &Run{Runner: r, opts: opts, members: map[addr.Stack]*member{}, records: map[string]*ledger.Record{}, reader: &reader{r: r}}
-	records, err := r.Ledger.Records(ctx)
-	if err != nil {
-		return nil, err
+	if r.Host != nil {
+		run.ID = r.Host.Run
 	}
+	records, err := r.Ledger.Records(ctx)
 	for _, record := range records {
 		run.records[record.ID] = record
 	}
-	run.orphans = r.orphansOf(records)
-	if opts.Changed {
-		if run.recorded, err = r.Ledger.AllOutputs(ctx); err != nil {
-			return nil, err
-		}
+	if run.orphans = r.orphansOf(records); err == nil && opts.Changed {
+		run.recorded, err = r.Ledger.AllOutputs(ctx)
 	}
-	if err := run.gather(sel); err != nil {
-		return nil, err
-	}
-	me := lock.Me(r.Command)
-	if run.recorder, err = r.Ledger.Begin(ctx, r.Command, me.User+"@"+me.Host); err != nil {
-		return nil, err
-	}
-	r.Events.Attach(run.recorder)
-	return run, run.preflight(ctx)
+	return run, err
 }
 
 func (run *Run) gather(sel Selection) error {
@@ -116,7 +126,7 @@ func (run *Run) gather(sel Selection) error {
 				return fmt.Errorf("%s is not an orphan; `corbel status` lists them", a)
 			}
 			m.orphan = run.orphans[i]
-			m.node = &eval.Node{Address: a, ID: m.orphan.ID, Kind: m.orphan.Kind}
+			m.node = &eval.Node{Address: a, ID: m.orphan.ID, Kind: m.orphan.Kind, Pool: m.orphan.Pool}
 		} else if m.node == nil {
 			return fmt.Errorf("%s is not configured", a)
 		}
@@ -138,42 +148,37 @@ func (run *Run) gather(sel Selection) error {
 
 // pass gives each member its turn, as soon as those before it are done.
 func (run *Run) pass(ctx context.Context, phase string, turn func(context.Context, *member) error) {
-	run.Events.Emit(event.Event{Type: event.Start, Run: run.recorder.ID, Phase: phase, Total: len(run.members)})
+	run.Events.Emit(event.Event{Type: event.Start, Run: run.ID, Phase: phase, Total: len(run.members)})
 	run.order.Walk(run.Parallel, func(a addr.Stack) {
-		m, started := run.members[a], time.Now()
+		m := run.members[a]
 		m.result = event.Result{Address: m.result.Address, Kind: m.result.Kind}
-		switch blockers := run.blockers(a); {
-		case m.skipped:
+		var before []event.Result
+		for _, upstream := range run.order.Upstreams(a) {
+			before = append(before, run.members[upstream].result)
+		}
+		if m.skipped {
 			m.result.Status = plan.Skipped
-		case len(blockers) > 0 && !run.drift:
-			m.result.Status, m.result.BlockedBy = plan.Blocked, blockers
-		case ctx.Err() != nil:
-			m.result.Status = plan.Interrupted
-		default:
-			if err := turn(ctx, m); err != nil {
-				m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
-			}
-			m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
+		} else if result, ok := Unreached(m.result, before, run.drift, ctx.Err() != nil); ok {
+			m.result = result
+		} else {
+			run.attend(ctx, m, turn)
 		}
 		result := m.result
 		run.Events.Emit(event.Event{Type: event.Finished, Stack: result.Address, Result: &result})
 	})
 }
 
-// blockers names the stacks that failed and so keep this one from its turn.
-func (run *Run) blockers(a addr.Stack) (names []string) {
-	for _, before := range run.order.Upstreams(a) {
-		if r := run.members[before].result; r.Status == plan.Blocked {
-			names = append(names, r.BlockedBy...)
-		} else if !r.Status.OK() {
-			names = append(names, r.Address)
-		}
+// attend gives a member its turn, and completes its result.
+func (run *Run) attend(ctx context.Context, m *member, turn func(context.Context, *member) error) {
+	started := time.Now()
+	if err := turn(ctx, m); err != nil {
+		m.result.Status, m.result.Error = StatusOf(ctx, err), run.secrets().Scrub(Message(err))
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
 }
 
-func statusOf(ctx context.Context, err error) plan.Status {
+// StatusOf returns the status of a stack whose turn ended with an error.
+func StatusOf(ctx context.Context, err error) plan.Status {
 	_, held := errors.AsType[*engine.HeldError](err)
 	switch {
 	case errors.Is(err, engine.ErrUnknownOutcome):
@@ -207,7 +212,7 @@ func (run *Run) Summary() *event.Summary {
 	}
 	for _, orphan := range run.orphans {
 		a := run.orphanAddress(orphan)
-		if m := run.members[a]; m == nil || m.orphan != orphan || m.result.Status != plan.Destroyed && (m.result.Status != plan.Unchanged || run.Command == "plan") {
+		if m := run.members[a]; m == nil || m.orphan != orphan || !Removed(run.Command, m.result.Status) {
 			summary.Orphans = append(summary.Orphans, a.String())
 		}
 	}
@@ -238,7 +243,10 @@ func (run *Run) Keep() {
 func (run *Run) End() (*event.Summary, error) {
 	each(run.Parallel, run.sorted(), func(m *member) { m.dropPlan() })
 	summary := run.Summary()
-	run.Events.Emit(event.Event{Type: event.Ended, Run: run.recorder.ID, Summary: summary})
+	run.Events.Emit(event.Event{Type: event.Ended, Run: run.ID, Summary: summary})
+	if run.recorder == nil {
+		return summary, nil
+	}
 	return summary, run.recorder.Close()
 }
 

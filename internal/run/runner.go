@@ -13,6 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/ledger"
@@ -26,9 +29,12 @@ import (
 type Runner struct {
 	Project *eval.Project
 	// Ledger may be nil for what only inspects stacks: Validate, Render, Describe.
-	Ledger *ledger.Ledger
-	Events *event.Log
-	Keys   *secret.Keyring
+	Ledger Ledger
+	// History keeps each run's events. A server keeps them itself, and sets Host.
+	History *ledger.Ledger
+	Host    *Host
+	Events  *event.Log
+	Keys    *secret.Keyring
 	// Repeats passes a second Ctrl-C on to the tools.
 	Repeats *proc.Repeats
 	// Env is the environment that each tool starts from.
@@ -48,6 +54,21 @@ type Runner struct {
 	scratch     *lock.Lock
 	scratchName string
 	err         error
+}
+
+// Ledger is what the lifecycle needs of a *ledger.Ledger, which on a server is in
+// another process.
+type Ledger interface {
+	ledger.Files
+	Records(ctx context.Context) ([]*ledger.Record, error)
+	Record(ctx context.Context, id string) (*ledger.Record, error)
+	Outputs(ctx context.Context, id string) (cty.Value, error)
+	AllOutputs(ctx context.Context) (map[string]func() (cty.Value, error), error)
+	Stack(ctx context.Context, id string) (*engine.Stack, error)
+	Put(ctx context.Context, r *ledger.Record, st *engine.Stack, outputs cty.Value) error
+	Delete(ctx context.Context, id string) error
+	Memory(id string) engine.Memory
+	Lock(ctx context.Context, id string, holder lock.Holder) (ledger.Lock, error)
 }
 
 // Home is a project's .corbel folder.

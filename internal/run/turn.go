@@ -39,7 +39,7 @@ func (run *Run) take(ctx context.Context, m *member, f func(*turn) error) (err e
 		}
 	}()
 	err = f(t)
-	if status := statusOf(ctx, err); err != nil && t.p != nil && t.claim != nil && (status == plan.Failed || status == plan.Unknown) && ctx.Err() == nil {
+	if status := StatusOf(ctx, err); err != nil && t.p != nil && t.claim != nil && (status == plan.Failed || status == plan.Unknown) && ctx.Err() == nil {
 		t.failureHooks(ctx, err)
 	}
 	return err
@@ -232,7 +232,7 @@ func (t *turn) unknownOutputs() (names []string) {
 }
 
 func (t *turn) pending(upstream *member) bool {
-	return t.opts.Mode == plan.Apply && !t.drift && (upstream.result.Status == plan.Changes || upstream.result.Status == plan.Deferred)
+	return t.opts.Mode == plan.Apply && !t.drift && upstream.result.Pending()
 }
 
 // pendingUpstreams names the upstreams that have yet to apply their changes.

@@ -52,7 +52,7 @@ func (r *Run) Handle(e event.Event) {
 	case e.Stream == event.Debug && !r.v.Verbose:
 	case r.v.JSON && !r.aside:
 		r.v.Encode(e)
-	case r.live != nil && e.Type != event.Warning && e.Type != event.Planned && e.Type != event.Ended:
+	case r.live != nil && e.Type != event.Warning && e.Type != event.Failure && e.Type != event.Approved && e.Type != event.Planned && e.Type != event.Ended:
 		r.live.track(e)
 		if e.Type == event.Finished {
 			r.write(r.text(e))
@@ -95,6 +95,10 @@ func (r *Run) text(e event.Event) string {
 		return prefix + strings.ReplaceAll(printable(e.Line), "\n", "\n"+prefix) + "\n"
 	case event.Warning:
 		return indent(v.paint(yellow, "Warning: ")+printable(e.Message), prefix)
+	case event.Failure:
+		return indent(v.paint(red, "Error: ")+printable(e.Message), prefix)
+	case event.Approved:
+		return v.paint(dim, "Approved by "+printable(e.Actor)+".") + "\n"
 	case event.Phase:
 		return prefix + v.paint(dim, doing(e.Phase)) + "\n"
 	case event.Planned:

@@ -49,6 +49,8 @@ type stack struct {
 	// is corbel's default.
 	backendDir string
 	ownBackend bool
+	// database is set if corbel's own backend is on a server's PostgreSQL.
+	database *engine.Database
 }
 
 // readYAML reads NAME.yaml, or the same with one of Pulumi's other endings. With
@@ -97,14 +99,18 @@ func load(es *engine.Stack, stateDir string) (*stack, error) {
 func (st *stack) shortName() string { return path.Base(st.StackName) }
 
 // placeBackend makes the backend a whole URL, with a local folder absolute.
-func (st *stack) placeBackend(stateDir string) error {
+func (st *stack) placeBackend(stateDir string) (err error) {
 	from := st.FolderOf("backend")
 	if st.Backend == "" {
 		st.Backend, from = cmp.Or(proc.Getenv(st.Environ(), "PULUMI_BACKEND_URL"), st.project.Backend.URL), st.Folder.Abs(st.ProjectRoot())
 	}
 	if st.ownBackend = st.Backend == ""; st.ownBackend {
-		st.backendDir, st.Backend = stateDir, fileURL(stateDir)
-		return nil
+		if st.database, err = st.Database(); st.database != nil {
+			st.Backend = st.database.URL
+		} else {
+			st.backendDir, st.Backend = stateDir, fileURL(stateDir)
+		}
+		return err
 	}
 	if !strings.Contains(st.Backend, "://") {
 		return st.Errorf([]string{"backend"}, "Invalid backend", "backend must be a URL, such as s3://BUCKET or file://FOLDER.")
@@ -116,6 +122,7 @@ func (st *stack) placeBackend(stateDir string) error {
 		}
 		st.backendDir = source.Resolve(st.ProjectRoot(), from, folder).Abs(st.ProjectRoot())
 		st.Backend = strings.TrimSuffix(fileURL(st.backendDir)+"?"+query, "?")
+		return st.CheckLocalState("backend")
 	}
 	return nil
 }
@@ -126,7 +133,9 @@ func fileURL(dir string) string {
 
 func (st *stack) target() engine.Target {
 	place := source.Resolve(st.ProjectRoot(), "", st.backendDir).Display()
-	if st.backendDir == "" {
+	if st.database != nil {
+		place = "schema=" + st.database.Schema
+	} else if st.backendDir == "" {
 		// What follows the path says how to get in, except an endpoint.
 		place, _, _ = strings.Cut(st.Backend, "?")
 		if u, err := url.Parse(st.Backend); err == nil {

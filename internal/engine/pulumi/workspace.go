@@ -66,6 +66,11 @@ func (w *workspace) passphrasePath() string { return filepath.Join(w.s.StateDir(
 // loadPassphrase also moves the passphrase to the user's first key, if it was
 // encrypted for a later one.
 func (w *workspace) loadPassphrase() error {
+	if w.database != nil && w.file.Salt == "" && w.lacksPassphrase() {
+		w.passphrase = w.database.Passphrase
+		w.s.Secrets.Add(w.passphrase)
+		return nil
+	}
 	text, err := os.ReadFile(w.passphrasePath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

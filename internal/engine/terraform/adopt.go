@@ -64,7 +64,7 @@ func (e *Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) 
 	}
 	for _, object := range todo {
 		if err := w.plain(ctx, uuid.NewString(), slices.Concat([]string{"import", "-input=false", "-no-color"}, w.lockFlags(), object[:])...); err != nil {
-			return w.explainFailure(err)
+			return w.explainFailure(ctx, err)
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 		return w.locking(ctx, load.Lineage, func() error { return w.stream(ctx, args...) })
 	})
 	if err != nil {
-		return cty.NilVal, w.explainFailure(err)
+		return cty.NilVal, w.explainFailure(ctx, err)
 	}
 	if p.Mode == plan.Destroy {
 		return cty.EmptyObjectVal, nil
@@ -52,10 +52,12 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	return w.outputsOf(current)
 }
 
-func (w *workdir) explainFailure(err error) error {
+func (w *workdir) explainFailure(ctx context.Context, err error) error {
 	if rescueErr := w.rescueErrored(); rescueErr != nil {
 		return errors.Join(err, rescueErr)
-	} else if held := w.checkErrored(); held != nil {
+	} else if held := w.checkErrored(); held != nil && w.Hosting != nil {
+		return errors.Join(fmt.Errorf("%w\nIts state could not be saved; the next plan writes it to the backend", err), w.shareErrored(ctx))
+	} else if held != nil {
 		return fmt.Errorf("%w\n%s", err, held.Error())
 	}
 	failure, failed := errors.AsType[*toolError](err)

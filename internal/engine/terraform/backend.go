@@ -75,11 +75,14 @@ func (b *backend) text(argument string) string {
 // backend works out the backend. stateDir is the folder for default local state.
 func (st *stack) backend(stateDir string) (*backend, error) {
 	b := &backend{kind: "local", arguments: map[string]cty.Value{}}
-	switch declared := st.module.backend; {
-	case !value.Known(st.Backend):
+	block, declared, err := st.hostedBackend()
+	switch {
+	case err != nil:
+		return nil, err
+	case !value.Known(block):
 		return nil, fmt.Errorf("backend is %w", engine.ErrNotKnown)
-	case !st.Backend.IsNull():
-		b.arguments = value.Fields(st.Backend)
+	case !block.IsNull():
+		b.arguments = value.Fields(block)
 		b.kind = b.text(engine.LabelKey)
 		delete(b.arguments, engine.LabelKey)
 		if !hclsyntax.ValidIdentifier(b.kind) {
@@ -102,6 +105,9 @@ func (st *stack) backend(stateDir string) (*backend, error) {
 		b.arguments[argument] = cty.StringVal(text)
 	}
 	if b.kind == "local" {
+		if err := st.CheckLocalState("backend"); err != nil && (b.own || len(b.arguments) > 0 || st.Hosting.Database != nil) {
+			return nil, err
+		}
 		return b, st.placeLocal(b, stateDir, fromFiles)
 	}
 	return b, nil

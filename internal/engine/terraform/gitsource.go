@@ -74,6 +74,9 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 		src.url = filepath.Join(st.FolderOf("source"), src.url)
 	}
 	client, commit := git.Client{Proc: s.Proc}, st.Pins["commit"]
+	if st.Hosting != nil {
+		client.Allow = st.Hosting.AllowRepo
+	}
 	if commit == "" {
 		look, _ := e.commits.LoadOrStore([2]string{src.url, src.ref}, sync.OnceValues(func() (string, error) {
 			commit, err := client.Resolve(ctx, src.url, src.ref)

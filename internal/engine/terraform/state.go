@@ -22,15 +22,17 @@ type state struct {
 	Serial    uint64                `json:"serial"`
 	Lineage   string                `json:"lineage"`
 	Outputs   map[string]typedValue `json:"outputs"`
-	Resources []struct {
-		Module    string `json:"module"`
-		Mode      string `json:"mode"`
-		Type      string `json:"type"`
-		Name      string `json:"name"`
-		Instances []struct {
-			Key json.RawMessage `json:"index_key"`
-		} `json:"instances"`
-	} `json:"resources"`
+	Resources []stateResource       `json:"resources"`
+}
+
+type stateResource struct {
+	Module    string `json:"module"`
+	Mode      string `json:"mode"`
+	Type      string `json:"type"`
+	Name      string `json:"name"`
+	Instances []struct {
+		Key json.RawMessage `json:"index_key"`
+	} `json:"instances"`
 }
 
 // parseState returns nil for a state that is encrypted or of another version.
@@ -46,19 +48,24 @@ func (s *state) exists() bool { return len(s.Outputs) > 0 || len(s.addresses()) 
 
 func (s *state) addresses() (all []string) {
 	for _, r := range s.Resources {
-		address := r.Type + "." + r.Name
-		if r.Mode == "data" {
-			address = "data." + address
-		}
-		if r.Module != "" {
-			address = r.Module + "." + address
-		}
-		for _, instance := range r.Instances {
-			if key, err := untyped(instance.Key); err == nil && !key.IsNull() {
-				all = append(all, address+printKey(key))
-			} else {
-				all = append(all, address)
-			}
+		all = append(all, r.addresses()...)
+	}
+	return all
+}
+
+func (r stateResource) addresses() (all []string) {
+	address := r.Type + "." + r.Name
+	if r.Mode == "data" {
+		address = "data." + address
+	}
+	if r.Module != "" {
+		address = r.Module + "." + address
+	}
+	for _, instance := range r.Instances {
+		if key, err := untyped(instance.Key); err == nil && !key.IsNull() {
+			all = append(all, address+printKey(key))
+		} else {
+			all = append(all, address)
 		}
 	}
 	return all
@@ -163,7 +170,11 @@ func (e *Engine) PushState(ctx context.Context, s *engine.Session, data []byte, 
 	if err != nil {
 		return err
 	}
-	path, err := s.WriteTemp("pushed.tfstate", data)
+	return w.push(ctx, data, force)
+}
+
+func (w *workdir) push(ctx context.Context, data []byte, force bool) error {
+	path, err := w.s.WriteTemp("pushed.tfstate", data)
 	if err != nil {
 		return err
 	}
@@ -208,7 +219,7 @@ func (e *Engine) Refresh(ctx context.Context, s *engine.Session) error {
 		return engine.ErrNotApplied
 	}
 	if err := w.stream(ctx, slices.Concat([]string{"apply", "-refresh-only", "-auto-approve", "-json", "-input=false"}, w.lockFlags())...); err != nil {
-		return w.explainFailure(err)
+		return w.explainFailure(ctx, err)
 	}
 	return nil
 }

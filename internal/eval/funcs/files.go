@@ -32,6 +32,7 @@ const (
 type Files struct {
 	// Root is the project's root, and Dir the folder of the file with the call.
 	Root, Dir string
+	Fence     source.Fence
 	// Outer gives templates the functions that are not about files.
 	Outer *hcl.EvalContext
 
@@ -41,6 +42,15 @@ type Files struct {
 // Abs resolves a path as it was written.
 func (f Files) Abs(written cty.Value) string {
 	return source.Resolve(f.Root, f.Dir, written.AsString()).Abs(f.Root)
+}
+
+// Readable is Abs for a path that is about to be read.
+func (f Files) Readable(written cty.Value) (string, error) {
+	abs := f.Abs(written)
+	if err := f.Fence.Check(abs); err != nil {
+		return "", function.NewArgError(0, err)
+	}
+	return abs, nil
 }
 
 // Table returns the functions.
@@ -73,7 +83,11 @@ func (f Files) Table() Table {
 func (f Files) display(written cty.Value) string { return source.Rel(f.Root, f.Abs(written)).Display() }
 
 func (f Files) read(written cty.Value) ([]byte, error) {
-	data, err := textfile.ReadRaw(f.Abs(written), maxFileBytes)
+	abs, err := f.Readable(written)
+	if err != nil {
+		return nil, err
+	}
+	data, err := textfile.ReadRaw(abs, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, function.NewArgErrorf(0, "there is no file %s; a path is relative to the file that holds the call, or to the root if it starts with //", f.display(written))
 	}
@@ -100,7 +114,11 @@ func (f Files) ofBytes(encode func([]byte) string) function.Function {
 }
 
 func (f Files) exists(args []cty.Value) (cty.Value, error) {
-	info, err := os.Stat(f.Abs(args[0]))
+	abs, err := f.Readable(args[0])
+	if err != nil {
+		return cty.NilVal, err
+	}
+	info, err := os.Stat(abs)
 	if errors.Is(err, fs.ErrNotExist) {
 		return cty.False, nil
 	} else if err == nil && info.IsDir() {
@@ -111,7 +129,11 @@ func (f Files) exists(args []cty.Value) (cty.Value, error) {
 
 func (f Files) set(args []cty.Value) (cty.Value, error) {
 	base, pattern := doublestar.SplitPattern(path.Clean(args[1].AsString()))
-	names, err := doublestar.Glob(os.DirFS(filepath.Join(f.Abs(args[0]), base)), pattern, doublestar.WithFilesOnly())
+	dir := filepath.Join(f.Abs(args[0]), base)
+	if err := f.Fence.Check(dir); err != nil {
+		return cty.NilVal, function.NewArgError(0, err)
+	}
+	names, err := doublestar.Glob(os.DirFS(dir), pattern, doublestar.WithFilesOnly())
 	if err != nil || len(names) == 0 {
 		return cty.SetValEmpty(cty.String), err
 	}

@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Hosting is what a server changes for the stacks of a deployment. There the
+// checkout lasts for one call, and the next call may be on another machine.
+type Hosting struct {
+	// Backend, if set, is the backend block of each Terraform stack that has none.
+	Backend cty.Value
+	// Foreign is true of a repository that was not written for corbel: the state
+	// location that it names is not used, since every deployment would share it.
+	Foreign bool
+	// Database returns the place for a stack's default state. It is nil if that
+	// is still Session.StateDir.
+	Database func(Identity) (Database, error)
+	// AllowRepo refuses a git URL that may not be fetched.
+	AllowRepo func(url string) error
+}
+
+// Database is one stack's own schema in PostgreSQL. It has a table "states" as
+// Terraform's pg backend wants it, and the tool may make others.
+type Database struct {
+	// URL signs in as a role that reaches this schema alone.
+	URL    string `json:"url"`
+	Schema string `json:"schema"`
+	// Passphrase is for a tool that encrypts its state, and never changes.
+	Passphrase string `json:"passphrase"`
+}
+
+// Database returns the place for the stack's default state, or nil if that is
+// on this machine's disk.
+func (s *Stack) Database() (*Database, error) {
+	if s.Hosting == nil || s.Hosting.Database == nil {
+		return nil, nil
+	}
+	db, err := s.Hosting.Database(s.Identity)
+	return &db, err
+}
+
+// CheckLocalState refuses, on a server, a setting that puts state in a file.
+func (s *Stack) CheckLocalState(setting ...string) error {
+	if s.Hosting == nil {
+		return nil
+	}
+	return s.Errorf(setting, "State on one worker's disk", "%s would keep its state in a file that no other worker has, and that may go with the checkout. Give it a shared location or, if its kind has a default, none.", s.Address)
+}

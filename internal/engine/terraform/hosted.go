@@ -1,0 +1,72 @@
+package terraform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// hostedBackend returns the backend block that a server gives a stack with none,
+// or null. own is the module's backend, if that stands.
+func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err error) {
+	h, own := st.Hosting, st.module.backend
+	if h == nil || !st.Backend.IsNull() {
+		return st.Backend, own, nil
+	}
+	if h.Backend != cty.NilVal {
+		arguments := value.Fields(h.Backend)
+		for _, name := range backendCredentials {
+			if v, ok := arguments[name]; ok {
+				arguments[name] = v.Mark(value.Sensitive)
+			}
+		}
+		return cty.ObjectVal(arguments), nil, nil
+	}
+	if own != nil && !h.Foreign {
+		return st.Backend, own, nil
+	}
+	db, err := st.Database()
+	if db == nil || err != nil {
+		return st.Backend, nil, err
+	}
+	return cty.ObjectVal(map[string]cty.Value{
+		engine.LabelKey: cty.StringVal("pg"), "conn_str": cty.StringVal(db.URL).Mark(value.Sensitive), "schema_name": cty.StringVal(db.Schema),
+		"skip_schema_creation": cty.True, "skip_table_creation": cty.True, "skip_index_creation": cty.True,
+	}), nil, nil
+}
+
+// On a server nobody is at the machine where a state that could not be saved is
+// left, and the next plan may be on another. So it goes to the stack's memory,
+// and from there to the backend.
+
+// shareErrored leaves the file in place unless the memory has taken it.
+func (w *workdir) shareErrored(ctx context.Context) error {
+	data, err := readIfThere(w.erroredPath())
+	if err != nil || data == nil {
+		return err
+	}
+	if err := w.s.Memory.Save(ctx, data); err != nil {
+		return fmt.Errorf("the only copy of its state is %s, on this worker: %w", w.erroredPath(), err)
+	}
+	return os.Remove(w.erroredPath())
+}
+
+// pushErrored relies on the tool, which refuses a state older than the backend's.
+func (w *workdir) pushErrored(ctx context.Context) error {
+	errShare := w.shareErrored(ctx)
+	data, err := w.s.Memory.Load(ctx)
+	if err = errors.Join(errShare, err); err != nil || len(data) == 0 {
+		return err
+	}
+	w.s.Warnf("An earlier apply could not save its state, which is now written to the backend.")
+	if err := w.push(ctx, data, false); err != nil {
+		return engine.Held("an apply could not save its state, and the backend still does not take it: %v", err)
+	}
+	return w.s.Memory.Save(ctx, nil)
+}

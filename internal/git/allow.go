@@ -1,0 +1,81 @@
+package git
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Prefixes lists the places from which repositories may be fetched. A prefix
+// matches whole parts of a path, so ".../team" does not allow ".../team-b".
+type Prefixes []string
+
+// Validate refuses a prefix that could match nothing.
+func (p Prefixes) Validate() error {
+	for _, prefix := range p {
+		if _, err := canonical(prefix); err != nil {
+			return fmt.Errorf("--allow-repo %s: %w", Redact(prefix), err)
+		}
+	}
+	return nil
+}
+
+// Allow refuses a URL that is under none of the prefixes.
+func (p Prefixes) Allow(repository string) error {
+	place, err := canonical(repository)
+	if err != nil {
+		return fmt.Errorf("%q cannot be fetched: %w", Redact(repository), err)
+	}
+	for _, written := range p {
+		if prefix, err := canonical(written); err == nil && (strings.HasPrefix(place+"/", prefix+"/") || place == prefix+".git") {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is under no --allow-repo prefix; start the servers and workers with one that covers it", Redact(repository))
+}
+
+// scpForm is [USER@]HOST:PATH.
+var scpForm = regexp.MustCompile(`^(?:[A-Za-z0-9_][A-Za-z0-9_.-]*@)?([A-Za-z0-9][A-Za-z0-9.-]*):([^:]*)$`)
+
+// canonical returns where a URL leads, with no credentials and no last slash. It
+// refuses what git or a server could read in another way.
+func canonical(text string) (string, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || strings.ContainsRune("\\?#\x7f", r) }) {
+		return "", errors.New("it has a control character, a backslash, ? or #")
+	}
+	var origin, path string
+	if m := scpForm.FindStringSubmatch(text); strings.HasPrefix(text, "/") {
+		origin, path = "file://", text
+	} else if m != nil && !strings.Contains(text, "://") {
+		origin, path = "ssh://"+strings.ToLower(m[1]), "/"+strings.TrimPrefix(m[2], "/")
+	} else if u, err := url.Parse(text); err != nil || !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) || !strings.HasPrefix(text, u.Scheme+"://") ||
+		(u.Host == "") != (u.Scheme == "file") || strings.HasPrefix(u.Host, "-") || !plainUser(text, u) {
+		return "", errors.New("it must be an https, http, ssh, git or file URL, USER@HOST:PATH, or an absolute path")
+	} else {
+		origin, path = u.Scheme+"://"+strings.ToLower(u.Host), u.Path
+	}
+	if slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return part == "." || strings.HasPrefix(part, "..") }) || strings.ContainsAny(path, "%\\") {
+		return "", errors.New("its path has . or .. in it, or is escaped twice")
+	}
+	if real, err := filepath.EvalSymlinks(path); origin == "file://" && err == nil {
+		path = real
+	}
+	return origin + strings.TrimRight(path, "/"), nil
+}
+
+// plainUser is false if the part before the host could be taken for an option, or
+// for another host by a program that unescapes it first or stops at its first @.
+func plainUser(text string, u *url.URL) bool {
+	authority, _, _ := strings.Cut(strings.TrimPrefix(text, u.Scheme+"://"), "/")
+	escapes := strings.Contains(authority, "%") && !strings.HasPrefix(u.Scheme, "http")
+	return !escapes && strings.Count(authority, "@") <= 1 && !strings.HasPrefix(authority, "-")
+}
+
+var userInURL = regexp.MustCompile(`(https?://)[^/\s]*@`)
+
+// Redact masks the credentials of every HTTP URL in a text.
+func Redact(text string) string { return userInURL.ReplaceAllString(text, "${1}***@") }

@@ -1,0 +1,94 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/suggest"
+)
+
+// Choice is how the user chose stacks.
+type Choice struct {
+	// Here is the folder, from the root, to which the Selectors are relative.
+	Here                         string
+	Selectors, Labels            []string
+	WithUpstream, WithDownstream bool
+	Since                        string
+}
+
+// Choose returns the stacks of a run: configured ones, or under opts.Orphans orphans.
+func (r *Runner) Choose(ctx context.Context, c Choice, opts plan.Options) (Selection, error) {
+	switch {
+	case !opts.Orphans:
+		return c.Among(ctx, r.Project, r)
+	case opts.Mode != plan.Destroy:
+		return Selection{}, errors.New("--orphans goes with --destroy")
+	case len(c.Labels) > 0 || c.WithUpstream || c.WithDownstream || c.Since != "":
+		return Selection{}, errors.New("--orphans takes selectors, but no other way to select")
+	}
+	orphans, err := r.Orphans(ctx)
+	if err != nil {
+		return Selection{}, err
+	}
+	stacks, err := addr.Select(orphans, c.Here, c.Selectors)
+	if err != nil {
+		return Selection{}, fmt.Errorf("among the orphans, which `corbel status` lists: %w", err)
+	}
+	return Selection{Stacks: stacks}, nil
+}
+
+// Among applies the selectors and labels, then Since, then the two With. Only
+// Since needs the runner.
+func (c Choice) Among(ctx context.Context, p *eval.Project, r *Runner) (Selection, error) {
+	stacks, err := addr.Select(p.Graph.Stacks(), c.Here, c.Selectors)
+	if err != nil {
+		return Selection{}, err
+	}
+	for _, label := range c.Labels {
+		var known []string
+		stacks = slices.DeleteFunc(stacks, func(a addr.Stack) bool {
+			known = append(known, p.Node(a).Labels...)
+			return !p.Node(a).HasLabel(label)
+		})
+		if slices.Sort(known); len(stacks) == 0 {
+			return Selection{}, fmt.Errorf("no selected stack has the label %q.%s", label, suggest.OrList(label, slices.Compact(known), "labels"))
+		}
+	}
+	active := stacks
+	if c.Since != "" {
+		changed, removed, err := r.Since(ctx, c.Since)
+		if err != nil {
+			return Selection{}, err
+		}
+		if len(removed) > 0 {
+			event.StackLog{Log: r.Events}.Warn(fmt.Sprintf("Configured at %s and no longer, and not destroyed by this run: %s.", c.Since, strings.Join(addr.Strings(removed), ", ")))
+		}
+		active = slices.DeleteFunc(slices.Clone(stacks), func(a addr.Stack) bool { return !contains(changed, a) })
+	}
+	if c.WithDownstream {
+		active = p.Graph.WithDownstream(active)
+	}
+	if c.WithUpstream {
+		active = p.Graph.WithUpstream(active)
+	}
+	sel := Selection{Stacks: slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(stacks, active)), addr.Compare)), Skipped: map[addr.Stack]bool{}}
+	for _, a := range stacks {
+		sel.Skipped[a] = !contains(active, a)
+	}
+	return sel, nil
+}
+
+// Active reports whether a stack that Among chose from is chosen and not skipped.
+func (s Selection) Active(a addr.Stack) bool { return contains(s.Stacks, a) && !s.Skipped[a] }
+
+func contains(sorted []addr.Stack, a addr.Stack) bool {
+	_, found := slices.BinarySearchFunc(sorted, a, addr.Compare)
+	return found
+}

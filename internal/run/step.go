@@ -1,0 +1,249 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/graph"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// Host is the server that a Runner works for.
+type Host struct {
+	*engine.Hosting
+	// Run is the id that the server gave the run.
+	Run string
+	// Reaches is true of the pools that this worker serves. The outputs of a stack
+	// in any other come from the ledger.
+	Reaches func(pool string) bool
+	// Timeout, if set, caps that of each stack.
+	Timeout time.Duration
+	// Claim refuses an exclusive location that a stack on another worker has.
+	Claim func(location string) error
+}
+
+// Task is what a turn is for.
+type Task string
+
+// The tasks. The first four are the turns of Plan, Drift, ApplyAll and ApplyApproved.
+const (
+	TaskPlan     Task = "plan"
+	TaskDrift    Task = "drift"
+	TaskApplyAll Task = "apply"
+	TaskApproved Task = "approved"
+	// TaskDiscard removes what a plan that will not be applied left outside corbel.
+	TaskDiscard Task = "discard"
+	// TaskState exports the tool's state.
+	TaskState Task = "state"
+)
+
+// Changes reports whether the task may change infrastructure.
+func (t Task) Changes() bool { return t == TaskApplyAll || t == TaskApproved }
+
+// Handoff is what the turns after a stack's need of it.
+type Handoff struct {
+	Status     plan.Status  `json:"status"`
+	Outputs    value.Stored `json:"outputs,omitzero"`
+	Remembered bool         `json:"remembered,omitempty"`
+	Changing   []string     `json:"changing,omitempty"`
+	Changed    bool         `json:"changed,omitempty"`
+}
+
+// Step is one turn, to be taken apart from the rest of its run.
+type Step struct {
+	Task    Task       `json:"task"`
+	Address addr.Stack `json:"address"`
+	// Before has the stacks whose turns came first.
+	Before map[addr.Stack]Handoff `json:"before,omitempty"`
+	// Entry is the plan to apply or discard.
+	Entry *plan.Entry `json:"entry,omitempty"`
+	// Keep is true if a plan may be applied by a later step.
+	Keep bool `json:"keep,omitempty"`
+}
+
+// Outcome is how a Step came out.
+type Outcome struct {
+	Result  event.Result `json:"result"`
+	Handoff Handoff      `json:"handoff"`
+	Shown   *event.Plan  `json:"shown,omitempty"`
+	// Entry is the plan, if it was kept. Leaves is true if it needs TaskDiscard.
+	Entry  *plan.Entry `json:"entry,omitempty"`
+	Leaves bool        `json:"leaves,omitempty"`
+	// Asking is true if Entry was planned after the approval, and needs its own.
+	Asking bool `json:"asking,omitempty"`
+	// Resources is what the tool's state has after an apply, if Listed.
+	Resources []engine.Resource `json:"resources,omitempty"`
+	Listed    bool              `json:"listed,omitempty"`
+	State     []byte            `json:"state,omitempty"`
+}
+
+// Resume returns a run that was begun elsewhere, for one Take.
+func (r *Runner) Resume(ctx context.Context, o Outline, opts plan.Options) (*Run, error) {
+	run, err := r.newRun(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	run.order = &graph.Graph{}
+	for _, s := range o.Stacks {
+		m := &member{node: r.Project.Node(s.Address), result: event.Result{Address: s.Address.String(), Kind: s.Kind}}
+		if opts.Orphans {
+			m.node, m.orphan = &eval.Node{Address: s.Address, ID: s.ID, Kind: s.Kind}, &ledger.Record{ID: s.ID}
+		} else if m.node == nil || m.node.ID != s.ID {
+			return nil, staleError("the stack " + s.Address.String())
+		}
+		run.members[s.Address] = m
+		run.order.Add(s.Address, s.After...)
+	}
+	if opts.Orphans {
+		run.noteClaims(r.inspect(ctx, func(addr.Stack) bool { return false }, eval.Offline, nil))
+	}
+	return run, nil
+}
+
+// Take takes one turn. A plan made after the approval is applied if it is safe.
+func (run *Run) Take(ctx context.Context, s Step) Outcome {
+	for a, h := range s.Before {
+		m := run.members[a]
+		m.result.Status, m.outputs, m.remembered, m.changing, m.changed = h.Status, h.Outputs.Value, h.Remembered, h.Changing, h.Changed
+		run.secrets().AddValue(m.outputs)
+	}
+	m, out := run.members[s.Address], Outcome{}
+	run.drift = s.Task == TaskDrift
+	run.attend(ctx, m, func(ctx context.Context, m *member) error {
+		if s.Task == TaskApproved {
+			if err := run.checkStale(ctx, m, s.Entry); err != nil {
+				return err
+			}
+		}
+		return run.take(ctx, m, func(t *turn) error {
+			err := t.step(ctx, s, &out)
+			if s.Task.Changes() {
+				t.listResources(ctx, &out)
+			}
+			return err
+		})
+	})
+	if out.Asking {
+		m.result.Status, m.result.Error = plan.Changes, ""
+	}
+	if s.Keep || out.Asking {
+		entry := m.fileEntry()
+		out.Entry, out.Leaves = &entry, m.discard != nil && m.result.Status == plan.Changes
+	}
+	if !out.Leaves {
+		m.dropPlan()
+	}
+	out.Result, out.Shown = m.result, m.shown
+	out.Handoff = Handoff{m.result.Status, value.Store(m.outputs), m.remembered, m.changing, m.changed}
+	return out
+}
+
+func (t *turn) step(ctx context.Context, s Step, out *Outcome) (err error) {
+	switch s.Task {
+	case TaskPlan, TaskDrift:
+		_, err = t.plan(ctx)
+	case TaskApplyAll:
+		err = t.planAndApply(ctx)
+	case TaskApproved:
+		err = t.applyApproved(ctx, s.Entry, false, func(_ context.Context, p *plan.Plan, _ *event.Plan) error {
+			if out.Asking = !p.Safe(); out.Asking {
+				return engine.Held("its new plan is not approved yet")
+			}
+			return nil
+		})
+	case TaskDiscard:
+		if t.opts.Mode == plan.Destroy {
+			_, err = t.load(ctx, current)
+		} else {
+			t.p, err = t.prepareAsPlanned(ctx, t.m, s.Entry)
+		}
+		if err == nil {
+			t.noteDiscard(ctx, s.Entry.Plan)
+		}
+	case TaskState:
+		out.State, err = t.pullState(ctx)
+	default:
+		err = fmt.Errorf("this corbel does not know the task %q; upgrade it", s.Task)
+	}
+	return err
+}
+
+func (t *turn) pullState(ctx context.Context) ([]byte, error) {
+	t.m.result.Status = plan.Skipped
+	keeper, ok := t.Project.Engine(t.m.node.Kind).(engine.StateKeeper)
+	if !ok || t.record == nil {
+		return nil, nil
+	}
+	if _, err := t.load(ctx, current); err != nil {
+		return nil, err
+	}
+	if err := t.lock(ctx); err != nil {
+		return nil, err
+	}
+	t.m.result.Status = plan.Unchanged
+	return keeper.PullState(ctx, t.p.session)
+}
+
+// listResources asks the tool what the stack has, if that may have changed.
+func (t *turn) listResources(ctx context.Context, out *Outcome) {
+	if t.p == nil || t.claim == nil || t.m.entry.Plan == nil {
+		return
+	}
+	lister, ok := t.p.engine.(engine.Lister)
+	if settled := t.record != nil && t.record.Status == plan.Applied; !ok || !t.m.changed && settled {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+	defer cancel()
+	found, err := lister.Resources(ctx, t.p.session)
+	if err != nil && !errors.Is(err, engine.ErrNotApplied) {
+		t.p.session.Warnf("Its resources could not be listed: %s", Message(err))
+		return
+	}
+	for i := range found {
+		found[i].Address = t.secrets().Scrub(found[i].Address)
+	}
+	out.Resources, out.Listed = found, true
+}
+
+// ResourcesAfter returns what a stack has after an apply, given what it had. Where
+// the tool has no list, that follows from the changes.
+func (o *Outcome) ResourcesAfter(had []engine.Resource) []engine.Resource {
+	if o.Listed {
+		return o.Resources
+	} else if o.Result.Status != plan.Applied && o.Result.Status != plan.Destroyed {
+		return had
+	}
+	touched := map[string]bool{}
+	var now []engine.Resource
+	for _, c := range o.Result.Changes {
+		if touched[c.Address] = true; c.Action != plan.Delete && c.Action != plan.Forget && c.Action != plan.Run {
+			now = append(now, engine.Resource{Address: c.Address, Type: c.Type})
+		}
+	}
+	return append(slices.DeleteFunc(had, func(r engine.Resource) bool { return touched[r.Address] }), now...)
+}
+
+// recordedElsewhere returns the ledger's outputs of a stack that this worker may
+// not be able to reach; ok is false if the tool is to be asked.
+func (r *Runner) recordedElsewhere(ctx context.Context, n *eval.Node) (outputs cty.Value, ok bool, err error) {
+	if r.Host == nil || r.Host.Reaches(n.Pool) {
+		return cty.NilVal, false, nil
+	}
+	if outputs, err = r.Ledger.Outputs(ctx, n.ID); err == nil && outputs == cty.NilVal {
+		err = engine.ErrNotApplied
+	}
+	r.secrets().AddValue(outputs)
+	return outputs, true, err
+}
