@@ -15,7 +15,6 @@ quickstart() {
   local dir=$work/run-$1 program=$2
   mkdir -p "$dir/home" "$dir/providers"
   cp -R "$3/quickstart" "$dir"
-  chmod -R u+w "$dir"
   echo "provider_installation { filesystem_mirror { path = \"$dir/providers\" } }" >"$dir/offline.tfrc"
   run() { (cd "$dir/quickstart" && env -i PATH="$PATH" HOME="$dir/home" CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE="$dir/offline.tfrc" "$program" "$@"); }
   [[ $(run version) == "corbel $version "* ]] || fail "$1 gives $(run version)"
@@ -51,4 +50,5 @@ proxy=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)
   CGO_ENABLED=0 GOPRIVATE=$module GOSUMDB=off GOPROXY=$proxy GOMODCACHE=$work/modules GOBIN=$work/bin \
     go install -trimpath -modcacherw "$module/cmd/corbel@$version" 2> >(grep -v '^go: downloading' >&2)
 )
-quickstart go-install "$work/bin/corbel" "$work/modules/$module@$version/examples"
+git archive HEAD examples | tar -x -C "$work"
+quickstart go-install "$work/bin/corbel" "$work/examples"

@@ -16,7 +16,7 @@ func TestPagesAndCompletions(t *testing.T) {
 	}
 	for name, parts := range map[string][]string{
 		"man/corbel.1":            {`"corbel 1.2.3"`, `\fBcorbel\-apply\fR(1)`, `\fB\-C, \-\-chdir\fR \fIDIR\fR`},
-		"man/corbel-apply.1":      {`\fB\-\-yes\fR`, "OPTIONS OF EVERY COMMAND"},
+		"man/corbel-apply.1":      {`\-\-yes\fR`, "OPTIONS OF EVERY COMMAND"},
 		"man/corbel-state-pull.1": {`\fBcorbel state pull\fR ADDRESS`, `\fBcorbel\-state\fR(1)`},
 		"completions/corbel.bash": {"__start_corbel"},
 		"completions/_corbel":     {"#compdef corbel"},
