@@ -75,7 +75,9 @@ func locate(st *engine.Stack) (l location, err error) {
 	if l.State = strings.TrimRight(l.State, "/"); !strings.Contains(l.State, "://") && !strings.HasPrefix(l.State, "/") {
 		return l, st.Errorf([]string{"state"}, "Invalid state store", "state must be a URL such as s3://BUCKET, not %q.", l.State)
 	} else if strings.HasPrefix(l.State, "/") || strings.HasPrefix(l.State, "file://") {
-		return l, st.CheckLocalState("state")
+		if err := st.CheckLocalState("state"); err != nil {
+			return l, err
+		}
 	}
 	if st.Setting("name").IsNull() {
 		m, err := readManifest(st, "")
