@@ -75,8 +75,20 @@ func (env environment) endpoint(service string, found *string) *string {
 	return &url
 }
 
+func (env environment) stsEndpoint(o *sts.Options) {
+	o.BaseEndpoint = env.endpoint("STS", o.BaseEndpoint)
+}
+
 func (env environment) sts(cfg aws.Config) *sts.Client {
-	return sts.NewFromConfig(cfg, func(o *sts.Options) { o.BaseEndpoint = env.endpoint("STS", o.BaseEndpoint) })
+	return sts.NewFromConfig(cfg, env.stsEndpoint)
+}
+
+// redirect gives the environment's endpoint to an STS client that the SDK made.
+func redirect[Client any](env environment, client Client) Client {
+	if made, ok := any(client).(*sts.Client); ok {
+		return any(sts.New(made.Options(), env.stsEndpoint)).(Client)
+	}
+	return client
 }
 
 // processOnly are the sources of credentials that the SDK reads from the process
@@ -110,6 +122,10 @@ func (env environment) options(p place) ([]func(*config.LoadOptions) error, erro
 	if url := env.endpoint("", nil); url != nil {
 		options = append(options, config.WithBaseEndpoint(*url))
 	}
+	// The SDK makes its clients for a profile's role before it takes in the endpoint.
+	options = append(options,
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.Client = redirect(env, o.Client) }),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = redirect(env, o.Client) }))
 	key, profile := env.get("AWS_ACCESS_KEY_ID"), cmp.Or(p.Profile, env.get("AWS_PROFILE"))
 	own := func(name string) bool { return env.get(name) != os.Getenv(name) }
 	if i := slices.IndexFunc(processOnly, own); i >= 0 && key == "" && p.Profile == "" {
