@@ -136,6 +136,9 @@ func (u Upload) Validate() error {
 	switch {
 	case u.Dest == "" || strings.Contains(u.Dest, "\x00"):
 		return errors.New("the destination must be a path")
+	case strings.HasPrefix(u.Dest, "~/") && !strings.HasPrefix(path.Clean(u.Dest)+"/", "~/"):
+		// Joining paths would cancel the ~ against the .., and so name another file.
+		return fmt.Errorf("%s leads out of the home folder: write it as an absolute path", u.Dest)
 	case strings.HasPrefix(u.Owner, "-") || strings.ContainsAny(u.Owner, " \t\n\x00") || strings.HasSuffix(u.Owner, ":"):
 		return fmt.Errorf("the owner must be USER, USER:GROUP or :GROUP, not %q", u.Owner)
 	}

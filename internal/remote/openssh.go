@@ -36,7 +36,7 @@ const guardMaster = `exec 3<&0; (read -r x <&3; rm -rf "$0"; kill 0) >/dev/null 
 const askpass = `#!/bin/sh
 case $1 in
 *passphrase*) printf '%s\n' "$CORBEL_SSH_PASSPHRASE" ;;
-*"$CORBEL_SSH_LOGIN"*) printf '%s\n' "$CORBEL_SSH_PASSWORD" ;;
+*"$CORBEL_SSH_LOGIN's "* | *"$CORBEL_SSH_LOGIN) "*) printf '%s\n' "$CORBEL_SSH_PASSWORD" ;;
 *) exit 1 ;;
 esac
 `

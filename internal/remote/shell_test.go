@@ -55,3 +55,24 @@ func TestEndFilterAtAnySplit(t *testing.T) {
 		}
 	})
 }
+
+func TestAskpassAnswersOnlyItsOwnHost(t *testing.T) {
+	for prompt, want := range map[string]string{
+		"me@web1's password: ": "pw\n", "(me@web1) Password: ": "pw\n",
+		"me@web10's password: ": "", "(me@web1.bastion) Password: ": "",
+	} {
+		cmd := exec.Command("/bin/sh", "-c", askpass, "askpass", prompt)
+		cmd.Env = []string{"CORBEL_SSH_LOGIN=@web1", "CORBEL_SSH_PASSWORD=pw"}
+		if got, _ := cmd.Output(); string(got) != want {
+			t.Errorf("%q is answered with %q", prompt, got)
+		}
+	}
+}
+
+func TestDestinationStaysInTheHomeItNames(t *testing.T) {
+	for dest, ok := range map[string]bool{"~/a/../b": true, "~/": true, "../b": true, "~/../b": false, "~/a/../..": false} {
+		if err := (Upload{Dest: dest}).Validate(); (err == nil) != ok {
+			t.Errorf("%s: %v", dest, err)
+		}
+	}
+}
