@@ -58,8 +58,17 @@ func (s *Scrubber) Add(text string) {
 		}
 	}
 	for line := range strings.Lines(text) {
-		s.add(strings.TrimSpace(line))
+		if line = strings.TrimSpace(line); !isBareKey(line) {
+			s.add(line)
+		}
 	}
+}
+
+// isBareKey is true of a line such as a kubeconfig's "cluster:", which tells
+// nothing, and which would be hidden in any message that had that word.
+func isBareKey(line string) bool {
+	key, ok := strings.CutSuffix(line, ":")
+	return ok && strings.Trim(key, "abcdefghijklmnopqrstuvwxyz- ") == ""
 }
 
 func (s *Scrubber) add(pattern string) {

@@ -74,3 +74,12 @@ func TestFirstUsesAtOnceShareOneKey(t *testing.T) {
 		}
 	}
 }
+
+func TestBareKeysOfADocumentAreNoSecrets(t *testing.T) {
+	var s Scrubber
+	s.Add("clusters:\n- name: test\n  cluster:\n    token: hunter22\n")
+	s.Add("password:")
+	if got, want := s.Scrub("get cluster: token: hunter22 password:"), "get cluster: (sensitive) (sensitive)"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
