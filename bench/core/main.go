@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,27 +27,10 @@ type bench struct {
 	env []string
 }
 
-func main() {
-	flag.Parse()
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { race.Main(run) }
 
-func run() error {
-	dir, err := os.MkdirTemp("", "corbel-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	cliConfig := filepath.Join(dir, "offline.tfrc")
-	b := &bench{dir: dir, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "CHECKPOINT_DISABLE=1", "TF_CLI_CONFIG_FILE=" + cliConfig}}
-	if err := os.WriteFile(cliConfig, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", filepath.Join(dir, "none")), 0o644); err != nil {
-		return err
-	}
-	if err := os.Mkdir(filepath.Join(dir, "none"), 0o755); err != nil {
-		return err
-	}
+func run(dir string, env []string) error {
+	b := &bench{dir: dir, env: env}
 	for name := range strings.SplitSeq(*parts, ",") {
 		part, ok := map[string]func() error{"start": b.start, "plan": b.plan, "list": b.list, "changed": b.changed}[name]
 		if !ok {

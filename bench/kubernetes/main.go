@@ -7,44 +7,32 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/bench/internal/race"
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 )
 
 const objects = 500
 
-func main() {
-	rounds := flag.Int("rounds", 3, "how many times to run each command")
-	flag.Parse()
-	if err := run(max(*rounds, 1)); err != nil {
-		log.Fatal(err)
-	}
-}
+var rounds = flag.Int("rounds", 3, "how many times to run each command")
+
+func main() { race.Main(run) }
 
 type bench struct {
-	cluster     *kubetest.Cluster
-	dir, corbel string
-	trials      int
+	cluster *kubetest.Cluster
+	dir     string
+	env     []string
+	trials  int
 }
 
-func run(rounds int) error {
-	dir, err := os.MkdirTemp("", "corbel-bench")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	b := bench{dir: dir, corbel: filepath.Join(dir, "corbel")}
-	if out, err := exec.Command("go", "build", "-o", b.corbel, "./cmd/corbel").CombinedOutput(); err != nil {
-		return fmt.Errorf("building corbel: %w\n%s", err, out)
-	}
+func run(dir string, env []string) (err error) {
+	b, rounds := bench{dir: dir, env: env}, max(*rounds, 1)
 	if b.cluster, err = kubetest.Launch(); err != nil {
 		return err
 	}
@@ -59,7 +47,7 @@ func run(rounds int) error {
 		var times [2][2][]float64 // by task, then contender
 		for range rounds {
 			for who, commands := range [][2][]string{
-				{{b.corbel, "apply", "--yes"}, {b.corbel, "plan", "--detailed-exitcode"}},
+				{{"corbel", "apply", "--yes"}, {"corbel", "plan", "--detailed-exitcode"}},
 				{{"kubectl", "apply", "--server-side", "-f", "objects.yaml"}, {"kubectl", "diff", "--server-side", "-f", "objects.yaml"}},
 			} {
 				took, err := b.trial(route[1], commands)
@@ -103,11 +91,9 @@ func (b *bench) trial(server string, commands [2][]string) (seconds [2]float64, 
 		return seconds, err
 	}
 	for i, argv := range commands {
-		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "KUBECONFIG=" + filepath.Join(dir, "kubeconfig")}
 		start := time.Now()
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return seconds, fmt.Errorf("%v: %w\n%s", argv, err, out)
+		if _, err := race.Command(dir, append(slices.Clip(b.env), "KUBECONFIG="+filepath.Join(dir, "kubeconfig")), "", argv...); err != nil {
+			return seconds, err
 		}
 		seconds[i] = time.Since(start).Seconds()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 
@@ -36,26 +35,12 @@ stack "pulumi" "s" {
 
 var rounds = flag.Int("rounds", 5, "rounds in which the contenders take turns; the median is shown")
 
-func main() {
-	flag.Parse()
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { race.Main(run) }
 
-func run() error {
-	dir, err := os.MkdirTemp("", "corbel-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+func run(dir string, env []string) (err error) {
 	for name, text := range map[string]string{"corbel/corbel.hcl": fmt.Sprintf(configuration, stacks), "corbel/program/Pulumi.yaml": program, "bare/Pulumi.yaml": program} {
 		path := filepath.Join(dir, name)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
-	}
-	env := []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "PULUMI_SKIP_UPDATE_CHECK=true",
-		"PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true", "PULUMI_DISABLE_REGISTRY_RESOLVE=true",
 	}
 	bareEnv := append([]string{"PULUMI_BACKEND_URL=file://" + dir, "PULUMI_CONFIG_PASSPHRASE=bench"}, env...)
 	bare := func(want string, args ...string) error {

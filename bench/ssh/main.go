@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iac/corbel/bench/internal/race"
 	"github.com/corbel-iac/corbel/internal/remote/remotetest"
 )
 
@@ -32,36 +32,24 @@ var (
 	largest = flag.Int("hosts", 200, "the size of the largest fleet")
 )
 
-func main() {
-	flag.Parse()
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { race.Main(run) }
 
 // fleet is hosts on loopback, each of which counts the commands that it ran.
 type fleet struct {
-	dir, corbel string
-	key         remotetest.Key
-	daemons     []*remotetest.Server
-	names       []string
+	dir     string
+	env     []string
+	key     remotetest.Key
+	daemons []*remotetest.Server
+	names   []string
 }
 
-func run() error {
-	dir, err := os.MkdirTemp("", "corbel-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	f := &fleet{dir: dir, corbel: filepath.Join(dir, "corbel"), key: remotetest.NewKey()}
+func run(dir string, env []string) error {
+	f := &fleet{dir: dir, env: append(env, "LC_ALL=C.UTF-8"), key: remotetest.NewKey()}
 	defer func() {
 		for _, d := range f.daemons {
 			d.Stop()
 		}
 	}()
-	if out, err := exec.Command("go", "build", "-o", f.corbel, "./cmd/corbel").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
-	}
 	if err := f.grow(10); err != nil {
 		return err
 	}
@@ -172,7 +160,7 @@ func (f *fleet) time(work func() error) (time.Duration, error) {
 func (f *fleet) command(stdin string, argv ...string) (*os.ProcessState, error) {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdin = f.dir, strings.NewReader(stdin)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + f.dir, "LC_ALL=C.UTF-8"}
+	cmd.Env = slices.Clip(f.env)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w: %s", err, out[max(0, len(out)-2000):])
 	}
@@ -188,7 +176,7 @@ func (f *fleet) apply(transport string, peak *int64) func() error {
 		if err := f.write("corbel.hcl", text+"}\n"); err != nil {
 			return err
 		}
-		state, err := f.command("", f.corbel, "apply", "--yes")
+		state, err := f.command("", "corbel", "apply", "--yes")
 		if err != nil {
 			return err
 		}
