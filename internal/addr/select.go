@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/corbel-iac/corbel/internal/suggest"
 )
@@ -21,6 +22,14 @@ func Select(all []Stack, from string, selectors []string) ([]Stack, error) {
 	chosen := map[Stack]bool{}
 	for _, selector := range selectors {
 		found, err := match(all, from, selector)
+		// An accent may be typed in another form than its folder is stored in.
+		for _, form := range []norm.Form{norm.NFC, norm.NFD} {
+			if other := form.String(selector); err != nil && other != selector {
+				if alike, errAlike := match(all, from, other); errAlike == nil {
+					found, err = alike, nil
+				}
+			}
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -68,6 +68,8 @@ func IsConfigName(name string) bool {
 	return name == FileName || strings.HasSuffix(name, "."+FileName) && name[0] != '.'
 }
 
+func isPassedOver(folder string) bool { return folder[0] == '.' || folder == "node_modules" }
+
 // walk calls found for each configuration file at or below dir, parents first.
 // It passes over hidden folders and node_modules, and follows no link to a folder.
 func walk(root, dir string, found func(name string)) error {
@@ -81,7 +83,7 @@ func walk(root, dir string, found func(name string)) error {
 		}
 	}
 	for _, e := range slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
-		return !e.IsDir() || e.Name()[0] == '.' || e.Name() == "node_modules"
+		return !e.IsDir() || isPassedOver(e.Name())
 	}) {
 		err = errors.Join(err, walk(root, path.Join(dir, e.Name()), found))
 	}

@@ -49,7 +49,7 @@ func LoadWithin(fence source.Fence, root string, kinds Kinds) (*Project, hcl.Dia
 		l.diags = append(l.diags, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: "Unreadable folder", Detail: err.Error() + ". Any stacks in it are left out."})
 	}
 	l.assemble(withoutNestedProjects(found))
-	return l.project, Tidy(l.diags)
+	return l.project, Tidy(append(l.diags, l.project.decomposedNames()...))
 }
 
 // LoadText is Load for a project whose only file is a corbel.hcl with this text.

@@ -54,19 +54,26 @@ const maxChain = 50 * value.MaxDepth
 // exact but costly, so it is done only once a count of bytes gives cause, and at
 // first only that far.
 func CheckNesting(src []byte, name string) *hcl.Diagnostic {
-	depth, operators := 0, 0
+	// A closing bracket in a string or a comment hides depth from the count, but
+	// the parser can bear as many levels as this.
+	const maxUncounted = 25 * value.MaxDepth
+	depth, opened, directives, operators := 0, 0, 0, 0
 	for i, c := range src {
 		switch c {
 		case '(', '[', '{':
-			depth++
+			if depth, opened = depth+1, opened+1; c == '{' && i > 0 && src[i-1] == '%' {
+				directives++
+			}
 		case ')', ']', '}':
 			depth = max(0, depth-1)
 		case '!', '-', '+', '*', '/', '%', '?', '&', '|', '<', '>':
 			operators++
 		}
-		if depth > value.MaxDepth+1 || operators > 2*maxChain+2 {
-			if d := lexNesting(src[:i+1], name); d != nil {
-				return d
+		if max(depth, directives) > value.MaxDepth || opened > maxUncounted || operators > 2*maxChain+2 {
+			for end := i + 1; end < len(src); end *= 8 {
+				if d := lexNesting(src[:end], name); d != nil {
+					return d
+				}
 			}
 			return lexNesting(src, name)
 		}
@@ -74,11 +81,17 @@ func CheckNesting(src []byte, name string) *hcl.Diagnostic {
 	return nil
 }
 
+var directiveDepth = map[string]int{"if": 1, "for": 1, "endif": -1, "endfor": -1}
+
 func lexNesting(src []byte, name string) *hcl.Diagnostic {
 	tokens, _ := hclsyntax.LexConfig(src, name, hcl.InitialPos) // the parser reports these faults
 	depth, chain := 0, 0
-	for _, t := range tokens {
+	for i, t := range tokens {
 		switch t.Type {
+		case hclsyntax.TokenIdent:
+			if i > 0 && tokens[i-1].Type == hclsyntax.TokenTemplateControl {
+				depth = max(0, depth+directiveDepth[string(t.Bytes)])
+			}
 		case hclsyntax.TokenOParen, hclsyntax.TokenOBrack, hclsyntax.TokenOBrace, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
 			depth++
 		case hclsyntax.TokenCParen, hclsyntax.TokenCBrack, hclsyntax.TokenCBrace, hclsyntax.TokenTemplateSeqEnd:
@@ -90,7 +103,7 @@ func lexNesting(src []byte, name string) *hcl.Diagnostic {
 			chain = 0
 		}
 		if depth > value.MaxDepth {
-			return Errorf(t.Range, "Nested too deeply", "Brackets, braces and blocks may nest %d deep. Move a part into a var.", value.MaxDepth)
+			return Errorf(t.Range, "Nested too deeply", "Brackets, braces, blocks and template directives may nest %d deep. Move a part into a var.", value.MaxDepth)
 		}
 		if chain > maxChain {
 			return Errorf(t.Range, "Nested too deeply", "An expression may chain %d operators. Move a part into a var.", maxChain)

@@ -59,6 +59,9 @@ func (h Host) sshArgs() []string {
 	return args
 }
 
+// byteOrderMark finds the file in ssh's complaint of one, in UTF-8 or UTF-16.
+var byteOrderMark = regexp.MustCompile(`(?m)^(.*?):? line 1: .*(?:\\357\\273\\277|\\377\\376|\\376\\377)`)
+
 // resolve asks `ssh -G`, the only reader that agrees with the user's ssh on
 // every Include, Match and default. Where there is no ssh there is no
 // ssh_config either, and h stands alone.
@@ -79,7 +82,11 @@ func resolve(ctx context.Context, h Host) (config, error) {
 		return config{}, context.Cause(ctx)
 	}
 	if err != nil {
-		return config{}, fmt.Errorf("ssh cannot read its configuration (%w): %s", err, oneLine(stderr.String()))
+		said := oneLine(stderr.String())
+		if m := byteOrderMark.FindStringSubmatch(stderr.String()); m != nil {
+			said = m[1] + " starts with a byte order mark, which ssh does not take; save it as UTF-8 without one"
+		}
+		return config{}, fmt.Errorf("ssh cannot read its configuration (%w): %s", err, said)
 	}
 	for line := range strings.Lines(string(out)) {
 		name, value, _ := strings.Cut(strings.TrimRight(line, "\r\n"), " ")

@@ -3,8 +3,10 @@ package kubernetes
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -12,6 +14,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
 // kustomizing is held during a build, since kustomize keeps its schema in globals.
@@ -21,14 +24,32 @@ var kustomizing sync.Mutex
 type recorder struct {
 	filesys.FileSystem
 	read []string
+	// suspects are the likely causes of a failure, which kustomize would not name.
+	suspects []string
 }
+
+var textName = regexp.MustCompile(`^Kustomization$|\.(ya?ml|env)$`)
 
 func (r *recorder) ReadFile(path string) ([]byte, error) {
 	data, err := r.FileSystem.ReadFile(path)
-	if err == nil {
-		r.read = append(r.read, path)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	r.read = append(r.read, path)
+	// Any other file is a generator's data, whose bytes stay as they are.
+	if !textName.MatchString(filepath.Base(path)) {
+		return data, nil
+	}
+	clean, err := textfile.Clean(data)
+	switch {
+	case err != nil:
+		r.suspects = append(r.suspects, fmt.Sprintf("%s: %v", path, err))
+	case !utf8.Valid(data):
+		data = clean // of UTF-16, kustomize would read the first document and drop the rest
+	case textfile.HasTabIndent(string(data)) && filepath.Ext(path) != ".env":
+		r.suspects = append(r.suspects, path+" has a line that is indented with a tab, which YAML does not allow")
+	}
+	return data, nil
 }
 
 // kustomize builds one folder. It returns the files that it read even if it fails.
@@ -46,7 +67,8 @@ func kustomize(st *engine.Stack, folder source.Path) (objects []manifest.Object,
 		}
 	}
 	if err != nil {
-		return nil, read, st.Errorf([]string{"kustomize"}, "Kustomize failed", "%s: %s", folder.Display(), strings.ReplaceAll(err.Error(), root+"/", ""))
+		said := strings.Join(append([]string{err.Error()}, disk.suspects...), "\n")
+		return nil, read, st.Errorf([]string{"kustomize"}, "Kustomize failed", "%s: %s", folder.Display(), strings.ReplaceAll(said, root+"/", ""))
 	}
 	objects, err = manifest.Parse(folder.Display()+" (as built)", text)
 	return objects, read, err

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -36,16 +37,36 @@ func (w *workdir) rescueErrored() error {
 	noted, _ := os.ReadFile(w.dirNote())
 	left := filepath.Join(w.s.Dirs.Work, string(noted), erroredName)
 	data, err := readIfThere(left)
-	if err != nil || data == nil {
+	if err != nil {
 		return err
+	} else if data == nil {
+		return w.setTornStateAside()
 	}
 	if err := errors.Join(os.MkdirAll(w.s.StateDir(), 0o700), w.retireErrored()); err != nil {
 		return err
 	}
-	if err := textfile.WriteAtomic(w.erroredPath(), data, 0o600); err != nil {
-		return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w", left, err)
+	// Renaming needs no room on the disk, but the work folder may be on another.
+	if errors.Join(os.Chmod(left, 0o600), os.Rename(left, w.erroredPath())) != nil {
+		if err := textfile.WriteAtomic(w.erroredPath(), data, 0o600); err != nil {
+			return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w", left, err)
+		}
 	}
-	return os.Remove(left)
+	return errors.Join(os.RemoveAll(left), w.setTornStateAside())
+}
+
+// isTorn reports whether a state file is there, and was not written to its end.
+func isTorn(path string) bool {
+	data, err := os.ReadFile(path)
+	return err == nil && !json.Valid(data)
+}
+
+// setTornStateAside makes way for a rescued state: the tool pushes none over a
+// local one that it cannot read.
+func (w *workdir) setTornStateAside() error {
+	if path := w.backend.statePath; path != "" && exists(w.erroredPath()) && !isTorn(w.erroredPath()) && isTorn(path) {
+		return os.Rename(path, path+".torn")
+	}
+	return nil
 }
 
 // retireErrored keeps the file under a name that no longer holds the stack.
@@ -58,8 +79,21 @@ func (w *workdir) retireErrored() error {
 
 func (w *workdir) checkErrored() error {
 	if !exists(w.erroredPath()) {
-		return nil
+		return w.checkEmptied()
 	}
 	path := source.Rel(w.ProjectRoot(), w.erroredPath()).Display()
+	if isTorn(w.erroredPath()) {
+		return engine.Held("an apply could not save its state, and only a part of it reached %s, as on a full disk. Import what that apply made into the backend's copy (or, for a local state, its .backup), and then delete the file", path)
+	}
 	return engine.Held("an apply could not save its state, so the backend's copy is out of date. The newer one is %s: when the backend works again, run `corbel state push /%s %[1]s` from the root", path, w.Address)
+}
+
+// checkEmptied holds a stack whose local state the tool emptied and could not
+// write again. The tool would take it for new, and create everything a second time.
+func (w *workdir) checkEmptied() error {
+	path := w.backend.statePath
+	if info, err := os.Stat(path); err != nil || info.Size() > 0 || !exists(path+".backup") {
+		return nil
+	}
+	return engine.Held("its state file, %s, is empty, as a full disk leaves it. Copy the state from before the last apply, %[1]s.backup, over it, and import what that apply made", source.Rel(w.ProjectRoot(), path).Display())
 }

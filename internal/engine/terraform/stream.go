@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ type message struct {
 	Text       string      `json:"@message"`
 	Type       string      `json:"type"`
 	Diagnostic *diagnostic `json:"diagnostic"`
+	// State is the tool's last resort for a state that it could write nowhere.
+	State json.RawMessage `json:"state"`
 }
 
 type diagnostic struct {
@@ -92,6 +95,15 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 	failure := &toolError{}
 	cmd := w.command(args...)
 	cmd.MaxLine = maxMessageBytes
+	var dumped []byte
+	var spare *spareRoom
+	if args[0] == "apply" {
+		var err error
+		if spare, err = w.reserve(); err != nil {
+			return err
+		}
+		defer spare.release()
+	}
 	cmd.Stdout = func(line string) {
 		var m message
 		if !strings.HasPrefix(line, "{") || json.Unmarshal([]byte(line), &m) != nil || m.Text == "" {
@@ -99,6 +111,8 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 			return
 		}
 		switch d := m.Diagnostic; {
+		case m.State != nil:
+			dumped = m.State
 		case d != nil && d.Severity == "error":
 			if log.Stderr("Error: " + d.String()); len(failure.faults) < maxFaults {
 				failure.faults = append(failure.faults, d)
@@ -112,6 +126,11 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 		}
 	}
 	err := w.s.Proc.Run(ctx, cmd)
+	if dumped != nil && spare != nil {
+		if err := spare.save(dumped, filepath.Join(w.mirror.dir, erroredName)); err != nil {
+			return fmt.Errorf("the tool could save its state nowhere, and nor can corbel; what this apply made must be imported: %w", err)
+		}
+	}
 	exit, exited := errors.AsType[*proc.ExitError](err)
 	if exited && len(failure.faults) > 0 {
 		failure.exit = err

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
 const (
@@ -58,12 +60,9 @@ func yamlDocuments(name string, text []byte) ([]*yaml.Node, error) {
 			return documents, nil
 		}
 		if err != nil {
-			message := err.Error()
+			message := textfile.ExplainYAML(err, string(text)).Error()
 			if match := yamlLine.FindStringSubmatch(message); match != nil {
 				name, message = name+":"+match[1], message[len(match[0]):]
-			}
-			if strings.Contains(message, "cannot start any token") && bytes.Contains(text, []byte("\n\t")) {
-				message += "; YAML is indented with spaces, not tabs"
 			}
 			return nil, fmt.Errorf("%s: not valid YAML or JSON: %s", name, strings.TrimPrefix(message, "yaml: "))
 		}

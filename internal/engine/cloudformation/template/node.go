@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -62,7 +63,7 @@ func parseYAML(text string) (*node, error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		m := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
+		m := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(textfile.ExplainYAML(err, text).Error())
 		line, _ := strconv.Atoi(m[1])
 		return nil, &SyntaxError{max(line, 1), m[2], text}
 	}
