@@ -57,6 +57,9 @@ type Command struct {
 	Capture io.Writer
 	// MaxLine is the length past which a line comes in pieces; zero is 64 KB.
 	MaxLine int
+	// Reserve is how much standard output can still be written once the disk has
+	// filled; zero is enough for an error message.
+	Reserve int64
 	// TailLines is how many lines an ExitError has; zero is 10.
 	TailLines int
 	// Script marks a user's command rather than a tool with state. It is

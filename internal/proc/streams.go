@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	turnBytes = 1 << 20
 	// freeEvery is how much that has been read may take up disk.
 	freeEvery = 8 << 20
+	// leastReserve lets a child say that the disk is full.
+	leastReserve = 64 << 10
 )
 
 // stream follows one unlinked file that the child appends to.
@@ -29,8 +32,11 @@ type stream struct {
 	file        *os.File
 	to          io.Writer
 	read, freed int64
-	recent      []string
-	err         error
+	// reserve is how much disk is kept set aside past what has been read, and
+	// reserved the offset that this has reached.
+	reserve, reserved int64
+	recent            []string
+	err               error
 }
 
 type streams struct {
@@ -61,7 +67,12 @@ func (r *Runner) openStreams(cmd *exec.Cmd, c Command) (*streams, error) {
 		s.stdin, errs[2] = spool(r.SpoolDir, c.Stdin)
 		cmd.Stdin = s.stdin
 	}
-	if err := errors.Join(errs[:]...); err != nil {
+	s.stdout.reserve, s.stderr.reserve = max(c.Reserve, leastReserve), leastReserve
+	err := cmp.Or(errs[:]...)
+	if err == nil {
+		err = cmp.Or(s.stdout.setAside(), s.stderr.setAside())
+	}
+	if err != nil {
 		s.close()
 		return nil, err
 	}
@@ -118,11 +129,27 @@ func (s *stream) copy(buf []byte, limit int64) (copied int64) {
 			_, s.err = s.to.Write(buf[:n])
 		}
 	}
+	if copied > 0 {
+		_ = s.setAside() // on a full disk, what was set aside before has to do
+	}
 	if s.read-s.freed >= freeEvery {
 		freeDisk(s.file, s.read)
 		s.freed = s.read
 	}
 	return copied
+}
+
+func (s *stream) setAside() error {
+	if s.read+s.reserve <= s.reserved {
+		return nil
+	}
+	from := max(s.read, s.reserved)
+	to := s.read + s.reserve + leastReserve
+	err := textfile.Reserve(s.file, from, to-from)
+	if err == nil {
+		s.reserved = to
+	}
+	return err
 }
 
 func (s *stream) finish(buf []byte) error {

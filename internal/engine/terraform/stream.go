@@ -103,6 +103,7 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 			return err
 		}
 		defer spare.release()
+		cmd.Reserve = spare.size
 	}
 	cmd.Stdout = func(line string) {
 		var m message
