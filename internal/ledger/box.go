@@ -57,7 +57,7 @@ func (l *Ledger) unlock(ctx context.Context, keys *secret.Keyring) error {
 		return l.fail(err)
 	}
 	dataKey, err := keys.Open(wrapped, l.backend.describe(), recipient)
-	if err != nil {
+	if err != nil && !isDamaged(keys, wrapped, recipient) {
 		return err
 	} else if len(dataKey) != dataKeyBytes {
 		return l.fail(errDamaged)
@@ -71,6 +71,17 @@ func (l *Ledger) unlock(ctx context.Context, keys *secret.Keyring) error {
 		return err
 	}
 	return l.wrap(ctx, keys, dataKey, `DO UPDATE SET recipient = excluded.recipient, wrapped = excluded.wrapped`)
+}
+
+// isDamaged reports whether a data key that does not open is damaged, rather
+// than wrapped for someone else.
+func isDamaged(keys *secret.Keyring, wrapped []byte, recipient string) bool {
+	key, err := keys.Get()
+	if err != nil {
+		return false
+	}
+	_, err = key.Decrypt(wrapped)
+	return key.Recipient() == recipient || !errors.Is(err, secret.ErrWrongKey)
 }
 
 func (l *Ledger) wrap(ctx context.Context, keys *secret.Keyring, dataKey []byte, onConflict string) error {

@@ -111,7 +111,9 @@ func (l *Ledger) Migrate(ctx context.Context, versionTable string, steps [][]str
 		if version, err = l.version(ctx, tx, versionTable); err != nil {
 			return err
 		}
-		if version > len(steps) {
+		if version < 0 {
+			return errDamaged
+		} else if version > len(steps) {
 			return fmt.Errorf("it has version %d, and this corbel knows up to %d; upgrade corbel", version, len(steps))
 		}
 		for _, step := range steps[version:] {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -49,7 +50,10 @@ func (sqliteBackend) explain(err error) error {
 		code = e.Code() & 0xff
 	}
 	switch {
-	case code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, errDamaged):
+	// corbel's statements are fixed, so one that names a missing table or column,
+	// or that gets a value of the wrong type, has met damage too.
+	case code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_ERROR ||
+		errors.Is(err, errDamaged) || strings.HasPrefix(err.Error(), "sql: Scan error"):
 		return fmt.Errorf("%w. Restore it from a backup, or move it aside: no tool's state is in it, so only history is lost, and exec and ssh stacks run again", err)
 	case code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_LOCKED:
 		return fmt.Errorf("%w. Another program is keeping it locked: close that, and run again", err)
