@@ -75,3 +75,9 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestNearMissWorksFromAFolder(t *testing.T) {
+	if _, err := Select(all, "prod", []string{"nte"}); err == nil || !strings.Contains(err.Error(), `"/prod/net"`) {
+		t.Error(err)
+	}
+}

@@ -88,9 +88,18 @@ func match(all []Stack, from, selector string) ([]Stack, error) {
 		}
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("no stack matches %q.%s `corbel list` shows them all", selector, suggest.Sentence(full, names(all)))
+		return nil, fmt.Errorf("no stack matches %q.%s `corbel list` shows them all", selector, nearMisses(all, from, full))
 	}
 	return found, nil
+}
+
+// nearMisses suggests selectors that work from the folder from.
+func nearMisses(all []Stack, from, full string) string {
+	hint := suggest.Sentence(full, names(all))
+	if from == "" {
+		return hint
+	}
+	return strings.ReplaceAll(hint, ` "`, ` "/`)
 }
 
 func inMatchingFolder(pattern, folder string) bool {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +52,7 @@ func (a *app) functionRenderCommand(flags *functionFlags) *cobra.Command {
 }
 
 func readPipeline(path string, composite manifest.Object) ([]function.Step, error) {
-	if filepath.Ext(path) == ".py" {
+	if strings.EqualFold(filepath.Ext(path), ".py") {
 		script, err := textfile.Read(path, maxFunctionInput)
 		return []function.Step{{File: path, Input: manifest.Fields{"composite": string(script)}}}, err
 	}

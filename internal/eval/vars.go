@@ -87,7 +87,10 @@ func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defin
 	s.personal, s.resolving = false, append(s.resolving, name)
 	got.value = cty.DynamicVal
 	if setting != nil {
-		got.value, got.diags = s.value(setting)
+		if got.value, got.diags = s.value(setting); value.TooDeep(got.value) {
+			got.value = cty.DynamicVal
+			got.diags = append(got.diags, config.Errorf(usedAt, "Nested too deeply", "The value of var.%s nests more than %d deep. Flatten it.", name, value.MaxDepth))
+		}
 	}
 	if overridden {
 		got.value, got.diags = s.readOverride(name, override, got.value)

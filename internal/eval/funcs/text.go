@@ -26,6 +26,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
 // digests each give a function of text, and one of a file, named "file" + name.
@@ -73,7 +74,9 @@ func addText(t Table) {
 // decoder lets a decoding function take text that starts with a byte order mark.
 func decoder(decode function.Function) function.Function {
 	return Define(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) {
-		return decode.Call([]cty.Value{cty.StringVal(strings.TrimPrefix(args[0].AsString(), "\ufeff"))})
+		text := strings.TrimPrefix(args[0].AsString(), "\ufeff")
+		v, err := decode.Call([]cty.Value{cty.StringVal(text)})
+		return v, textfile.ExplainYAML(err, text)
 	}, Text("text"))
 }
 
