@@ -8,7 +8,7 @@ BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
 SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo demo-all test lint docs bench conformance dist clean
+.PHONY: build demo demo-all test lint docs bench conformance dist faults fuzz clean
 
 build: ## bin/corbel
 	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
@@ -43,6 +43,12 @@ conformance: ## the tests whose tools are too slow to build for CI; SUITES=NAME 
 
 dist: ## archives, packages and checksums; PLATFORMS=linux/amd64 builds one
 	scripts/dist '$(VERSION)' $(PLATFORMS)
+
+faults: ## the fault campaign and the limits; SEED=N RUN=NAME replays one run
+	scripts/test ./e2e/faults -v -timeout 2h -run '$(if $(RUN),Campaign/^$(RUN)$$,.)' -full -seed $(or $(SEED),0)
+
+fuzz: ## each fuzz target for FUZZTIME (30s); FUZZ=REGEXP picks some
+	scripts/fuzz '$(FUZZ)'
 
 clean:
 	rm -rf bin dist
