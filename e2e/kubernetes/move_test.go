@@ -1,9 +1,12 @@
 package kubernetes_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/engine/kops/kopstest"
+	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 )
@@ -54,6 +57,56 @@ stack "kubernetes" "old" {
 	p.run("apply --yes", 0, "unchanged unchanged")
 	if now := manifest.Text(cluster.Get(t, path), "metadata", "uid"); now != uid {
 		t.Fatalf("the object was %q and is now %q", uid, now)
+	}
+	p.run("destroy --yes", 0, "destroyed destroyed")
+	if cluster.Get(t, path) != nil {
+		t.Error("the destroy left the object")
+	}
+}
+
+func TestObjectMovesBetweenKinds(t *testing.T) {
+	cluster, p := kubetest.Shared(t), newProject(t, "first second")
+	p.setenv("KUBECONFIG=" + cluster.KubeconfigFile)
+	const path = "/api/v1/namespaces/default/configmaps/crosses"
+	// The script names the object only once another exists, and reads an output that is not at hand.
+	const script = `def compose(self):
+    self.resources.anchor("ConfigMap", "v1", name="crossing-anchor").data.from_spec = self.spec.text
+    if self.spec.has == True and self.resources.anchor.observed:
+        self.resources.moved("ConfigMap", "v1", name="crosses").data.a = "b"
+`
+	const object = `{ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "crosses" }, data = { a = "b" } }`
+	p.write("app.py", script)
+	configure := func(composed bool, ofManifests, ofScript string) {
+		p.write("corbel.hcl", fmt.Sprintf(`project "crossing" {}
+stack "exec" "other" { apply = ["sh", "-c", "echo '{\"text\": \"x\"}' >$CORBEL_OUTPUTS"] }
+stack "kubernetes" "first" {
+  context    = "test"
+  manifests  = [for o in [%s] : o if !%t]
+  depends_on = [%s]
+}
+stack "composition" "second" {
+  context     = "test"
+  script_file = "app.py"
+  spec        = { has = %[2]t, text = stack.other.text }
+  depends_on  = [%[4]s]
+}`, object, composed, ofManifests, ofScript))
+	}
+	configure(false, "", "")
+	p.run("apply --yes", 0, "applied applied")
+	uid := manifest.Text(cluster.Get(t, path), "metadata", "uid")
+
+	// Each time, the stack that loses the object is applied first.
+	for _, move := range []struct {
+		composed                    bool
+		ofManifests, ofScript, heir string
+	}{{true, "", "stack.first", "second"}, {false, "stack.second", "", "first"}} {
+		configure(move.composed, move.ofManifests, move.ofScript)
+		p.says(p.run("apply --yes", 0, "applied applied"), "it is moving to "+move.heir)
+		now := cluster.Get(t, path)
+		if manifest.Text(now, "metadata", "uid") != uid || !strings.Contains(manifest.Text(now, "metadata", "labels", kube.OwnerLabel), move.heir) {
+			t.Fatalf("after its move to %s, the object with the uid %q is %v", move.heir, uid, now)
+		}
+		p.run("plan --detailed-exitcode", 0, "unchanged unchanged")
 	}
 	p.run("destroy --yes", 0, "destroyed destroyed")
 	if cluster.Get(t, path) != nil {

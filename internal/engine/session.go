@@ -18,10 +18,10 @@ type Session struct {
 	// Proc runs every child. Its Env has the stack's env and credentials, so an
 	// engine that works in process reads its environment there too.
 	Proc *proc.Runner
-	// Peers evaluates the project's other stacks of this kind, as far as they are
-	// known without running anything, so that an engine can see that something
-	// has moved to one of them. It is slow in a large project, and may be nil.
-	Peers func() []*Stack
+	// Peers evaluates the project's other stacks whose engines are wanted, as far
+	// as they are known without running anything, so that an engine can see that
+	// something has moved to one of them. It is slow in a large project, and may be nil.
+	Peers func(wanted func(Engine) bool) []Peer
 	// Orphan is true if the stack is no longer configured, so that what its peers
 	// declare is theirs even in a destroy.
 	Orphan bool
@@ -39,6 +39,12 @@ type Session struct {
 	// Settle, if set during Apply, takes the files that a LocalCommand wrote and
 	// also names into Stack.Source and Stack.Digest, so that they are no change.
 	Settle func()
+}
+
+// Peer is another stack of the project.
+type Peer struct {
+	Stack  *Stack
+	Engine Engine
 }
 
 // SalvagePrefix marks a temporary file that is worth keeping, encrypted, after a crash.

@@ -186,6 +186,10 @@ func (b *builder) scopes() {
 		b.diags = append(b.diags, Diagnose(err, b.s.node)...)
 		return
 	}
+	vacant := len(scopes) == 0
+	if vacant {
+		scopes = []engine.Scope{{Value: cty.DynamicVal}}
+	}
 	all := make([]cty.Value, len(scopes))
 	for i, sc := range scopes {
 		fields := map[string]cty.Value{engine.LabelKey: cty.StringVal(sc.Key)}
@@ -202,6 +206,8 @@ func (b *builder) scopes() {
 	settings[engine.ScopesKey] = cty.TupleVal(all)
 	if err != nil {
 		settings[engine.ScopesKey], settings[engine.UnscopedKey] = cty.DynamicVal, cty.TupleVal(all)
+	} else if vacant {
+		settings[engine.ScopesKey], settings[engine.VacantKey] = cty.EmptyTupleVal, value.KnownPart(all[0])
 	}
 	st.Settings = value.Store(cty.ObjectVal(settings))
 }

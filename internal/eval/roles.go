@@ -111,7 +111,7 @@ func (b *builder) argument(arg string, at []string) (string, source.Path) {
 	}
 	runsIn, origin := st.Abs(st.DirOf(at...)), st.Origin(at...)
 	if strings.HasPrefix(arg, "//") || origin.Inherited && (strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")) {
-		if abs := source.Resolve(st.Root, b.dirOf(origin.Range), arg).Abs(st.Root); exists(abs) {
+		if abs := source.Resolve(st.Root, b.dirOf(origin.Range), arg).Abs(st.Root); source.Exists(abs) {
 			arg = abs
 		}
 	}
@@ -127,9 +127,4 @@ func (r *Result) name(file source.Path, script bool) {
 	if script {
 		r.Scripts = append(r.Scripts, file)
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

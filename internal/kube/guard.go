@@ -14,7 +14,8 @@ import (
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
-// HeldError is the refusal to delete a Namespace or CRD that others still use.
+// HeldError is a refusal, with nothing done: to delete a Namespace or CRD that
+// others still use, or to act on an inventory that cannot be read.
 type HeldError struct{ Reasons []string }
 
 func (e *HeldError) Error() string { return strings.Join(e.Reasons, "\n") }

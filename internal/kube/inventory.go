@@ -75,10 +75,10 @@ func (s *Set) readInventory(ctx context.Context) (*inventory, error) {
 	inv := &inventory{resourceVersion: manifest.Text(fields, "metadata", "resourceVersion")}
 	err = json.Unmarshal([]byte(manifest.Text(fields, "data", inventoryKey)), inv)
 	if inv.Version > inventoryVersion {
-		return nil, fmt.Errorf("the inventory %s was written by a newer corbel; upgrade to use it", ref)
+		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s was written by a newer corbel; upgrade corbel", ref)}}
 	}
 	if err != nil || inv.Version < 1 || slices.ContainsFunc(inv.Objects, func(e entry) bool { return e.Name == "" || e.Version == "" }) {
-		return nil, fmt.Errorf("the inventory %s is damaged; delete it, and the next apply lists the declared objects again", ref)
+		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s is damaged; delete it, and the next apply lists the declared objects again", ref)}}
 	}
 	return inv, nil
 }

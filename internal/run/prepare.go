@@ -104,7 +104,7 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	}
 	result.Stack.Pins = pins
 	p := &prepared{Result: result, node: n, engine: r.Project.Engine(n.Kind), session: r.session(result.Stack), seen: seen}
-	p.session.Peers = func() []*engine.Stack { return r.peers(n, seen.lookup) }
+	p.session.Peers = func(wanted func(engine.Engine) bool) []engine.Peer { return r.peers(n, wanted, seen.lookup) }
 	if resolver, ok := p.engine.(engine.Resolver); ok {
 		res, err := resolver.Resolve(ctx, p.session)
 		if err != nil && (!errors.Is(err, engine.ErrNotKnown) || result.Known()) {
@@ -120,10 +120,11 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	return p, nil
 }
 
-// peers evaluates the other stacks of n's kind, with the outputs that are at hand.
-func (r *Runner) peers(n *eval.Node, outputs eval.Outputs) (stacks []*engine.Stack) {
+// peers evaluates the other stacks of the wanted kinds, with the outputs that are at hand.
+func (r *Runner) peers(n *eval.Node, wanted func(engine.Engine) bool, outputs eval.Outputs) (peers []engine.Peer) {
 	for _, other := range r.Project.Nodes {
-		if other.Kind != n.Kind || other.ID == n.ID {
+		e := r.Project.Engine(other.Kind)
+		if !wanted(e) || other.ID == n.ID && other.Kind == n.Kind {
 			continue
 		}
 		result, diags := r.Project.Evaluate(other, outputs, eval.Offline)
@@ -132,10 +133,10 @@ func (r *Runner) peers(n *eval.Node, outputs eval.Outputs) (stacks []*engine.Sta
 			result, _ = r.Project.Evaluate(other, nil, eval.Offline)
 		}
 		if result != nil && result.Stack != nil {
-			stacks = append(stacks, result.Stack)
+			peers = append(peers, engine.Peer{Stack: result.Stack, Engine: e})
 		}
 	}
-	return stacks
+	return peers
 }
 
 // prepare is resolve, and then the snapshot, target and digest. If only

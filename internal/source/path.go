@@ -45,6 +45,12 @@ func Rel(root, abs string) Path {
 	return Path("//" + rel)
 }
 
+// Exists reports whether a path on disk leads to anything.
+func Exists(abs string) bool {
+	_, err := os.Stat(abs)
+	return err == nil
+}
+
 // FromRoot reports whether p moves with the checkout.
 func (p Path) FromRoot() bool { return strings.HasPrefix(string(p), "//") }
 

@@ -142,3 +142,27 @@ func Leaves(v cty.Value, f func(cty.Value)) {
 
 // Known reports whether every part of v is known.
 func Known(v cty.Value) bool { return v == cty.NilVal || Plain(v).IsWhollyKnown() }
+
+// KnownPart returns v without the entries of its maps that are unknown. A member
+// of a list that is unknown becomes null, so that the others keep their places.
+func KnownPart(v cty.Value) cty.Value {
+	switch {
+	case Known(v):
+		return v
+	case IsMap(v):
+		fields := Fields(v)
+		for k, e := range fields {
+			if fields[k] = KnownPart(e); !e.IsKnown() {
+				delete(fields, k)
+			}
+		}
+		return cty.ObjectVal(fields).WithSameMarks(v)
+	case IsList(v):
+		elements := Elements(v)
+		for i, e := range elements {
+			elements[i] = KnownPart(e)
+		}
+		return cty.TupleVal(elements).WithSameMarks(v)
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}

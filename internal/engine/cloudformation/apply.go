@@ -2,7 +2,6 @@ package cloudformation
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -17,11 +16,8 @@ import (
 )
 
 func decodePayload(p *plan.Plan) (*payload, error) {
-	var next payload
-	if err := json.Unmarshal(p.Payload, &next); err != nil || next.Version != payloadVersion {
-		return nil, errors.New("this corbel cannot read the plan; plan again")
-	}
-	return &next, nil
+	next := &payload{}
+	return next, engine.ReadPayload(p, payloadVersion, next)
 }
 
 func stale(why string) error { return engine.Held("the plan is stale: %s; plan again", why) }

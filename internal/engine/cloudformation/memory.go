@@ -46,8 +46,7 @@ func (c *client) holdsNoEcho(ctx context.Context, stack *types.Stack, digest str
 		return true
 	}
 	var last memory
-	record, err := c.s.Memory.Load(ctx)
-	return err == nil && json.Unmarshal(record, &last) == nil && last == memoryOf(stack, digest)
+	return c.s.Recall(ctx, memoryVersion, &last) == nil && last == memoryOf(stack, digest)
 }
 
 // rememberNoEcho records the plan's values, if the stack's latest operation is the plan's.
@@ -57,8 +56,7 @@ func (c *client) rememberNoEcho(ctx context.Context, stack *types.Stack, next *p
 	if next.NoEcho == "" || !created && !updated {
 		return
 	}
-	record, _ := json.Marshal(memoryOf(stack, next.NoEcho)) // strings always encode
-	if err := c.s.Memory.Save(ctx, record); err != nil {
+	if err := c.s.Remember(ctx, memoryOf(stack, next.NoEcho)); err != nil {
 		c.s.Warnf("The NoEcho parameters could not be recorded, so plans will make a change set: %v", err)
 	}
 }

@@ -2,8 +2,6 @@ package composition
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/compose"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -23,19 +22,16 @@ const maxResends = 50
 // Apply observes, composes and applies until nothing is unknown and all is ready, and then prunes.
 func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var approved payload
-	if json.Unmarshal(p.Payload, &approved) != nil || approved.Version != payloadVersion {
-		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &approved); err != nil {
+		return cty.NilVal, err
 	}
 	set, last, err := open(ctx, s)
 	if err != nil {
 		return cty.NilVal, err
 	}
 	if p.Mode == plan.Destroy {
-		err := set.Destroy(ctx, approved.Steps)
-		if held, ok := errors.AsType[*kube.HeldError](err); ok {
-			return cty.NilVal, engine.Held("%v", held)
-		} else if err != nil {
-			return cty.NilVal, err
+		if err := set.Destroy(ctx, approved.Steps); err != nil {
+			return cty.NilVal, kubernetes.AsHeld(err)
 		}
 		return cty.EmptyObjectVal, set.DeleteRecord(ctx)
 	}
@@ -44,11 +40,13 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 		return cty.NilVal, err
 	}
 	a := &application{c, last, approved.Steps}
+	set.Heirs = a.forgotten
 	d, err := a.converge(ctx)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	return a.finish(ctx, d)
+	outputs, err := a.finish(ctx, d)
+	return outputs, kubernetes.AsHeld(err)
 }
 
 // application is one apply.
@@ -60,6 +58,17 @@ type application struct {
 
 func (a *application) allows(step kube.Step) bool {
 	return !step.Action.Destructive() || slices.ContainsFunc(a.approved, func(s kube.Step) bool { return s.ID == step.ID && s.Action == step.Action })
+}
+
+// forgotten returns the objects that the plan let go of, which stay for their heirs.
+func (a *application) forgotten(context.Context) map[kube.ID]string {
+	ids := map[kube.ID]string{}
+	for _, step := range a.approved {
+		if step.Action == plan.Forget {
+			ids[step.ID] = "another stack"
+		}
+	}
+	return ids
 }
 
 func (a *application) converge(ctx context.Context) (*draft, error) {

@@ -2,10 +2,8 @@ package composition_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/zclconf/go-cty/cty"
@@ -21,40 +19,32 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-func TestMain(m *testing.M) {
-	code := m.Run()
-	kubetest.StopShared()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { kubetest.Main(m) }
 
 // fixture is a stack with a namespace of its own, which NS stands for.
 type fixture struct {
 	*enginetest.Harness
 	t       *testing.T
 	cluster *kubetest.Cluster
-	ns      string
+	ns      kubetest.Namespace
 }
 
-var namespaces atomic.Int32
-
 func newFixture(t *testing.T, settings, body string) *fixture {
-	f := &fixture{enginetest.New(t, composition.Engine{}), t, kubetest.Shared(t), fmt.Sprintf("ns%d", namespaces.Add(1))}
-	f.cluster.Apply(t, f.in("/api/v1/namespaces/NS"), f.in("{apiVersion: v1, kind: Namespace, metadata: {name: NS}}"))
+	cluster := kubetest.Shared(t)
+	f := &fixture{enginetest.New(t, composition.Engine{}), t, cluster, cluster.NewNamespace(t)}
 	f.Vars["kubeconfig"] = cty.StringVal(f.cluster.Kubeconfig(kubetest.AdminToken))
 	f.set(settings)
 	f.script(body)
 	return f
 }
 
-func (f *fixture) in(text string) string { return strings.ReplaceAll(text, "NS", f.ns) }
-
 func (f *fixture) set(settings string) {
-	f.Body = f.in("kubeconfig = var.kubeconfig\nnamespace = \"NS\"\nscript_file = \"app.py\"\n" + settings)
+	f.Body = f.ns.In("kubeconfig = var.kubeconfig\nnamespace = \"NS\"\nscript_file = \"app.py\"\n" + settings)
 }
 
 // script writes a compose function, in which cm(NAME) starts a ConfigMap.
 func (f *fixture) script(body string) {
-	f.Write("app.py", "def compose(self):\n\tcm = lambda name: self.resources[name]('ConfigMap', 'v1', name=name)\n\t"+strings.ReplaceAll(f.in(strings.TrimSpace(body)), "\n", "\n\t"))
+	f.Write("app.py", "def compose(self):\n\tcm = lambda name: self.resources[name]('ConfigMap', 'v1', name=name)\n\t"+strings.ReplaceAll(f.ns.In(strings.TrimSpace(body)), "\n", "\n\t"))
 }
 
 // plans checks a plan's changes, as "ACTION ADDRESS[: REASON]", and returns it.
@@ -65,20 +55,20 @@ func (f *fixture) plans(want ...string) *plan.Plan {
 	for _, c := range p.Changes {
 		got = append(got, strings.TrimSuffix(fmt.Sprintf("%s %s: %s", c.Action, c.Address, c.Reason), ": "))
 	}
-	if slices.Sort(got); strings.Join(got, "\n") != f.in(strings.Join(want, "\n")) {
-		f.t.Fatalf("the plan is\n%s\nwant\n%s", strings.Join(got, "\n"), f.in(strings.Join(want, "\n")))
+	if slices.Sort(got); strings.Join(got, "\n") != f.ns.In(strings.Join(want, "\n")) {
+		f.t.Fatalf("the plan is\n%s\nwant\n%s", strings.Join(got, "\n"), f.ns.In(strings.Join(want, "\n")))
 	}
 	return p
 }
 
 func (f *fixture) configMap(name string) manifest.Fields {
-	return f.cluster.Get(f.t, f.in("/api/v1/namespaces/NS/configmaps/"+name))
+	return f.cluster.Get(f.t, f.ns.In("/api/v1/namespaces/NS/configmaps/"+name))
 }
 
 func (f *fixture) fails(err error, want string) {
 	f.t.Helper()
-	if err == nil || !strings.Contains(err.Error(), f.in(want)) {
-		f.t.Errorf("got %v\nwant %s", err, f.in(want))
+	if err == nil || !strings.Contains(err.Error(), f.ns.In(want)) {
+		f.t.Errorf("got %v\nwant %s", err, f.ns.In(want))
 	}
 }
 
@@ -126,7 +116,7 @@ self.status.url = m.observed.data.url`)
 		t.Error("the plan claims to know the status")
 	}
 	url := f.Apply(p).GetAttr("status").GetAttr("url").AsString()
-	if ip := manifest.Text(f.cluster.Get(t, f.in("/api/v1/namespaces/NS/services/z")), "spec", "clusterIP"); url != "http://"+ip || ip == "" {
+	if ip := manifest.Text(f.cluster.Get(t, f.ns.In("/api/v1/namespaces/NS/services/z")), "spec", "clusterIP"); url != "http://"+ip || ip == "" {
 		t.Errorf("the url is %s, and the address %s", url, ip)
 	}
 	f.order("created", "z m a")
@@ -152,7 +142,7 @@ cm('after').addDependency(claim)`)
 			if f.configMap("after") != nil {
 				t.Error("a dependant was made before the claim was ready")
 			}
-			f.cluster.Patch(t, f.in("/api/v1/namespaces/NS/persistentvolumeclaims/disk/status"), patches[0])
+			f.cluster.Patch(t, f.ns.In("/api/v1/namespaces/NS/persistentvolumeclaims/disk/status"), patches[0])
 			patches = patches[1:]
 		}
 	}
@@ -188,8 +178,8 @@ func TestAnObjectKeepsAFieldThatIsNoLongerKnown(t *testing.T) {
 	const script = "source = self.requireds.source('ConfigMap', 'v1', labels={'for': 'NS'})\ncm('copy').data.v = source[0].data.v"
 	f := newFixture(t, "", script)
 	f.plans("create ConfigMap/NS/copy: waits for requireds.source[0].data.v")
-	source := f.in("/api/v1/namespaces/NS/configmaps/source")
-	f.cluster.Apply(t, source, f.in("{apiVersion: v1, kind: ConfigMap, metadata: {name: source, labels: {for: NS}}, data: {v: kept}}"))
+	source := f.ns.In("/api/v1/namespaces/NS/configmaps/source")
+	f.cluster.Apply(t, source, f.ns.In("{apiVersion: v1, kind: ConfigMap, metadata: {name: source, labels: {for: NS}}, data: {v: kept}}"))
 	f.Converge()
 	f.cluster.Delete(t, source)
 	f.set(`wait_timeout = "1ms"`)
@@ -209,7 +199,7 @@ self.logger.info(theirs)
 self.status(theirs=theirs, open='shown')
 self.connection.user = 'me'`)
 	f.Vars["token"] = cty.StringVal("t0ken-value").Mark(value.Sensitive)
-	f.cluster.Apply(t, f.in("/api/v1/namespaces/NS/secrets/theirs"), "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {k: hunter22}}")
+	f.cluster.Apply(t, f.ns.In("/api/v1/namespaces/NS/secrets/theirs"), "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {k: hunter22}}")
 	p := f.plans("create ConfigMap/NS/a")
 	if got := string(value.MaskedJSON(p.Changes[0].After.GetAttr("data"))); got != `{"encoded":"(sensitive)","open":"shown","theirs":"(sensitive)"}` {
 		t.Errorf("the plan shows %s", got)
@@ -224,7 +214,7 @@ self.connection.user = 'me'`)
 	}
 
 	// The value that an object keeps is still secret when its source has gone.
-	f.cluster.Delete(t, f.in("/api/v1/namespaces/NS/secrets/theirs"))
+	f.cluster.Delete(t, f.ns.In("/api/v1/namespaces/NS/secrets/theirs"))
 	f.Vars["token"] = cty.StringVal("an0ther-token").Mark(value.Sensitive)
 	f.Secrets = &secret.Scrubber{}
 	f.script("cm('a').data.theirs = self.requireds.s('Secret', 'v1', name='theirs')[0].data.k\ncm('b').data.old = self.resources.a.observed.data.encoded")

@@ -2,7 +2,6 @@ package composition
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/compose"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
@@ -28,10 +28,16 @@ type payload struct {
 
 // Plan shows what can be made now, and what waits for which field.
 func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
+	p, err := makePlan(ctx, s, req)
+	return p, kubernetes.AsHeld(err)
+}
+
+func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
 	set, last, err := open(ctx, s)
 	if err != nil {
 		return nil, err
 	}
+	kubernetes.SpareHeirs(s, set, req.Mode)
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {
@@ -85,16 +91,7 @@ func inOrder(recorded, inferred map[string]int) bool {
 func (d *draft) allReady() bool { return len(d.obstacles(true)) == 0 }
 
 func describe(mode plan.Mode, found *kube.Plan, outputs cty.Value) (*plan.Plan, error) {
-	p := &plan.Plan{
-		Mode: mode, Exists: found.Exists, Pending: found.Pending, Changes: found.Describe(),
-		Hold: strings.Join(found.Holds, "\n"), Outputs: value.Store(outputs),
-	}
-	if found.Unfinished {
-		p.Notes = []string{"the last apply did not finish, so this one checks again that all is ready"}
-	}
-	var err error
-	p.Payload, err = json.Marshal(payload{Version: payloadVersion, Steps: found.Steps()})
-	return p, err
+	return kubernetes.Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps()})
 }
 
 // forecast plans the script's objects, and then again as the script would make
@@ -149,7 +146,7 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 			continue
 		}
 		o := c.object(name, compose.Pictured(res.Draft, func(compose.Origin) any { return cty.DynamicVal }))
-		id := c.identify(ctx, o)
+		id := c.identify(ctx, o).ID
 		if res.Fields != nil {
 			id = kube.RefOf(d.observed[name]).ID
 		}
@@ -167,20 +164,20 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 	}
 }
 
-// identify returns as much of an object's ID as is known.
-func (c *composer) identify(ctx context.Context, o manifest.Object) kube.ID {
+// identify returns as much of an object's reference as is known.
+func (c *composer) identify(ctx context.Context, o manifest.Object) kube.Ref {
 	ref := kube.RefOf(o.Fields)
 	_, namespaceUnknown := manifest.Get(o.Fields, "metadata", "namespace").(cty.Value)
 	if ref.Name == "" || namespaceUnknown {
 		ref.Name, ref.Namespace = "("+nameOf(o.Fields)+")", ""
-		return ref.ID
+		return ref
 	}
 	bare := manifest.Fields{"apiVersion": o.APIVersion(), "kind": o.Kind(), "metadata": manifest.Fields{"name": ref.Name, "namespace": ref.Namespace}}
 	// Its kind may not be served yet, and then the namespace stays as it was written.
 	if resolved, err := c.set.Resolve(ctx, []manifest.Object{{Fields: bare}}); err == nil {
-		return resolved[0].Ref.ID
+		return resolved[0].Ref
 	}
-	return ref.ID
+	return ref
 }
 
 func waitsFor(unknowns []compose.Unknown) string {

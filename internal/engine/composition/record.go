@@ -3,7 +3,7 @@ package composition
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -37,10 +37,10 @@ func open(ctx context.Context, s *engine.Session) (*kube.Set, *record, error) {
 	}
 	r := &record{}
 	if text != nil {
-		if err = json.Unmarshal(text, r); r.Version > recordVersion {
-			return nil, nil, fmt.Errorf("the record %s was written by a newer corbel; upgrade to use it", set.Record())
-		} else if err != nil || r.Version < 1 {
-			return nil, nil, fmt.Errorf("the record %s is damaged; delete it, and the next apply writes it again", set.Record())
+		if err := engine.ReadStored(text, recordVersion, r); errors.Is(err, engine.ErrNewer) {
+			return nil, nil, engine.Held("the record %s %v; upgrade corbel", set.Record(), err)
+		} else if err != nil {
+			return nil, nil, engine.Held("the record %s %v; delete it, and the next apply writes it again", set.Record(), err)
 		}
 	}
 	if r.Waves == nil {

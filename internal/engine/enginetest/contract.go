@@ -37,7 +37,8 @@ const awkward = "test ${bar} %{if} $(id) `id` 'single' \"double\" \\n <é> 11111
 
 const secretText = "c0ntract-s3cret-7f3a"
 
-// Contract checks what the lifecycle relies on of every engine.
+// Contract checks what the lifecycle relies on of every engine. What the lifecycle
+// then makes of flags, hooks and policies is checked in e2e/everything.
 func Contract(t *testing.T, subject Subject) {
 	start := func(t *testing.T) *Harness {
 		h := subject.New(t)
@@ -83,6 +84,7 @@ func planningChangesNothing(t *testing.T, h *Harness) {
 	if p := h.Plan(plan.Destroy); p.HasWork() || p.Mode != plan.Destroy {
 		t.Errorf("destroying a new stack plans %v", Actions(p))
 	}
+	refusesUnreadablePayloads(t, h, *first)
 	stopped, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := h.TryApply(stopped, first); err == nil {
@@ -129,7 +131,9 @@ func lifecycle(t *testing.T, h *Harness, subject Subject) {
 	}
 	converge("first")
 	converge(awkward)
-	if !subject.Stateless {
+	if subject.Stateless {
+		refusesUnreadableMemories(t, h)
+	} else {
 		h.Memory = &Memory{}
 		if p := h.Plan(plan.Apply); len(p.Changes) > 0 || !p.Exists {
 			t.Errorf("losing the ledger makes the plan exists=%v, %v", p.Exists, Actions(p))

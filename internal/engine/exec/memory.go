@@ -2,8 +2,6 @@ package exec
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
@@ -30,24 +28,9 @@ type memory struct {
 
 func load(ctx context.Context, s *engine.Session) (memory, error) {
 	m := memory{Version: memoryVersion}
-	data, err := s.Memory.Load(ctx)
-	if err != nil || len(data) == 0 {
-		return m, err
-	}
-	if err := json.Unmarshal(data, &m); err != nil {
-		return m, fmt.Errorf("the record of this stack's last run is damaged: %w", err)
-	}
-	if m.Version > memoryVersion {
-		return m, fmt.Errorf("this stack was last run by a newer corbel (record version %d); upgrade corbel", m.Version)
-	}
+	err := s.Recall(ctx, memoryVersion, &m)
 	s.Secrets.AddValue(m.Outputs.Value)
-	return m, nil
+	return m, err
 }
 
-func (m memory) save(ctx context.Context, s *engine.Session) error {
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return s.Memory.Save(ctx, data)
-}
+func (m memory) save(ctx context.Context, s *engine.Session) error { return s.Remember(ctx, m) }

@@ -2,8 +2,6 @@ package kops
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -16,8 +14,8 @@ import (
 // Apply stores the manifest, brings the cloud in line, rolls and validates.
 func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var work payload
-	if json.Unmarshal(p.Payload, &work) != nil || work.Version != payloadVersion {
-		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &work); err != nil {
+		return cty.NilVal, err
 	}
 	t, err := open(s)
 	if err != nil {

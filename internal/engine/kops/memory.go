@@ -2,8 +2,6 @@ package kops
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"github.com/corbel-iac/corbel/internal/engine"
 )
@@ -21,24 +19,11 @@ type memory struct {
 }
 
 func recall(ctx context.Context, s *engine.Session) (m memory, err error) {
-	data, err := s.Memory.Load(ctx)
-	if err != nil || len(data) == 0 {
-		return m, err
-	}
-	if err := json.Unmarshal(data, &m); err != nil {
-		return m, fmt.Errorf("the record of this stack's last apply is damaged: %w", err)
-	}
-	if m.Version > memoryVersion {
-		return m, fmt.Errorf("this stack was last applied by a newer corbel (record version %d); upgrade corbel", m.Version)
-	}
-	return m, nil
+	err = s.Recall(ctx, memoryVersion, &m)
+	return m, err
 }
 
 func (m memory) save(ctx context.Context, s *engine.Session) error {
 	m.Version = memoryVersion
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return s.Memory.Save(ctx, data)
+	return s.Remember(ctx, m)
 }

@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/zclconf/go-cty/cty"
@@ -15,8 +14,8 @@ import (
 // Apply takes the plan's steps and no others.
 func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var approved payload
-	if json.Unmarshal(p.Payload, &approved) != nil || approved.Version != payloadVersion {
-		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &approved); err != nil {
+		return cty.NilVal, err
 	}
 	set, err := Open(s)
 	if err != nil {
@@ -28,10 +27,15 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	} else {
 		result, err = apply(ctx, s, set, approved)
 	}
+	return result, AsHeld(err)
+}
+
+// AsHeld makes a set's refusal the stack's. It returns any other error as it is.
+func AsHeld(err error) error {
 	if held, ok := errors.AsType[*kube.HeldError](err); ok {
-		err = engine.Held("%v", held)
+		return engine.Held("%v", held)
 	}
-	return result, err
+	return err
 }
 
 func apply(ctx context.Context, s *engine.Session, set *kube.Set, approved payload) (result cty.Value, err error) {

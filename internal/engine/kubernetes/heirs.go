@@ -3,44 +3,75 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/plan"
 )
 
-// heirs returns the objects that the project's other stacks are known to declare
-// in this cluster, each with its stack. Without it, an object that moves would
-// be deleted whenever its old stack happened to be applied first.
-func heirs(ctx context.Context, s *engine.Session, own *kube.Set) map[kube.ID]string {
-	if s.Peers == nil {
-		return nil
+// Declarer is a kind that keeps objects in a cluster. An object may move between
+// the stacks of any such kinds.
+type Declarer interface {
+	// Declared names as many of a stack's objects as can be told, with settings
+	// that may be unknown or faulty. It changes nothing in the set.
+	Declared(ctx context.Context, s *engine.Session, set *kube.Set) []kube.ID
+}
+
+// Declared names the objects that load.
+func (Engine) Declared(_ context.Context, s *engine.Session, _ *kube.Set) (ids []kube.ID) {
+	d, _ := load(s.Stack) // a fault there is that stack's to report
+	for _, o := range d.objects {
+		ids = append(ids, kube.RefOf(o.Fields).ID)
 	}
+	return ids
+}
+
+// SpareHeirs has a set's plans leave the objects that other stacks declare.
+// Without it, an object that moves would be deleted whenever its old stack
+// happened to be applied first.
+func SpareHeirs(s *engine.Session, set *kube.Set, mode plan.Mode) {
+	if s.Peers == nil || mode == plan.Destroy && !s.Orphan {
+		return
+	}
+	var once sync.Once
+	var found map[kube.ID]string
+	set.Heirs = func(ctx context.Context) map[kube.ID]string {
+		once.Do(func() { found = heirs(ctx, s, set) })
+		return found
+	}
+}
+
+// heirs returns the objects that the project's other stacks are known to declare
+// in this cluster, each with its stack.
+func heirs(ctx context.Context, s *engine.Session, own *kube.Set) map[kube.ID]string {
 	found := map[kube.ID]string{}
-	for _, peer := range s.Peers() {
-		where, err := decodePlacement(peer)
-		if err != nil || !sharesCluster(ctx, s, own, peer, where) {
+	for _, peer := range s.Peers(func(e engine.Engine) bool { _, ok := e.(Declarer); return ok }) {
+		where, err := decodePlacement(peer.Stack)
+		if err != nil {
 			continue
 		}
-		// A fault there is that stack's to report, and what did load still counts.
-		d, _ := load(peer)
-		for _, o := range d.objects {
+		session := &engine.Session{Stack: peer.Stack, Proc: s.Proc, Log: s.Log, Secrets: s.Secrets}
+		theirs := &kube.Set{Client: own.Client, Name: ownerName(peer.Stack), Namespace: where.Namespace, InventoryNamespace: where.InventoryNamespace}
+		if !isInCluster(ctx, session, theirs) {
+			continue
+		}
+		for _, id := range peer.Engine.(Declarer).Declared(ctx, session, theirs) {
 			// The kind has namespaces or it has none, so only one of these can match.
-			id := kube.RefOf(o.Fields).ID
 			for _, id.Namespace = range []string{"", cmp.Or(id.Namespace, where.Namespace)} {
-				found[id] = peer.Address.String()
+				found[id] = peer.Stack.Address.String()
 			}
 		}
 	}
 	return found
 }
 
-// sharesCluster goes by a peer's settings or, if they are not known, by whether
-// its inventory is in this cluster.
-func sharesCluster(ctx context.Context, s *engine.Session, own *kube.Set, peer *engine.Stack, where placement) bool {
-	if theirs, err := Open(&engine.Session{Stack: peer, Proc: s.Proc, Log: s.Log}); err == nil {
-		return theirs.Client.Server == own.Client.Server
+// isInCluster goes by a peer's settings or, if they are not known, by whether
+// its inventory is where the set's client leads.
+func isInCluster(ctx context.Context, peer *engine.Session, set *kube.Set) bool {
+	if configured, err := Open(peer); err == nil {
+		return configured.Client.Server == set.Client.Server
 	}
-	theirs := kube.Set{Name: ownerName(peer), InventoryNamespace: where.InventoryNamespace}
-	inventory, _ := own.Client.Get(ctx, theirs.Inventory())
+	inventory, _ := set.Client.Get(ctx, set.Inventory())
 	return inventory != nil
 }

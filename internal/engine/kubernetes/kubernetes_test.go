@@ -2,10 +2,8 @@ package kubernetes_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/zclconf/go-cty/cty"
@@ -18,11 +16,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-func TestMain(m *testing.M) {
-	code := m.Run()
-	kubetest.StopShared()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { kubetest.Main(m) }
 
 // fixture is a stack that reads app.yaml, with a namespace of its own. In the
 // text that its methods take, NS stands for that namespace.
@@ -30,15 +24,12 @@ type fixture struct {
 	*enginetest.Harness
 	t       *testing.T
 	cluster *kubetest.Cluster
-	ns      string
+	ns      kubetest.Namespace
 }
 
-var namespaces atomic.Int32
-
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, cluster: kubetest.Shared(t), ns: fmt.Sprintf("ns%d", namespaces.Add(1))}
-	f.other("/api/v1/namespaces/NS", "{apiVersion: v1, kind: Namespace, metadata: {name: NS}}")
-	return f.sibling()
+	cluster := kubetest.Shared(t)
+	return (&fixture{t: t, cluster: cluster, ns: cluster.NewNamespace(t)}).sibling()
 }
 
 func start(t *testing.T) *fixture {
@@ -54,25 +45,23 @@ func (f *fixture) sibling() *fixture {
 	return s
 }
 
-func (f *fixture) expand(text string) string { return strings.ReplaceAll(text, "NS", f.ns) }
-
 // set gives the stack these settings beside the usual ones.
 func (f *fixture) set(settings string) {
 	f.setOnly("files = [\"app.yaml\"]\n" + settings)
 }
 
 func (f *fixture) setOnly(settings string) {
-	f.Body = f.expand("kubeconfig = var.kubeconfig\nnamespace = \"NS\"\n" + settings)
+	f.Body = f.ns.In("kubeconfig = var.kubeconfig\nnamespace = \"NS\"\n" + settings)
 }
 
 func (f *fixture) declare(documents ...string) {
-	f.Write("app.yaml", f.expand(strings.Join(documents, "\n---\n")))
+	f.Write("app.yaml", f.ns.In(strings.Join(documents, "\n---\n")))
 }
 
 // other applies an object as someone else.
-func (f *fixture) other(path, yaml string) { f.cluster.Apply(f.t, f.expand(path), f.expand(yaml)) }
+func (f *fixture) other(path, yaml string) { f.cluster.Apply(f.t, f.ns.In(path), f.ns.In(yaml)) }
 
-func (f *fixture) get(path string) map[string]any { return f.cluster.Get(f.t, f.expand(path)) }
+func (f *fixture) get(path string) map[string]any { return f.cluster.Get(f.t, f.ns.In(path)) }
 
 func (f *fixture) exists(path string, want bool) {
 	f.t.Helper()
@@ -86,7 +75,7 @@ func (f *fixture) plans(mode plan.Mode, want ...string) *plan.Plan {
 	f.t.Helper()
 	p := f.Plan(mode)
 	for i := range want {
-		want[i] = f.expand(want[i])
+		want[i] = f.ns.In(want[i])
 	}
 	if got := enginetest.Actions(p); !slices.Equal(got, want) {
 		f.t.Fatalf("the plan is %q, want %q", got, want)
@@ -103,7 +92,7 @@ func (f *fixture) planError() error {
 func (f *fixture) says(got any, parts ...string) {
 	f.t.Helper()
 	for _, part := range parts {
-		part, not := strings.CutPrefix(f.expand(part), "!")
+		part, not := strings.CutPrefix(f.ns.In(part), "!")
 		if got == nil || strings.Contains(fmt.Sprint(got), part) == not {
 			f.t.Fatalf("want %q (not: %v) in: %v", part, not, got)
 		}

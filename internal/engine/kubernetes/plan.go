@@ -25,13 +25,16 @@ type payload struct {
 
 // Plan asks the server for a dry run of each object.
 func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
+	p, err := makePlan(ctx, s, req)
+	return p, AsHeld(err)
+}
+
+func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
 	set, err := Open(s)
 	if err != nil {
 		return nil, err
 	}
-	if req.Mode == plan.Apply || s.Orphan {
-		set.Heirs = func(ctx context.Context) map[kube.ID]string { return heirs(ctx, s, set) }
-	}
+	SpareHeirs(s, set, req.Mode)
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {
@@ -70,6 +73,11 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 }
 
 func describe(mode plan.Mode, found *kube.Plan, built string, outputs cty.Value) (*plan.Plan, error) {
+	return Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps(), Built: built})
+}
+
+// Describe returns the plan of a set as the plan of its stack.
+func Describe(mode plan.Mode, found *kube.Plan, outputs cty.Value, payload any) (*plan.Plan, error) {
 	p := &plan.Plan{
 		Mode: mode, Exists: found.Exists, Pending: found.Pending, Changes: found.Describe(),
 		Hold: strings.Join(found.Holds, "\n"), Outputs: value.Store(outputs),
@@ -78,6 +86,6 @@ func describe(mode plan.Mode, found *kube.Plan, built string, outputs cty.Value)
 		p.Notes = []string{"the last apply did not finish, so this one checks again that all is ready"}
 	}
 	var err error
-	p.Payload, err = json.Marshal(payload{Version: payloadVersion, Steps: found.Steps(), Built: built})
+	p.Payload, err = json.Marshal(payload)
 	return p, err
 }

@@ -20,7 +20,7 @@ func TestDiffIsTheServers(t *testing.T) {
 	}
 	f.declare(withCPU("500m"))
 	f.Converge()
-	f.cluster.Patch(t, f.expand("/apis/apps/v1/namespaces/NS/deployments/web"), `{"metadata": {"annotations": {"theirs": "x"}}}`)
+	f.cluster.Patch(t, f.ns.In("/apis/apps/v1/namespaces/NS/deployments/web"), `{"metadata": {"annotations": {"theirs": "x"}}}`)
 	f.declare(withCPU("0.5"))
 	f.plans(plan.Apply)
 	f.declare(withCPU("2"))
@@ -39,7 +39,7 @@ func TestSecretsShowKeysAlone(t *testing.T) {
 	}
 	f.declare(secret("same: aaaaaa, changed: bbbbbb, dropped: cccccc"))
 	f.Converge()
-	f.cluster.Patch(t, f.expand("/api/v1/namespaces/NS/secrets/db"), `{"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "aaaaaa"}}}`)
+	f.cluster.Patch(t, f.ns.In("/api/v1/namespaces/NS/secrets/db"), `{"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "aaaaaa"}}}`)
 	f.declare(secret("same: aaaaaa, changed: dddddd"))
 	p := f.plans(plan.Apply, "update Secret/NS/db")
 	f.says(shown(p), `{"changed":"(sensitive)","dropped":"(sensitive)","same":"(sensitive)"}`, `{"changed":"(sensitive)","same":"(sensitive)"}`, "!aaaaaa", "!YWFh")

@@ -50,8 +50,8 @@ func TestPrune(t *testing.T) {
 	f.plans(plan.Apply)
 
 	f.set("")
-	f.cluster.Delete(t, f.expand(configMaps+"c0"))
-	f.cluster.Delete(t, f.expand(configMaps+"c1"))
+	f.cluster.Delete(t, f.ns.In(configMaps+"c0"))
+	f.cluster.Delete(t, f.ns.In(configMaps+"c1"))
 	f.other(configMaps+"c1", configMap("c1", ""))
 	f.Apply(f.plans(plan.Apply, "delete ConfigMap/NS/c2", "delete ConfigMap/NS/c3", "forget ConfigMap/NS/c0", "forget ConfigMap/NS/c1"))
 	f.plans(plan.Apply)
@@ -83,7 +83,8 @@ func TestLostAndDamagedInventories(t *testing.T) {
 	f.Converge()
 	for text, want := range map[string]string{`{\"version\": 2}`: "newer corbel", "{": "is damaged; delete it"} {
 		f.cluster.Patch(t, f.inventory(), `{"data": {"inventory.json": "`+text+`"}}`)
-		f.says(f.planError(), want)
+		held, _ := errors.AsType[*engine.HeldError](f.planError())
+		f.says(held, want)
 	}
 	f.cluster.Delete(t, f.inventory())
 	f.Apply(f.plans(plan.Apply, "import ConfigMap/NS/a"))
@@ -114,7 +115,7 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 	f.declare(configMap("near", ""), configMap("far", ""), configMap("unsure", ""), configMap("settled", ""))
 	f.Converge()
 	f.declare()
-	var peers []*engine.Stack
+	var peers []engine.Peer
 	for _, name := range []string{"near", "far", "unsure", "settled"} {
 		peer := f.sibling()
 		if peer.declare(); name == "settled" {
@@ -131,10 +132,10 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 			settings["kubeconfig"] = cty.UnknownVal(cty.String)
 			s.Stack.Settings = value.Store(cty.ObjectVal(settings))
 		}
-		peers = append(peers, s.Stack)
+		peers = append(peers, engine.Peer{Stack: s.Stack, Engine: peer.Engine})
 	}
 	err := f.With(t.Context(), func(s *engine.Session) error {
-		s.Peers = func() []*engine.Stack { return peers }
+		s.Peers = func(func(engine.Engine) bool) []engine.Peer { return peers }
 		p, err := f.Engine.Plan(t.Context(), s, engine.Request{Mode: plan.Apply})
 		if err == nil {
 			f.says(enginetest.Actions(p), "[delete ConfigMap/NS/far delete ConfigMap/NS/unsure forget ConfigMap/NS/near forget ConfigMap/NS/settled]")
@@ -178,7 +179,7 @@ func TestNamespaceWithOthersObjectsIsHeld(t *testing.T) {
 	}
 	f.exists("/api/v1/namespaces/NS-own/configmaps/own", true)
 
-	f.cluster.Delete(t, f.expand(theirs))
+	f.cluster.Delete(t, f.ns.In(theirs))
 	f.declare(own)
 	f.says(f.Plan(plan.Apply).Hold, "ConfigMap/NS-own/own")
 	f.Apply(f.Plan(plan.Destroy))
@@ -193,7 +194,7 @@ func TestDefinitionWithOthersObjectsIsHeld(t *testing.T) {
 	f.other(theirs, widget("name: theirs", "a: b"))
 	f.declare()
 	f.says(f.Plan(plan.Apply).Hold, "CustomResourceDefinition/widgets.NS.example.com", "Widget/default/theirs", "!own,")
-	f.cluster.Delete(t, f.expand(theirs))
+	f.cluster.Delete(t, f.ns.In(theirs))
 	f.Converge()
 	f.exists("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.NS.example.com", false)
 }
@@ -206,7 +207,7 @@ func TestStuckDeletionNamesItsFinalizer(t *testing.T) {
 	_, err := f.TryApply(t.Context(), f.Plan(plan.Destroy))
 	f.says(err, "timed out after 200ms", "ConfigMap/NS/a", "example.com/backup")
 	f.says(f.planError(), "is being deleted")
-	f.cluster.Patch(t, f.expand(configMaps+"a"), `{"metadata": {"finalizers": null}}`)
+	f.cluster.Patch(t, f.ns.In(configMaps+"a"), `{"metadata": {"finalizers": null}}`)
 	p := f.Plan(plan.Destroy)
 	if got := strings.Join(enginetest.Actions(p), ""); !strings.HasPrefix(got, "forget") {
 		t.Fatal(got)

@@ -28,11 +28,11 @@ func TestNeverTheCurrentContext(t *testing.T) {
 		`context = "tset"`:           `has no context "tset"; it has: test`,
 		"context = \"test\"\nkubeconfig_file = \"absent\"": "absent does not exist",
 	} {
-		f.Body = f.expand(files + body)
+		f.Body = f.ns.In(files + body)
 		f.says(f.planError(), want)
 	}
 	for _, body := range []string{`context = "test"`, "context = \"test\"\nkubeconfig_file = \"config\""} {
-		f.Body = f.expand(files + body)
+		f.Body = f.ns.In(files + body)
 		f.plans(plan.Apply, "create ConfigMap/NS/a")
 	}
 }
@@ -51,7 +51,7 @@ func TestExecPluginGetsTheStacksCredentials(t *testing.T) {
 	f.declare(configMap("a", ""))
 	f.Write("bin/token", "#!/bin/sh\n"+`echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'$TOKEN'"}}'`)
 	f.Write("config", strings.Replace(f.cluster.Kubeconfig("x"), "token: x", "exec: {apiVersion: client.authentication.k8s.io/v1, command: bin/token, interactiveMode: IfAvailable}", 1))
-	f.Body = f.expand(`context = "test"
+	f.Body = f.ns.In(`context = "test"
 kubeconfig_file = "config"
 namespace = "NS"
 files = ["app.yaml"]

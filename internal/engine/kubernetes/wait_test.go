@@ -17,8 +17,8 @@ const webStatus = "/apis/apps/v1/namespaces/NS/deployments/web/status"
 func (f *fixture) when(triples ...string) {
 	f.Log.OnLine = func(line string) {
 		for i := 0; i < len(triples); i += 3 {
-			if strings.Contains(line, f.expand(triples[i])) {
-				f.cluster.Patch(f.t, f.expand(triples[i+1]), triples[i+2])
+			if strings.Contains(line, f.ns.In(triples[i])) {
+				f.cluster.Patch(f.t, f.ns.In(triples[i+1]), triples[i+2])
 			}
 		}
 	}
@@ -41,7 +41,7 @@ func TestTimeoutSaysWhichAndWhy(t *testing.T) {
 	f := start(t)
 	f.other("/api/v1/namespaces/NS/serviceaccounts/default", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
 	f.other("/api/v1/namespaces/NS/pods/web-1", "{apiVersion: v1, kind: Pod, metadata: {name: web-1, labels: {app: web}}, spec: {containers: [{name: app, image: one}]}}")
-	f.cluster.Patch(t, f.expand("/api/v1/namespaces/NS/pods/web-1/status"),
+	f.cluster.Patch(t, f.ns.In("/api/v1/namespaces/NS/pods/web-1/status"),
 		`{"status": {"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}}]}}`)
 	f.declare(deployment("web", "one"), configMap("fine", ""))
 	f.set(`wait_timeout = "200ms"`)

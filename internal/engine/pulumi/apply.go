@@ -3,7 +3,6 @@ package pulumi
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,8 +19,8 @@ import (
 // held, and goes on only if it would do no more than was approved.
 func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var load payload
-	if err := json.Unmarshal(p.Payload, &load); err != nil || load.Version < 1 || load.Version > payloadVersion {
-		return cty.NilVal, engine.Held("its plan is damaged, or was made by a newer corbel; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &load); err != nil {
+		return cty.NilVal, err
 	}
 	w, err := open(s)
 	if err != nil {

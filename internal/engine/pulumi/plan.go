@@ -85,12 +85,10 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 		}
 		return p, fill(p, t.started)
 	}
-	if err = in.preview(ctx, p, stackFile, flags); err != nil && current == nil && !w.ownBackend && strings.Contains(err.Error(), "unknown stack") {
-		// The stack that it refers to is in the real backend, and not in the rehearsal's.
-		p.Changes = []plan.Change{{Address: stackType + "::" + w.shortName(), Type: stackType, Action: plan.Create}}
-		p.Notes = []string{"it has a StackReference, so it can be previewed only once it exists: this apply creates the empty stack and is held, and the next plan shows the rest"}
-		p.Outputs, err = value.Store(cty.DynamicVal), nil
+	if current == nil {
+		return p, w.rehearse(ctx, in, p, stackFile, flags)
 	}
+	err = w.preview(ctx, p, stackFile, flags)
 	if err == nil && req.Drift && p.Exists {
 		var t *transcript
 		if t, err = w.operate(ctx, stackFile, "refresh", "--preview-only"); err == nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -78,7 +79,7 @@ func (st *stack) readCheckpoint() (current *snapshot, certain bool) {
 	stacks := filepath.Join(st.backendDir, ".pulumi", "stacks")
 	data, err := os.ReadFile(filepath.Join(stacks, st.project.Name, st.shortName()+".json"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, !exists(stacks) // else it may be compressed, or laid out the old way
+		return nil, !source.Exists(stacks) // else it may be compressed, or laid out the old way
 	}
 	var file struct {
 		Version    int `json:"version"`
@@ -94,7 +95,7 @@ func (st *stack) readCheckpoint() (current *snapshot, certain bool) {
 
 // export returns the state as Pulumi prints it, or nil if there is no such stack.
 func (w *workspace) export(ctx context.Context, flags ...string) ([]byte, error) {
-	if w.backendDir != "" && !exists(filepath.Join(w.backendDir, ".pulumi")) {
+	if w.backendDir != "" && !source.Exists(filepath.Join(w.backendDir, ".pulumi")) {
 		return nil, nil // asking would set the folder up as a backend
 	}
 	out, err := w.s.Proc.Output(ctx, w.command(w.stub, append([]string{"stack", "export"}, flags...)...), maxStateBytes)

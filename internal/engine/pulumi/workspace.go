@@ -158,7 +158,10 @@ func (w *workspace) rehearsal(ctx context.Context) (*workspace, error) {
 	st.backendDir = filepath.Join(w.s.Dirs.Temp, "rehearsal")
 	st.Backend, st.StackName, st.SecretsProvider = fileURL(st.backendDir), st.shortName(), ""
 	if w.file.Salt == "" && w.file.Key == "" {
-		trial.file.Provider, trial.passphrase = "", rand.Text()
+		// A passphrase that is given may also open the stacks that this one refers to.
+		if trial.file.Provider = ""; trial.lacksPassphrase() {
+			trial.passphrase = rand.Text()
+		}
 	}
 	if err := errors.Join(os.RemoveAll(st.backendDir), trial.makeStub("rehearsal-stub")); err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package ssh
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +19,8 @@ import (
 // Apply takes each host through its steps, deciding on each when its turn comes.
 func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var allowed payload
-	if err := json.Unmarshal(p.Payload, &allowed); err != nil || allowed.Version > payloadVersion {
-		return cty.NilVal, errors.New("this plan was made by a newer corbel, or is damaged; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &allowed); err != nil {
+		return cty.NilVal, err
 	}
 	f, m, turns, err := e.begin(ctx, s, p.Mode)
 	if err != nil {
@@ -41,7 +40,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 		})
 	}
 	if err = f.report(ctx, turns); err == nil {
-		j.setApplied(p.Mode == plan.Apply)
+		j.setApplied(p.Mode == plan.Apply, f.vacant(p.Mode))
 	}
 	if unsaved := j.sync(); unsaved != nil {
 		return cty.NilVal, errors.Join(err, fmt.Errorf("%w: %w", engine.ErrUnknownOutcome, unsaved))
@@ -52,7 +51,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	for _, t := range turns[staying:] {
 		records[t.Name] = t.record
 	}
-	return outputsOf(records, nil), nil
+	return outputsOf(records, nil, f.vacant(p.Mode)), nil
 }
 
 // report logs the summary by host, and returns the apply's error.

@@ -22,6 +22,8 @@ type memory struct {
 	// Applied is true once an apply has finished on every host.
 	Applied bool                   `json:"applied,omitempty"`
 	Hosts   map[string]*hostRecord `json:"hosts,omitempty"`
+	// Vacant names the outputs of a stack that was applied with no hosts.
+	Vacant []string `json:"vacant,omitempty"`
 }
 
 type hostRecord struct {
@@ -91,15 +93,8 @@ func sameRecord(a, b *hostRecord) bool {
 
 func load(ctx context.Context, s *engine.Session) (*memory, error) {
 	m := &memory{Version: memoryVersion}
-	data, err := s.Memory.Load(ctx)
-	if err != nil || len(data) == 0 {
-		return m, err
-	}
-	err = json.Unmarshal(data, m)
-	if m.Version > memoryVersion {
-		return nil, fmt.Errorf("this stack was last run by a newer corbel (record version %d); upgrade corbel", m.Version)
-	} else if err != nil {
-		return nil, fmt.Errorf("the record of this stack's last run is damaged: %w", err)
+	if err := s.Recall(ctx, memoryVersion, m); err != nil {
+		return nil, err
 	}
 	for _, h := range m.Hosts {
 		for _, step := range h.Steps {
@@ -120,6 +115,7 @@ type journal struct {
 
 	mu      sync.Mutex
 	applied bool
+	vacant  []string
 	hosts   map[string][]byte
 	// written counts changes.
 	written int
@@ -133,7 +129,7 @@ type journal struct {
 }
 
 func newJournal(ctx context.Context, s *engine.Session, m *memory) *journal {
-	j := &journal{ctx: context.WithoutCancel(ctx), store: s.Memory, applied: m.Applied, hosts: map[string][]byte{}}
+	j := &journal{ctx: context.WithoutCancel(ctx), store: s.Memory, applied: m.Applied, vacant: m.Vacant, hosts: map[string][]byte{}}
 	for name, record := range m.Hosts {
 		j.hosts[name] = encodeHost(name, record)
 	}
@@ -163,10 +159,10 @@ func (j *journal) put(name string, record *hostRecord) {
 	}
 }
 
-func (j *journal) setApplied(applied bool) {
+func (j *journal) setApplied(applied bool, vacant []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.applied = applied
+	j.applied, j.vacant = applied, vacant
 	j.written++
 }
 
@@ -186,7 +182,8 @@ func (j *journal) sync() error {
 		j.timer.Stop()
 		j.timer = nil
 	}
-	data := fmt.Appendf(nil, `{"version":%d,"applied":%t,"hosts":{`, memoryVersion, j.applied)
+	head, _ := json.Marshal(memory{Version: memoryVersion, Applied: j.applied, Vacant: j.vacant}) // it always encodes
+	data := append(head[:len(head)-1], `,"hosts":{`...)
 	for _, member := range j.hosts {
 		data = append(append(data, member...), ',')
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -26,7 +27,7 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 		}
 	}
 	if !live {
-		return outputsOf(m.Hosts, nil), nil
+		return m.outputs(), nil
 	}
 	f, err := e.decode(s)
 	if err != nil {
@@ -38,7 +39,7 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	if err := joinSome(slices.DeleteFunc(failures, func(err error) bool { return err == nil })); err != nil {
 		return cty.NilVal, err
 	}
-	return outputsOf(m.Hosts, nil), nil
+	return m.outputs(), nil
 }
 
 func (r stepRecord) isLiveOutput() bool { return r.Live && r.Output != "" }
@@ -68,9 +69,24 @@ func (r stepRecord) value() cty.Value {
 	return cty.StringVal(*r.Value)
 }
 
+// vacant names the outputs that no host's record can tell of, as there is no host.
+func (f *fleet) vacant(mode plan.Mode) (names []string) {
+	if mode == plan.Destroy {
+		return nil
+	}
+	for _, step := range value.Elements(value.Fields(f.s.Stack.Setting(engine.VacantKey))["step"]) {
+		if name, _ := value.Text(value.Fields(step)["output"]); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (m *memory) outputs() cty.Value { return outputsOf(m.Hosts, nil, m.Vacant) }
+
 // outputsOf returns, for each output, a map of host name to text. unknown holds,
 // by host and step, those that are yet to be told.
-func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]bool) cty.Value {
+func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]bool, vacant []string) cty.Value {
 	byHost := map[string]map[string]cty.Value{}
 	for name, h := range records {
 		for step, r := range h.Steps {
@@ -85,6 +101,9 @@ func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]boo
 		}
 	}
 	outputs := map[string]cty.Value{}
+	for _, name := range vacant {
+		outputs[name] = cty.MapValEmpty(cty.String)
+	}
 	for name, values := range byHost {
 		outputs[name] = cty.MapVal(values)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -62,7 +63,7 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	}
 	p := &plan.Plan{Mode: req.Mode, Exists: m.Applied || len(m.Hosts) > 0, Pending: m.Applied == (req.Mode == plan.Destroy)}
 	if m.Applied {
-		p.PriorOutputs = value.Store(outputsOf(m.Hosts, nil))
+		p.PriorOutputs = value.Store(m.outputs())
 	}
 	allowed := payload{Version: payloadVersion, Hosts: map[string]approval{}}
 	records, unknown := map[string]*hostRecord{}, map[string]map[string]bool{}
@@ -91,8 +92,8 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if held != nil {
 		p.Hold = strings.Join(held, "; ") + ", so corbel will not run it again by itself. Find out what it did, then pass --retry-unknown to run it, or give the step a creates or unless that can tell"
 	}
-	p.Pending = p.Pending && len(p.Changes) == 0
-	p.Outputs = value.Store(outputsOf(records, unknown))
+	p.Pending = (p.Pending || req.Mode == plan.Apply && !slices.Equal(m.Vacant, f.vacant(req.Mode))) && len(p.Changes) == 0
+	p.Outputs = value.Store(outputsOf(records, unknown, f.vacant(req.Mode)))
 	p.Payload, err = json.Marshal(allowed)
 	return p, err
 }

@@ -98,7 +98,7 @@ var stepBody = engine.Body{
 		{Name: "on_change", Type: cty.List(cty.String), Doc: "Earlier steps. This one runs only after one of them ran on the host, even in an apply that then failed."},
 		{Name: "on_destroy", Type: cty.Bool, Doc: "The step, a `run` or `script_file`, runs only on destroy, or when its host leaves the stack."},
 		{Name: "sensitive", Type: cty.Bool, Doc: "Hides what the step prints and uploads, and makes its output sensitive. Default: false."},
-		{Name: "output", Type: cty.String, Doc: "The name of an output: a map of host name to the command's stdout less its last newline, or to null where it has never run."},
+		{Name: "output", Type: cty.String, Doc: "The name of an output: a map of host name to the command's stdout less its last newline, or to null where it has never run. With no hosts the map is empty."},
 	},
 	Blocks: []engine.Block{
 		{Name: "become", Body: becomeBody, Doc: "Runs the step as another user. What it leaves out comes from the stack's `become`."},

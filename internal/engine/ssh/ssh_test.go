@@ -231,3 +231,53 @@ func TestFaults(t *testing.T) {
 		contains(t, fmt.Sprint(err), want, "corbel.hcl:")
 	}
 }
+
+func TestNoHostsGiveEmptyOutputs(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, `
+		hosts = []
+		step "name" {
+		  run    = "echo ${host.name} ${host.vars.role}"
+		  output = "name"
+		}
+		step "quiet" { run = "true" }`)
+	converge := func(want string) {
+		t.Helper()
+		p := s.Plan(plan.Apply)
+		equal(t, enginetest.JSON(s.Apply(p)), want)
+		read, err := s.TryOutputs(t.Context())
+		if err != nil || !value.Refines(read, p.Outputs.Value) {
+			t.Errorf("the plan predicted %s, but the outputs are %s, %v", masked(p.Outputs.Value), masked(read), err)
+		}
+		equal(t, enginetest.JSON(read), want)
+		s.unchanged()
+	}
+	converge(`{"name":{}}`)
+	s.edit(`output = "name"`, `output = "renamed"`)
+	converge(`{"renamed":{}}`)
+	const one = `hosts = { a = { address = "127.0.0.1", vars = { role = "web" } } }`
+	s.edit("hosts = []", one)
+	converge(`{"renamed":{"a":"a web"}}`)
+	s.edit(one, "hosts = []")
+	converge(`{"renamed":{}}`)
+}
+
+// The sums in a memory must keep their meaning, or an upgrade would run commands again.
+func TestReleasedMemoryRunsNothingAgain(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, `
+		hosts = { a = { address = "127.0.0.1", triggers = { id = "i-1" } } }
+		step "install" {
+		  run    = ["echo", host.name]
+		  env    = { A = "b" }
+		  stdin  = "text"
+		  output = "said"
+		}
+		step "script" { script_file = "set-up.sh" }`)
+	s.Write("set-up.sh", "true\n")
+	record, err := os.ReadFile("testdata/released/applied-1.json")
+	if err := errors.Join(err, s.Memory.Save(t.Context(), record)); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, enginetest.JSON(s.plans(plan.Apply).Outputs.Value), `{"said":{"a":"a"}}`)
+}

@@ -2,7 +2,6 @@ package terraform
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,8 +17,8 @@ import (
 // Apply applies the tool's own saved plan.
 func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var load payload
-	if err := json.Unmarshal(p.Payload, &load); err != nil || load.Version < 1 || load.Version > payloadVersion {
-		return cty.NilVal, engine.Held("its plan is damaged, or was made by a newer corbel; plan again")
+	if err := engine.ReadPayload(p, payloadVersion, &load); err != nil {
+		return cty.NilVal, err
 	}
 	opts := initOptions{planned: &load}
 	w, err := e.open(ctx, s, opts)

@@ -63,7 +63,7 @@ func isTorn(path string) bool {
 // setTornStateAside makes way for a rescued state: the tool pushes none over a
 // local one that it cannot read.
 func (w *workdir) setTornStateAside() error {
-	if path := w.backend.statePath; path != "" && exists(w.erroredPath()) && !isTorn(w.erroredPath()) && isTorn(path) {
+	if path := w.backend.statePath; path != "" && source.Exists(w.erroredPath()) && !isTorn(w.erroredPath()) && isTorn(path) {
 		return os.Rename(path, path+".torn")
 	}
 	return nil
@@ -71,14 +71,14 @@ func (w *workdir) setTornStateAside() error {
 
 // retireErrored keeps the file under a name that no longer holds the stack.
 func (w *workdir) retireErrored() error {
-	if !exists(w.erroredPath()) {
+	if !source.Exists(w.erroredPath()) {
 		return nil
 	}
 	return os.Rename(w.erroredPath(), w.erroredPath()+"."+time.Now().UTC().Format("20060102-150405.000"))
 }
 
 func (w *workdir) checkErrored() error {
-	if !exists(w.erroredPath()) {
+	if !source.Exists(w.erroredPath()) {
 		return w.checkEmptied()
 	}
 	path := source.Rel(w.ProjectRoot(), w.erroredPath()).Display()
@@ -92,7 +92,7 @@ func (w *workdir) checkErrored() error {
 // write again. The tool would take it for new, and create everything a second time.
 func (w *workdir) checkEmptied() error {
 	path := w.backend.statePath
-	if info, err := os.Stat(path); err != nil || info.Size() > 0 || !exists(path+".backup") {
+	if info, err := os.Stat(path); err != nil || info.Size() > 0 || !source.Exists(path+".backup") {
 		return nil
 	}
 	return engine.Held("its state file, %s, is empty, as a full disk leaves it. Copy the state from before the last apply, %[1]s.backup, over it, and import what that apply made", source.Rel(w.ProjectRoot(), path).Display())

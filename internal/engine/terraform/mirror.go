@@ -184,7 +184,7 @@ func (mi *mirror) sync() error {
 		}
 	}
 	for path, now := range mi.entries {
-		if _, ok := had[path]; !ok || now.Link == "" && !exists(path) {
+		if _, ok := had[path]; !ok || now.Link == "" && !source.Exists(path) {
 			stale[path] = true
 		}
 	}
@@ -223,11 +223,6 @@ func (mi *mirror) owns(had map[string]entry) bool {
 		}
 	}
 	return true
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func (e entry) create(path string) error {

@@ -127,7 +127,7 @@ func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planF
 		p.Exists, known = before.exists(), before.addresses()
 	}
 	if path := w.backend.statePath; path != "" {
-		p.StateMissing = !exists(path)
+		p.StateMissing = !source.Exists(path)
 	} else if current != nil {
 		p.StateMissing = !p.Exists && current.Serial == 0
 	}

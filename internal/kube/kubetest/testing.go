@@ -1,10 +1,12 @@
 package kubetest
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
@@ -92,3 +94,25 @@ func (c *Cluster) Delete(t testing.TB, path string) {
 	t.Helper()
 	c.must(t, http.MethodDelete, path, "", "")
 }
+
+// Main is the TestMain of a package that needs only Shared.
+func Main(m *testing.M) {
+	defer StopShared()
+	m.Run()
+}
+
+// Namespace is the name of one that a test has to itself.
+type Namespace string
+
+var namespaces atomic.Int32
+
+// NewNamespace makes a namespace.
+func (c *Cluster) NewNamespace(t testing.TB) Namespace {
+	t.Helper()
+	ns := Namespace(fmt.Sprintf("ns%d", namespaces.Add(1)))
+	c.Apply(t, ns.In("/api/v1/namespaces/NS"), ns.In("{apiVersion: v1, kind: Namespace, metadata: {name: NS}}"))
+	return ns
+}
+
+// In returns text with the namespace in place of each NS.
+func (ns Namespace) In(text string) string { return strings.ReplaceAll(text, "NS", string(ns)) }

@@ -1,0 +1,52 @@
+package composition
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+var _ kubernetes.Declarer = Engine{}
+
+// Declared runs the script on nothing, and then on those of its objects that
+// exist, whoever owns them, for as long as that makes it name more.
+func (Engine) Declared(ctx context.Context, s *engine.Session, set *kube.Set) []kube.ID {
+	st, session := *s.Stack, *s
+	st.Settings, session.Stack = value.Store(value.KnownPart(st.Settings.Value)), &st
+	c, err := newComposer(&session, set, &record{})
+	if err != nil {
+		return nil
+	}
+	c.required = map[string][]manifest.Fields{}
+	quiet := compose.Runner{Path: c.runner.Path}
+	ids, observed := map[kube.ID]bool{}, map[string]manifest.Fields{}
+	for round, grew := 0, true; grew && round < maxResends; round++ {
+		rsp, err := c.run(ctx, &quiet, observed)
+		if grew = false; err != nil {
+			break // a fault there is that stack's to report
+		}
+		for name, res := range rsp.Resources {
+			fields := res.Fields
+			if fields == nil {
+				fields = compose.Pictured(res.Draft, func(compose.Origin) any { return cty.DynamicVal })
+			}
+			if ref := c.identify(ctx, c.object(name, fields)); !ids[ref.ID] {
+				ids[ref.ID] = true
+				if live, _ := set.Client.Get(ctx, ref); live != nil {
+					c.learnSecret(live)
+					observed[name], grew = live, true
+				}
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(ids))
+}

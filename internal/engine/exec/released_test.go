@@ -1,0 +1,11 @@
+package exec
+
+import (
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/engine/enginetest"
+)
+
+func TestWhatReleasesStoredStillOpens(t *testing.T) {
+	enginetest.Released[memory](t, "memory", memoryVersion)
+}

@@ -1,0 +1,11 @@
+package kubernetes
+
+import (
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/engine/enginetest"
+)
+
+func TestWhatReleasesStoredStillOpens(t *testing.T) {
+	enginetest.Released[payload](t, "payload", payloadVersion)
+}
