@@ -81,6 +81,7 @@ const (
 	groupRun     = "run"
 	groupProject = "project"
 	groupStack   = "stack"
+	groupServer  = "server"
 	groupOther   = "other"
 )
 
@@ -111,6 +112,7 @@ func (a *app) root() *cobra.Command {
 		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand()}},
 		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.renderCommand(), a.docsCommand(), a.secretCommand()}},
 		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
+		{groupServer, "A server:", []*cobra.Command{a.serverCommand(), a.workerCommand(), a.tokenCommand(), a.jobCommand()}},
 		{groupOther, "Other:", []*cobra.Command{
 			a.sshCommand(),
 			a.functionCommand(),

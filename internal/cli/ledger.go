@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -127,7 +128,11 @@ func (f *stackFilter) Handle(e event.Event) {
 
 func (a *app) logsCommand() *cobra.Command {
 	var id string
+	var server remoteFlags
 	cmd := command("logs [ADDRESS]", "Print the log of the latest run, or of one stack in it", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) error {
+		if server.wanted() {
+			return a.logsOnServer(ctx, &server, id, &stackFilter{address: strings.TrimLeft(strings.Join(args, ""), "/"), to: a.view.Replay()})
+		}
 		p, r, err := a.open(ctx, "logs")
 		if err != nil {
 			return err
@@ -158,6 +163,7 @@ func (a *app) logsCommand() *cobra.Command {
 		return errors.New("there has been no run yet")
 	})
 	cmd.Flags().StringVar(&id, "run", "", "the `ID` of a run, from corbel history")
+	server.addFlags(cmd)
 	cmd.ValidArgsFunction = a.completeAddresses
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
@@ -27,10 +28,12 @@ type runFlags struct {
 	options     plan.Options
 	lockTimeout time.Duration
 	yes         bool
+	remote      remoteFlags
 }
 
 func (a *app) addRunFlags(cmd *cobra.Command, rf *runFlags) {
 	a.selectionFlags(cmd, &rf.selection)
+	rf.remote.addFlags(cmd)
 	f, o := cmd.Flags(), &rf.options
 	f.DurationVar(&rf.lockTimeout, "lock-timeout", 0, "wait this long for a stack that another corbel holds")
 	name := cmd.Name()
@@ -118,14 +121,7 @@ func (a *app) planCommand() *cobra.Command {
 		if rf.options.Mode = plan.Apply; destroy {
 			rf.options.Mode = plan.Destroy
 		}
-		var plans []*event.Plan
-		summary, err := a.inRun(ctx, "plan", rf, args, nil, func(r *run.Run, _ *view.Run) error {
-			f := r.Plan(ctx)
-			if plans = r.Plans(); out == "" || ctx.Err() != nil {
-				return nil
-			}
-			return a.savePlan(r, f, out)
-		})
+		summary, plans, err := a.plan(ctx, rf, args, out)
 		if summary != nil && markdown != "" {
 			if err := textfile.WriteAtomic(markdown, view.Comment(summary, plans), 0o644); err != nil {
 				return err
@@ -143,6 +139,20 @@ func (a *app) planCommand() *cobra.Command {
 	f.StringVar(&markdown, "markdown", "", "write the plan as a pull-request comment to `FILE`")
 	a.addRunFlags(cmd, rf)
 	return cmd
+}
+
+func (a *app) plan(ctx context.Context, rf *runFlags, selectors []string, out string) (summary *event.Summary, plans []*event.Plan, err error) {
+	if rf.remote.wanted() {
+		return a.onServer(ctx, api.Plan, rf, selectors)
+	}
+	summary, err = a.inRun(ctx, "plan", rf, selectors, nil, func(r *run.Run, _ *view.Run) error {
+		f := r.Plan(ctx)
+		if plans = r.Plans(); out == "" || ctx.Err() != nil {
+			return nil
+		}
+		return a.savePlan(r, f, out)
+	})
+	return summary, plans, err
 }
 
 func (a *app) savePlan(r *run.Run, f *plan.File, path string) error {
@@ -221,8 +231,14 @@ func (a *app) destroyCommand() *cobra.Command {
 }
 
 func (a *app) approveAndApply(ctx context.Context, name string, rf *runFlags, selectors []string) error {
-	if !rf.yes && !view.IsTerminal(a.stdin) {
+	if !rf.yes && !view.IsTerminal(a.stdin) && rf.remote.wanted() {
+		return errors.New("there is no terminal to ask for approval on; pass --yes, or start and approve the run through the server's API")
+	} else if !rf.yes && !view.IsTerminal(a.stdin) {
 		return fmt.Errorf("there is no terminal to ask for approval on; pass --yes, or save a plan with `corbel plan --out FILE` and run `corbel apply --plan FILE`")
+	}
+	if rf.remote.wanted() {
+		_, _, err := a.onServer(ctx, api.Action(name), rf, selectors)
+		return err
 	}
 	_, err := a.inRun(ctx, name, rf, selectors, nil, func(r *run.Run, shown *view.Run) error {
 		if rf.yes {
@@ -254,10 +270,16 @@ func (a *app) approveAndApply(ctx context.Context, name string, rf *runFlags, se
 func (a *app) driftCommand() *cobra.Command {
 	rf := &runFlags{options: plan.Options{Mode: plan.Apply}}
 	cmd := command("drift [SELECTOR...]", "Find what was changed outside corbel; exit 2 if anything was", cobra.ArbitraryArgs, func(ctx context.Context, args []string) error {
-		summary, err := a.inRun(ctx, "drift", rf, args, nil, func(r *run.Run, _ *view.Run) error {
-			r.Drift(ctx)
-			return nil
-		})
+		var summary *event.Summary
+		var err error
+		if rf.remote.wanted() {
+			summary, _, err = a.onServer(ctx, api.Drift, rf, args)
+		} else {
+			summary, err = a.inRun(ctx, "drift", rf, args, nil, func(r *run.Run, _ *view.Run) error {
+				r.Drift(ctx)
+				return nil
+			})
+		}
 		if err == nil && slices.ContainsFunc(summary.Stacks, func(r event.Result) bool { return len(r.Drift) > 0 }) {
 			return exitStatus(exitChanges)
 		}

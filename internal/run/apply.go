@@ -90,7 +90,7 @@ func (t *turn) carryOut(ctx context.Context) error {
 	}
 	outputs, err := t.callApply(ctx, p)
 	if err != nil {
-		record.Status, record.Error = StatusOf(ctx, err), t.secrets().Scrub(Message(err))
+		record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
 		return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
 	}
 	m.outputs, m.remembered = outputs, false
@@ -132,7 +132,7 @@ func (t *turn) finishApply(ctx context.Context, record *ledger.Record, withStack
 	}
 	for len(record.Owed) > 0 {
 		if _, err := t.hooks(ctx, hookRun{event: record.Owed[0], outputs: outputs}); err != nil {
-			record.Status, record.Error = StatusOf(ctx, err), t.secrets().Scrub(Message(err))
+			record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
 			return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
 		}
 		record.Owed = record.Owed[1:]

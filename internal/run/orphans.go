@@ -196,6 +196,6 @@ func (r *Runner) Forget(ctx context.Context, k Known) error {
 	if err != nil {
 		return err
 	}
-	defer c.release()
+	defer c.Release()
 	return r.Ledger.Delete(ctx, k.Record.ID)
 }

@@ -133,7 +133,7 @@ func (rd *reader) try(ctx context.Context, n *eval.Node, seen upstreams) (*prepa
 	if err != nil {
 		return nil, cty.NilVal, err
 	}
-	defer c.release()
+	defer c.Release()
 	r.under(c, p.session)
 	ctx, cancel := withTimeout(ctx, p.Stack)
 	defer cancel()

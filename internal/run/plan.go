@@ -216,7 +216,7 @@ func (t *turn) deferIfPending(ctx context.Context, err error) error {
 	_, timedOut := errors.AsType[timeoutError](err)
 	_, hook := errors.AsType[*hookError](err)
 	pending := t.pendingUpstreams()
-	if len(pending) == 0 || t.p == nil || timedOut || hook || StatusOf(ctx, err) != plan.Failed {
+	if len(pending) == 0 || t.p == nil || timedOut || hook || statusOf(ctx, err) != plan.Failed {
 		return err
 	}
 	t.noteEntry()

@@ -172,13 +172,12 @@ func (run *Run) pass(ctx context.Context, phase string, turn func(context.Contex
 func (run *Run) attend(ctx context.Context, m *member, turn func(context.Context, *member) error) {
 	started := time.Now()
 	if err := turn(ctx, m); err != nil {
-		m.result.Status, m.result.Error = StatusOf(ctx, err), run.secrets().Scrub(Message(err))
+		m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
 	}
 	m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
 }
 
-// StatusOf returns the status of a stack whose turn ended with an error.
-func StatusOf(ctx context.Context, err error) plan.Status {
+func statusOf(ctx context.Context, err error) plan.Status {
 	_, held := errors.AsType[*engine.HeldError](err)
 	switch {
 	case errors.Is(err, engine.ErrUnknownOutcome):

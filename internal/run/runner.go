@@ -102,6 +102,26 @@ func (h Home) Make() error {
 	return os.WriteFile(ignore, []byte("*\n"), 0o644)
 }
 
+// Reserve takes a lock of the caller's own, with an empty folder that goes when it
+// is released, and is swept after a crash. It waits for a holder up to patience.
+func (h Home) Reserve(ctx context.Context, name string, patience time.Duration) (dir string, held ledger.Lock, err error) {
+	if err := h.Make(); err != nil {
+		return "", nil, err
+	}
+	c, err := retryWhileHeld(ctx, patience, func() (*claim, error) {
+		local, err := h.locks().Acquire(name, lock.Me("job"))
+		return &claim{local: local, temp: h.temp(name)}, err
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	if err := errors.Join(os.RemoveAll(c.temp), os.MkdirAll(c.temp, 0o700)); err != nil {
+		c.Release()
+		return "", nil, err
+	}
+	return c.temp, c, nil
+}
+
 func (r *Runner) start() error {
 	r.once.Do(func() {
 		r.scanner = &source.Scanner{Root: r.Project.Config.Root}
@@ -140,7 +160,7 @@ func (r *Runner) lockStack(ctx context.Context, id string) (*claim, error) {
 			return nil, err
 		}
 		if c.shared, err = r.Ledger.Lock(ctx, id, lock.Me(r.Command)); err != nil {
-			c.release()
+			c.Release()
 			return nil, err
 		}
 		return c, nil
@@ -181,9 +201,13 @@ func (c *claim) Inherit() []*os.File {
 	return append(c.local.Inherit(), c.shared.Inherit()...)
 }
 
-func (c *claim) Started(pid int, name string) { c.local.Started(pid, name) }
+func (c *claim) Started(pid int, name string) {
+	if c.local.Started(pid, name); c.shared != nil {
+		c.shared.Started(pid, name)
+	}
+}
 
-func (c *claim) release() {
+func (c *claim) Release() {
 	_ = os.RemoveAll(c.temp) // what stays is swept by the next run
 	if c.shared != nil {
 		c.shared.Release()

@@ -85,7 +85,7 @@ func Use[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f fun
 	if err != nil {
 		return err
 	}
-	defer c.release()
+	defer c.Release()
 	r.under(c, p.session)
 	return f(ctx, e, p.session)
 }

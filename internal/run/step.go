@@ -88,6 +88,12 @@ type Outcome struct {
 	State     []byte            `json:"state,omitempty"`
 }
 
+// Failure is the outcome of a step that an error kept from being taken.
+func Failure(ctx context.Context, err error, message string) Outcome {
+	status := statusOf(ctx, err)
+	return Outcome{Result: event.Result{Status: status, Error: message}, Handoff: Handoff{Status: status}}
+}
+
 // Resume returns a run that was begun elsewhere, for one Take.
 func (r *Runner) Resume(ctx context.Context, o Outline, opts plan.Options) (*Run, error) {
 	run, err := r.newRun(ctx, opts)

@@ -35,11 +35,11 @@ func (run *Run) take(ctx context.Context, m *member, f func(*turn) error) (err e
 	t := &turn{Run: run, m: m, record: run.records[m.node.ID]}
 	defer func() {
 		if t.claim != nil {
-			t.claim.release()
+			t.claim.Release()
 		}
 	}()
 	err = f(t)
-	if status := StatusOf(ctx, err); err != nil && t.p != nil && t.claim != nil && (status == plan.Failed || status == plan.Unknown) && ctx.Err() == nil {
+	if status := statusOf(ctx, err); err != nil && t.p != nil && t.claim != nil && (status == plan.Failed || status == plan.Unknown) && ctx.Err() == nil {
 		t.failureHooks(ctx, err)
 	}
 	return err
@@ -106,7 +106,7 @@ func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, r
 func (t *turn) distrust(ctx context.Context, a addr.Stack) {
 	id := t.Project.Node(a).ID
 	if c, err := t.lockStack(ctx, id); err == nil {
-		defer c.release()
+		defer c.Release()
 		if err := t.markPartial(ctx, id); err != nil {
 			t.log(a).Warn(err.Error())
 		}

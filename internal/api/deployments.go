@@ -1,0 +1,189 @@
+package api
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// Settings is what a deployment is told. It is also how they are stored.
+type Settings struct {
+	GitURL        string                     `json:"git_url" minLength:"1" maxLength:"2000" doc:"The repository, which must be under an --allow-repo prefix."`
+	Ref           string                     `json:"ref,omitempty" maxLength:"255" doc:"A branch, a tag or a whole commit. Default: the repository's default branch."`
+	Path          string                     `json:"path,omitempty" maxLength:"1000" doc:"The folder to deploy: a project, a folder in one, or a plain Terraform module. Default: the top."`
+	Vars          map[string]json.RawMessage `json:"vars,omitempty" doc:"Values for the project's vars, or for a plain module's variables."`
+	SecretVars    map[string]json.RawMessage `json:"secret_vars,omitempty" doc:"Like vars, but sensitive, and never returned."`
+	VarFiles      []string                   `json:"var_files,omitempty" doc:"Files of values (.tfvars, .hcl or .json), from path. Later ones win, and vars win over all."`
+	Env           map[string]string          `json:"env,omitempty" doc:"The environment of env() and of the tools. It is never returned."`
+	Backend       *Backend                   `json:"backend,omitempty" doc:"The backend of each Terraform stack that has no backend block, in place of the server's own."`
+	Timeout       string                     `json:"timeout,omitempty" example:"30m" doc:"The longest that one stack's plan or apply may take."`
+	DriftSchedule string                     `json:"drift_schedule,omitempty" example:"0 6 * * *" doc:"When to check for drift: a cron line, in UTC, or an interval such as 6h."`
+}
+
+// Backend is a Terraform backend. Its key is set for each stack unless Config has one.
+type Backend struct {
+	Type   string                     `json:"type" pattern:"^[a-z][a-z0-9]*$" example:"s3"`
+	Config map[string]json.RawMessage `json:"config,omitempty" doc:"The backend's arguments. They are never returned."`
+}
+
+// NewDeployment asks for a deployment.
+type NewDeployment struct {
+	Name string `json:"name" doc:"Up to 63 lower-case letters, digits, dashes and underscores."`
+	Settings
+}
+
+// CheckName refuses what cannot be a deployment's name, which goes into paths, URLs
+// and the names of cloud stacks.
+func CheckName(name string) error {
+	const plain = "abcdefghijklmnopqrstuvwxyz0123456789"
+	if name == "" || len(name) > 63 || strings.Trim(name, plain+"-_") != "" || !strings.Contains(plain, name[:1]) {
+		return Invalid("%q cannot be a deployment's name: use up to 63 lower-case letters, digits, dashes and underscores, with a letter or digit first", name)
+	}
+	return nil
+}
+
+// DeploymentPatch changes the settings that it has. In a map, each key is set by
+// itself, and null removes it.
+type DeploymentPatch struct {
+	GitURL        *string                    `json:"git_url,omitempty" minLength:"1" maxLength:"2000"`
+	Ref           *string                    `json:"ref,omitempty" maxLength:"255"`
+	Path          *string                    `json:"path,omitempty" maxLength:"1000"`
+	Vars          map[string]json.RawMessage `json:"vars,omitempty"`
+	SecretVars    map[string]json.RawMessage `json:"secret_vars,omitempty"`
+	VarFiles      *[]string                  `json:"var_files,omitempty"`
+	Env           map[string]json.RawMessage `json:"env,omitempty"`
+	Backend       *BackendPatch              `json:"backend,omitempty"`
+	Timeout       *string                    `json:"timeout,omitempty"`
+	DriftSchedule *string                    `json:"drift_schedule,omitempty"`
+}
+
+// BackendPatch replaces the whole backend.
+type BackendPatch struct {
+	Type   string                     `json:"type" pattern:"^([a-z][a-z0-9]*)?$" doc:"Empty goes back to the server's own."`
+	Config map[string]json.RawMessage `json:"config,omitempty"`
+}
+
+// Health sums a deployment up.
+type Health string
+
+// The kinds of health, each taking precedence over those after it.
+const (
+	// Failing has a stack whose last apply did not succeed, or a last apply or destroy that failed.
+	Failing Health = "failing"
+	// Undeployed has no stack applied.
+	Undeployed Health = "undeployed"
+	Drifted    Health = "drifted"
+	Healthy    Health = "healthy"
+)
+
+// SumUp sets what follows from a deployment's stacks. failed is true if its last
+// apply or destroy did.
+func (d *Deployment) SumUp(stacks []Stack, failed bool) {
+	d.Health, d.Stacks, d.Drift, d.Orphans = Undeployed, 0, []string{}, []string{}
+	for _, s := range stacks {
+		if s.Orphan {
+			d.Orphans = append(d.Orphans, s.Address)
+		} else {
+			d.Stacks++
+		}
+		if s.Drifted {
+			d.Drift = append(d.Drift, s.Address)
+		}
+		if s.Status != "" {
+			d.Health, failed = Healthy, failed || s.Status != plan.Applied && !s.Running
+		}
+	}
+	if failed {
+		d.Health = Failing
+	} else if len(d.Drift) > 0 {
+		d.Health = Drifted
+	}
+}
+
+// Deployment is a repository that is deployed with its own variables and state.
+type Deployment struct {
+	Name           string                     `json:"name"`
+	GitURL         string                     `json:"git_url" doc:"With any credentials masked."`
+	Ref            string                     `json:"ref"`
+	Path           string                     `json:"path"`
+	Vars           map[string]json.RawMessage `json:"vars"`
+	SecretVarNames []string                   `json:"secret_var_names" nullable:"false"`
+	VarFiles       []string                   `json:"var_files" nullable:"false"`
+	EnvNames       []string                   `json:"env_names" nullable:"false"`
+	Backend        *Backend                   `json:"backend,omitempty"`
+	Timeout        string                     `json:"timeout,omitempty"`
+	DriftSchedule  string                     `json:"drift_schedule,omitempty"`
+	Recipient      string                     `json:"recipient,omitempty" doc:"The public key for which to encrypt what this deployment's decrypt() opens."`
+	Created        time.Time                  `json:"created,omitzero"`
+	AppliedCommit  string                     `json:"applied_commit,omitempty" doc:"The commit of the last run that applied anything. Destroy and drift use it."`
+	Health         Health                     `json:"health" enum:"failing,undeployed,drifted,healthy"`
+	Stacks         int                        `json:"stacks" doc:"How many stacks it had at its last run."`
+	Drift          []string                   `json:"drift" nullable:"false" doc:"The stacks in which drift was found, and that were not applied since."`
+	Orphans        []string                   `json:"orphans" nullable:"false"`
+	LastRun        *RunBrief                  `json:"last_run,omitempty"`
+}
+
+// Node is a stack as it is configured.
+type Node struct {
+	Address     string   `json:"address"`
+	ID          string   `json:"id"`
+	Kind        string   `json:"kind"`
+	Description string   `json:"description,omitempty"`
+	Labels      []string `json:"labels,omitempty"`
+	Pool        string   `json:"pool,omitempty"`
+	DependsOn   []string `json:"depends_on" nullable:"false"`
+	Reads       []Flow   `json:"reads,omitempty" doc:"The edges along which outputs flow."`
+}
+
+// Flow is the outputs that a stack reads of another.
+type Flow struct {
+	Stack   string   `json:"stack"`
+	Outputs []string `json:"outputs,omitempty"`
+	Whole   bool     `json:"whole,omitempty" doc:"It may read any output."`
+}
+
+// Stack is a stack with what the ledger says of it.
+type Stack struct {
+	Node
+	Status  plan.Status `json:"status,omitempty" doc:"That of its last apply. A stack that is not applied has none."`
+	Running bool        `json:"running,omitempty" doc:"It is being applied now."`
+	Error   string      `json:"error,omitempty"`
+	Orphan  bool        `json:"orphan,omitempty"`
+	Drifted bool        `json:"drifted,omitempty"`
+	Run     string      `json:"run,omitempty" doc:"The run that last applied it."`
+	Updated time.Time   `json:"updated,omitzero"`
+}
+
+// StackDetail is a stack with the settings of its last apply.
+type StackDetail struct {
+	Stack
+	Location string          `json:"location,omitempty" doc:"Where it lives."`
+	Settings json.RawMessage `json:"settings,omitempty" doc:"With what is sensitive masked."`
+}
+
+// Output is one output, as of the last apply that succeeded.
+type Output struct {
+	Stack     string          `json:"stack"`
+	Name      string          `json:"name"`
+	Value     json.RawMessage `json:"value" doc:"\"(sensitive)\" if it is masked."`
+	Sensitive bool            `json:"sensitive"`
+}
+
+// Resource is one object that a stack has made.
+type Resource struct {
+	Stack   string `json:"stack"`
+	Address string `json:"address"`
+	Type    string `json:"type"`
+	// Targetable is false for the kinds that take no --target.
+	Targetable bool `json:"targetable" doc:"Its address may be given in targets and replace."`
+}
+
+// State is what a tool exports of one stack.
+type State struct {
+	Stack string          `json:"stack"`
+	Kind  string          `json:"kind"`
+	State json.RawMessage `json:"state,omitempty"`
+	Error string          `json:"error,omitempty" doc:"Why it could not be read."`
+}

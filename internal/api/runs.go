@@ -1,0 +1,155 @@
+package api
+
+import (
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// Action is what a run does.
+type Action string
+
+// The actions.
+const (
+	Plan    Action = "plan"
+	Apply   Action = "apply"
+	Destroy Action = "destroy"
+	Drift   Action = "drift"
+	// ReadState is the server's own, for /state, and is in no list. It selects ids.
+	ReadState Action = "state"
+)
+
+// Changes reports whether a run may change infrastructure.
+func (a Action) Changes() bool { return a == Apply || a == Destroy }
+
+// RunRequest asks for a run. Most of its fields are flags of the CLI.
+type RunRequest struct {
+	Action         Action   `json:"action" enum:"plan,apply,destroy,drift"`
+	Select         []string `json:"select,omitempty" doc:"Addresses, folders or globs, from the deployment's path. Default: all."`
+	AutoApprove    bool     `json:"auto_approve,omitempty" doc:"Approve everything, unseen."`
+	Targets        []string `json:"targets,omitempty" doc:"Limit one stack to these objects of its state."`
+	Replace        []string `json:"replace,omitempty" doc:"Replace these objects of one stack's state."`
+	NoRefresh      bool     `json:"no_refresh,omitempty"`
+	Labels         []string `json:"labels,omitempty"`
+	WithUpstream   bool     `json:"with_upstream,omitempty"`
+	WithDownstream bool     `json:"with_downstream,omitempty"`
+	Changed        bool     `json:"changed,omitempty"`
+	Upgrade        bool     `json:"upgrade,omitempty"`
+	RetryUnknown   bool     `json:"retry_unknown,omitempty" doc:"Run a command again although the outcome of its last run is unknown."`
+	CreateNew      bool     `json:"create_new,omitempty"`
+	Orphans        bool     `json:"orphans,omitempty" doc:"Destroy the stacks that are no longer configured, and no others."`
+	Destroy        bool     `json:"destroy,omitempty" doc:"With the action plan: plan a destroy."`
+}
+
+// Options returns the request as the lifecycle takes it.
+func (r RunRequest) Options() plan.Options {
+	o := plan.Options{
+		Mode: plan.Apply, Targets: r.Targets, Replace: r.Replace, NoRefresh: r.NoRefresh, Upgrade: r.Upgrade,
+		RetryUnknown: r.RetryUnknown, Changed: r.Changed, Orphans: r.Orphans, CreateNew: r.CreateNew,
+	}
+	if r.Action == Destroy || r.Destroy {
+		o.Mode = plan.Destroy
+	}
+	return o
+}
+
+// Check refuses fields that do not go together.
+func (r RunRequest) Check() error {
+	destroys := r.Options().Mode == plan.Destroy
+	switch {
+	case r.Destroy && r.Action != Plan:
+		return Invalid("destroy goes with the action plan; to destroy, use the action destroy")
+	case r.Orphans && !destroys:
+		return Invalid("orphans goes with the action destroy, or with a plan that has destroy")
+	case destroys && (len(r.Replace) > 0 || r.Changed || r.Upgrade):
+		return Invalid("a destroy takes no replace, changed or upgrade")
+	case r.Action == Drift && (len(r.Targets)+len(r.Replace) > 0 || r.NoRefresh || r.Changed || r.Upgrade):
+		return Invalid("drift takes no targets, replace, no_refresh, changed or upgrade")
+	}
+	return nil
+}
+
+// RunStatus is how a run stands.
+type RunStatus string
+
+// The statuses of a run.
+const (
+	Queued           RunStatus = "queued"
+	Running          RunStatus = "running"
+	AwaitingApproval RunStatus = "awaiting_approval"
+	Succeeded        RunStatus = "succeeded"
+	Failed           RunStatus = "failed"
+	Cancelled        RunStatus = "cancelled"
+)
+
+// Ended reports whether nothing more will happen in the run.
+func (s RunStatus) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// The statuses of a stack whose turn has not ended.
+const (
+	StackQueued  plan.Status = "queued"
+	StackRunning plan.Status = "running"
+)
+
+// RunBrief is a run without its stacks.
+type RunBrief struct {
+	ID         string    `json:"id"`
+	Deployment string    `json:"deployment"`
+	Action     Action    `json:"action" enum:"plan,apply,destroy,drift"`
+	Status     RunStatus `json:"status" enum:"queued,running,awaiting_approval,succeeded,failed,cancelled"`
+	Digest     string    `json:"digest" doc:"Names the plans that were last put up for approval."`
+	Commit     string    `json:"commit,omitempty"`
+	Actor      string    `json:"actor"`
+	ApprovedBy string    `json:"approved_by,omitempty"`
+	Stopping   bool      `json:"stopping,omitempty" doc:"It was cancelled, and its tools have yet to end."`
+	Created    time.Time `json:"created"`
+	Started    time.Time `json:"started,omitzero"`
+	Ended      time.Time `json:"ended,omitzero"`
+}
+
+// Run is a run as it stands.
+type Run struct {
+	RunBrief
+	Request RunRequest `json:"request"`
+	Error   string     `json:"error,omitempty" doc:"What kept it from starting."`
+	Orphans []string   `json:"orphans" nullable:"false"`
+	Stacks  []RunStack `json:"stacks" nullable:"false" doc:"As in the CLI's summary. A stack whose turn has not ended is queued or running."`
+}
+
+// RunStack is one stack in a run.
+type RunStack struct {
+	event.Result
+	After   []string  `json:"after,omitempty" doc:"The stacks whose turns come first."`
+	Pool    string    `json:"pool,omitempty"`
+	Worker  string    `json:"worker,omitempty"`
+	Asking  bool      `json:"asking,omitempty" doc:"Its plan is among those that await approval."`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+}
+
+// Summary returns the run as the CLI sums one up.
+func (r *Run) Summary() *event.Summary {
+	s := &event.Summary{Command: string(r.Action), Orphans: r.Orphans, Stacks: make([]event.Result, len(r.Stacks))}
+	for i, stack := range r.Stacks {
+		s.Stacks[i] = stack.Result
+	}
+	return s
+}
+
+// Approval approves the plans that have a digest.
+type Approval struct {
+	Digest string `json:"digest" minLength:"1"`
+}
+
+// PastTurn is how a stack came out of one run.
+type PastTurn struct {
+	Run    RunBrief     `json:"run"`
+	Result event.Result `json:"result"`
+}
+
+// Logged is an event.Event as a stream carries it.
+type Logged struct {
+	Seq  int64
+	JSON []byte
+}

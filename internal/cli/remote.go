@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/view"
+)
+
+// remoteFlags is the flags that send a command to a server.
+type remoteFlags struct {
+	cmd                *cobra.Command
+	server, deployment string
+}
+
+func (r *remoteFlags) addFlags(cmd *cobra.Command) {
+	r.cmd = cmd
+	cmd.Flags().StringVar(&r.server, "server", "", "do it on the server at this `URL`, with the token in CORBEL_TOKEN")
+	cmd.Flags().StringVar(&r.deployment, "deployment", "", "with --server, the deployment's `NAME`")
+}
+
+// wanted is true even of an empty value, which must not become a local run.
+func (r *remoteFlags) wanted() bool {
+	return r.cmd.Flags().Changed("server") || r.cmd.Flags().Changed("deployment")
+}
+
+// connect checks that the server is there, and has the deployment.
+func (r *remoteFlags) connect(ctx context.Context) (*api.Client, error) {
+	for _, name := range []string{"var", "since", "out", "plan", "deferred", "lock-timeout"} {
+		if r.cmd.Flags().Changed(name) {
+			return nil, fmt.Errorf("--%s does not go with --server, where a run works from the deployment's commit and settings", name)
+		}
+	}
+	c := &api.Client{URL: r.server, Token: os.Getenv("CORBEL_TOKEN"), Patience: 5 * time.Minute}
+	switch u, err := url.Parse(r.server); {
+	case r.server == "" || r.deployment == "":
+		return nil, errors.New("--server and --deployment go together")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
+		return nil, errors.New("--server must be a URL, such as https://corbel.example:8420")
+	case c.Token == "":
+		return nil, errors.New("set CORBEL_TOKEN to a token of that server's; `corbel token create` makes one there")
+	}
+	return c, c.Call(ctx, http.MethodGet, api.DeploymentPath(r.deployment), nil, &api.Deployment{})
+}
+
+func (rf *runFlags) request(action api.Action, selectors []string) api.RunRequest {
+	o := rf.options
+	return api.RunRequest{
+		Action: action, Select: selectors, AutoApprove: rf.yes, Labels: rf.labels, WithUpstream: rf.withUpstream, WithDownstream: rf.withDownstream,
+		Targets: o.Targets, Replace: o.Replace, NoRefresh: o.NoRefresh, Changed: o.Changed, Upgrade: o.Upgrade, RetryUnknown: o.RetryUnknown,
+		CreateNew: o.CreateNew, Orphans: o.Orphans, Destroy: action == api.Plan && o.Mode == plan.Destroy,
+	}
+}
+
+// follower shows a server's run as a local one is shown, and asks its questions.
+type follower struct {
+	*app
+	client *api.Client
+	id     string
+	shown  *view.Run
+	plans  []*event.Plan
+	// approvals counts the questions so far. withdraw takes back the open one.
+	approvals int
+	withdraw  context.CancelFunc
+	asking    sync.WaitGroup
+}
+
+// onServer is inRun for a deployment. The run goes on if this process dies.
+func (a *app) onServer(ctx context.Context, action api.Action, rf *runFlags, selectors []string) (*event.Summary, []*event.Plan, error) {
+	client, err := rf.remote.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.stop.watch(func(string) {})
+	lasting := context.WithoutCancel(ctx)
+	run, err := client.Start(lasting, rf.remote.deployment, rf.request(action, selectors))
+	if err != nil {
+		return nil, nil, err
+	}
+	a.view.Note("Run %s of %s", run.ID, run.Deployment)
+	f := &follower{app: a, client: client, id: run.ID, shown: a.view.Run(), withdraw: func() {}}
+	defer f.shown.Close()
+	following, leave := context.WithCancel(lasting)
+	defer leave()
+	go f.passOnInterrupts(following, leave)
+	err = client.Follow(following, run.ID, f)
+	f.withdraw()
+	if f.asking.Wait(); err == nil {
+		run, err = client.Run(lasting, run.ID)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w. The run may be going on: `corbel logs --server %s --deployment %s --run %s` follows it", err, rf.remote.server, rf.remote.deployment, f.id)
+	} else if run.Status != api.Succeeded {
+		err = exitStatus(exitFailed)
+	}
+	return run.Summary(), f.plans, err
+}
+
+// passOnInterrupts cancels the run for each Ctrl-C, and leaves if it cannot.
+func (f *follower) passOnInterrupts(ctx context.Context, leave func()) {
+	for next := f.stop.ctx.Done(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-next:
+		}
+		next = f.stop.repeats.Next()
+		if err := f.post(ctx, "/cancel", nil); err != nil {
+			f.view.Note("The run could not be cancelled: %v", err)
+			leave()
+		}
+	}
+}
+
+// post takes no offence at a run that has moved on: its events will say how.
+func (f *follower) post(ctx context.Context, route string, body any) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	err := f.client.Call(ctx, http.MethodPost, api.RunPath(f.id)+route, body, nil)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusConflict {
+		return nil
+	}
+	return err
+}
+
+// Handle lets the question be answered elsewhere too, such as in a browser.
+func (f *follower) Handle(e event.Event) {
+	switch e.Type {
+	case event.Planned:
+		f.plans = append(slices.DeleteFunc(f.plans, func(p *event.Plan) bool { return p.Address == e.Stack }), e.Plan)
+	case event.Approved, event.Ended:
+		f.withdraw()
+		f.asking.Wait()
+	}
+	if f.shown.Handle(e); e.Type == event.Asking {
+		ctx, withdraw := context.WithCancel(f.stop.ctx)
+		first := f.approvals == 0
+		f.withdraw, f.approvals = withdraw, f.approvals+1
+		f.asking.Go(func() {
+			if err := f.ask(ctx, e.Digest, first); err != nil && ctx.Err() == nil {
+				f.view.Note("The run still awaits approval, with the digest %s: %v", e.Digest, err)
+			}
+		})
+	}
+}
+
+func (f *follower) ask(ctx context.Context, digest string, first bool) error {
+	run, err := f.client.Run(ctx, f.id)
+	if err != nil || run.Status != api.AwaitingApproval || run.Digest != digest {
+		return err
+	}
+	var questions []string
+	if first {
+		f.shown.Review(run.Summary())
+		questions = []string{view.Question(run.Summary())}
+	}
+	for _, s := range run.Stacks {
+		if s.Asking && !first {
+			questions = append(questions, view.LaterQuestion(&event.Plan{Address: s.Address, Changes: s.Changes}))
+		}
+	}
+	for _, question := range questions {
+		if approved := f.shown.Confirm(ctx, f.stdin, question); ctx.Err() != nil {
+			return nil
+		} else if !approved {
+			return f.post(ctx, "/cancel", nil)
+		}
+	}
+	return f.client.Retry(ctx, func() error { return f.post(ctx, "/approve", api.Approval{Digest: digest}) })
+}
+
+// logsOnServer prints a run's log, and follows it while the run goes on.
+func (a *app) logsOnServer(ctx context.Context, r *remoteFlags, id string, filter *stackFilter) error {
+	client, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if path := api.DeploymentPath(r.deployment); id == "" && filter.address == "" {
+		var latest api.Page[api.RunBrief]
+		if err = client.Call(ctx, http.MethodGet, path+"/runs?limit=1", nil, &latest); len(latest.Items) > 0 {
+			id = latest.Items[0].ID
+		}
+	} else if id == "" {
+		var latest api.Page[api.PastTurn]
+		if err = client.Call(ctx, http.MethodGet, path+"/stacks/"+url.PathEscape(filter.address)+"/runs?limit=1", nil, &latest); len(latest.Items) > 0 {
+			id = latest.Items[0].Run.ID
+		}
+	}
+	if err != nil {
+		return err
+	} else if id == "" {
+		return errors.New("there has been no such run yet")
+	}
+	return client.Follow(ctx, id, filter)
+}

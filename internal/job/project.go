@@ -1,0 +1,189 @@
+package job
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// project is what a deployment's path holds.
+type project struct {
+	*eval.Project
+	// here is that path, from the project's root.
+	here string
+	// plain is true of a Terraform module with no corbel.hcl.
+	plain bool
+}
+
+// plainProject is the configuration of such a module. Its names are in the keys of
+// its state, and must never change.
+const plainProject = `project "main" {}
+
+stack "terraform" "main" {
+  source    = "."
+  inputs    = var.vars
+  var_files = var.var_files
+}
+`
+
+func (j *job) load(top string) (*project, error) {
+	fence, dir := source.Fence(top), filepath.Join(top, j.Settings.Path)
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() || fence.Check(dir) != nil {
+		return nil, fmt.Errorf("the repository has no folder %q at this commit; correct the deployment's path", j.Settings.Path)
+	}
+	values, err := j.values()
+	if err != nil {
+		return nil, err
+	}
+	p, kinds := &project{}, eval.Kinds(j.Engines)
+	var cfg *config.Project
+	var diags hcl.Diagnostics
+	root, here, err := config.FindRoot(dir)
+	if p.plain = errors.Is(err, config.ErrNoProject) || err == nil && fence.Check(root) != nil; p.plain {
+		if dir, err = plainModule(dir, j.Settings.Path); err != nil {
+			return nil, err
+		}
+		cfg, diags = config.LoadText(dir, plainProject, kinds)
+		cfg.Fence, values = fence, map[string]cty.Value{"vars": cty.ObjectVal(values), "var_files": textList(j.Settings.VarFiles)}
+	} else if err != nil {
+		return nil, err
+	} else if values, err = withFiles(fence, dir, j.Settings.VarFiles, values); err != nil {
+		return nil, err
+	} else {
+		cfg, diags = config.LoadWithin(fence, root, kinds)
+		p.here = here
+	}
+	if !cfg.Complete {
+		return nil, diags
+	}
+	var more hcl.Diagnostics
+	p.Project, more = eval.Build(cfg, eval.Options{
+		Engines: j.Engines, Deployment: j.Deployment, Values: values, Secrets: j.secrets, Decrypt: j.keys.DecryptText, Sops: j.Sops,
+		LookupEnv: func(name string) (string, bool) {
+			text, ok := j.Settings.Env[name]
+			return text, ok && name != "CORBEL_KEY"
+		},
+	})
+	if diags = config.Tidy(append(diags, more...)); diags.HasErrors() {
+		return nil, diags
+	}
+	j.warn(diags)
+	return p, nil
+}
+
+// plainModule returns the real place of a folder, if it has Terraform files.
+func plainModule(dir, shown string) (string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return "", err
+	}
+	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return config.IsConfigName(e.Name()) }) {
+		return "", fmt.Errorf("the folder %q has corbel's configuration, but neither it nor a folder above it has a %s with a project block", shown, config.FileName)
+	}
+	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		ending := filepath.Ext(strings.TrimSuffix(e.Name(), ".json"))
+		return ending == ".tf" || ending == ".tofu"
+	}) {
+		return "", fmt.Errorf("the folder %q of the repository has neither a %s nor Terraform files; set the deployment's path to the one that does", filepath.Clean(shown), config.FileName)
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+func textList(texts []string) cty.Value {
+	elements := make([]cty.Value, len(texts))
+	for i, text := range texts {
+		elements[i] = cty.StringVal(text)
+	}
+	return cty.TupleVal(elements)
+}
+
+func valuesOf(given map[string]json.RawMessage) (map[string]cty.Value, error) {
+	values := map[string]cty.Value{}
+	for name, text := range given {
+		v, err := value.FromJSON(text)
+		if err != nil {
+			return nil, fmt.Errorf("the deployment's value for %s: %w", name, err)
+		}
+		values[name] = v
+	}
+	return values, nil
+}
+
+// values returns vars and secret_vars as one.
+func (j *job) values() (map[string]cty.Value, error) {
+	values, err := valuesOf(j.Settings.Vars)
+	if err != nil {
+		return nil, err
+	}
+	secrets, err := valuesOf(j.Settings.SecretVars)
+	for name, v := range secrets {
+		values[name] = v.Mark(value.Sensitive)
+		j.secrets.AddValue(values[name])
+	}
+	return values, err
+}
+
+// withFiles puts the values in some files underneath those given.
+func withFiles(fence source.Fence, dir string, names []string, given map[string]cty.Value) (map[string]cty.Value, error) {
+	values := map[string]cty.Value{}
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if err := fence.Check(path); err != nil {
+			return nil, fmt.Errorf("var_files cannot name %s: %w", name, err)
+		}
+		text, err := textfile.Read(path, config.MaxFileBytes)
+		if errors.Is(err, os.ErrNotExist) {
+			return nil, fmt.Errorf("var_files names %s, which is not in the repository; a file is found from the deployment's path", name)
+		} else if err != nil {
+			return nil, err
+		}
+		found, err := parseValues(text, name)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(values, found)
+	}
+	maps.Copy(values, given)
+	return values, nil
+}
+
+func parseValues(text []byte, name string) (map[string]cty.Value, error) {
+	if strings.HasSuffix(name, ".json") {
+		v, err := value.FromJSON(text)
+		if err == nil && !value.IsMap(v) {
+			err = errors.New("it must hold an object of names and values")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return value.Fields(v), nil
+	}
+	body, diags := config.ParseSyntax(text, name)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	values := map[string]cty.Value{}
+	attributes, diags := body.JustAttributes()
+	for name, attribute := range attributes {
+		v, more := attribute.Expr.Value(nil)
+		values[name], diags = v, append(diags, more...)
+	}
+	if diags.HasErrors() {
+		return nil, config.Tidy(diags)
+	}
+	return values, nil
+}

@@ -1,0 +1,50 @@
+package store
+
+// migrations holds the statements that lead to each version, from 1. One that has
+// been released is never edited: add another. Each BLOB is sealed, and all but
+// sources and events are JSON inside; the version covers their form too.
+var migrations = [][]string{{
+	`CREATE TABLE corbel_server_version (version INTEGER NOT NULL)`,
+	`INSERT INTO corbel_server_version VALUES (0)`,
+	`CREATE TABLE corbel_deployments (
+		name TEXT PRIMARY KEY, created_ms BIGINT NOT NULL, settings BLOB NOT NULL,
+		applied BLOB, applied_source TEXT NOT NULL DEFAULT '',
+		shape BLOB, shape_us BIGINT NOT NULL DEFAULT 0, drift_due_ms BIGINT NOT NULL DEFAULT 0)`,
+	`CREATE TABLE corbel_deployment_keys (name TEXT PRIMARY KEY, key BLOB NOT NULL, abandoned BOOLEAN NOT NULL DEFAULT FALSE)`,
+	`CREATE TABLE corbel_deployed (
+		deployment TEXT NOT NULL, id TEXT NOT NULL, drifted BOOLEAN NOT NULL DEFAULT FALSE, resources BLOB,
+		PRIMARY KEY (deployment, id))`,
+	`CREATE TABLE corbel_places (place TEXT PRIMARY KEY, deployment TEXT NOT NULL, id TEXT NOT NULL, run TEXT NOT NULL)`,
+	`CREATE INDEX corbel_places_by_stack ON corbel_places (deployment, id)`,
+	`CREATE TABLE corbel_state_schemas (name TEXT PRIMARY KEY, deployment TEXT NOT NULL, role TEXT NOT NULL)`,
+	`CREATE TABLE corbel_sources (name TEXT PRIMARY KEY, stored_ms BIGINT NOT NULL, data BLOB NOT NULL)`,
+	`CREATE TABLE corbel_server_runs (
+		id TEXT PRIMARY KEY, deployment TEXT NOT NULL, action TEXT NOT NULL, status TEXT NOT NULL, task TEXT NOT NULL DEFAULT '',
+		actor TEXT NOT NULL, approved_by TEXT NOT NULL DEFAULT '', digest TEXT NOT NULL DEFAULT '', idempotency_key TEXT,
+		commit_id TEXT NOT NULL, source TEXT NOT NULL DEFAULT '', cancels INTEGER NOT NULL DEFAULT 0, last_seq BIGINT NOT NULL DEFAULT 0,
+		created_us BIGINT NOT NULL, started_ms BIGINT NOT NULL DEFAULT 0, ended_ms BIGINT NOT NULL DEFAULT 0,
+		terms BLOB NOT NULL, outline BLOB, error BLOB)`,
+	`CREATE INDEX corbel_server_runs_by_time ON corbel_server_runs (deployment, created_us)`,
+	`CREATE INDEX corbel_server_runs_open ON corbel_server_runs (deployment, created_us) WHERE ended_ms = 0`,
+	`CREATE UNIQUE INDEX corbel_server_runs_by_key ON corbel_server_runs (deployment, idempotency_key)`,
+	`CREATE TABLE corbel_turns (
+		run TEXT NOT NULL, address TEXT NOT NULL, deployment TEXT NOT NULL, id TEXT NOT NULL, pool TEXT NOT NULL,
+		state TEXT NOT NULL, task TEXT NOT NULL DEFAULT '', job BIGINT NOT NULL DEFAULT 0, worker TEXT NOT NULL DEFAULT '',
+		losses INTEGER NOT NULL DEFAULT 0, batches BIGINT NOT NULL DEFAULT 0, leaves BOOLEAN NOT NULL DEFAULT FALSE,
+		queued_ms BIGINT NOT NULL DEFAULT 0, started_ms BIGINT NOT NULL DEFAULT 0, ended_ms BIGINT NOT NULL DEFAULT 0,
+		status TEXT NOT NULL DEFAULT '', result BLOB, shown BLOB, handoff BLOB, entry BLOB, export BLOB,
+		PRIMARY KEY (run, address))`,
+	`CREATE INDEX corbel_turns_by_stack ON corbel_turns (deployment, address)`,
+	`CREATE INDEX corbel_turns_open ON corbel_turns (state, deployment) WHERE state IN ('queued', 'running')`,
+	`CREATE TABLE corbel_server_events (run TEXT NOT NULL, last_seq BIGINT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (run, last_seq))`,
+	`CREATE TABLE corbel_workers (
+		id TEXT PRIMARY KEY, host TEXT NOT NULL, pid INTEGER NOT NULL, pool TEXT NOT NULL, parallel INTEGER NOT NULL,
+		seen_ms BIGINT NOT NULL, timeout_ms BIGINT NOT NULL)`,
+	`CREATE TABLE corbel_tokens (
+		id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, name TEXT NOT NULL, role TEXT NOT NULL, deployment TEXT NOT NULL,
+		created_ms BIGINT NOT NULL, revoked_ms BIGINT NOT NULL DEFAULT 0)`,
+	`CREATE TABLE corbel_audit (
+		id TEXT PRIMARY KEY, time_ms BIGINT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL,
+		deployment TEXT NOT NULL, run TEXT NOT NULL, detail TEXT NOT NULL)`,
+	`CREATE INDEX corbel_audit_by_deployment ON corbel_audit (deployment, id)`,
+}}

@@ -1,0 +1,37 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// sourceName covers the whole URL, so that a deployment gets no copy that was
+// fetched with another's credentials.
+func (s *Store) sourceName(p Pinned) string {
+	if p.Commit == "" {
+		return ""
+	}
+	return s.book.Derive("source\x00" + p.Settings.GitURL + "\x00" + p.Commit)
+}
+
+// Source returns the archive of a commit, or nil if it has not been stored.
+func (s *Store) Source(ctx context.Context, p Pinned) (archive []byte, err error) {
+	err = s.read(ctx, func(c *session) (err error) {
+		name := s.sourceName(p)
+		if c.row(`SELECT data FROM corbel_sources WHERE name = $1`, name)(&archive) {
+			archive, err = s.book.Open("source/"+name, archive)
+		}
+		return err
+	})
+	return archive, err
+}
+
+// PutSource stores the archive of a commit.
+func (s *Store) PutSource(ctx context.Context, p Pinned, archive []byte) error {
+	name := s.sourceName(p)
+	sealed := s.book.Seal("source/"+name, archive)
+	return s.write(ctx, func(c *session) error {
+		c.exec(`INSERT INTO corbel_sources VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, name, time.Now().UnixMilli(), sealed)
+		return nil
+	})
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/event"
+)
+
+// Register adds a worker, which is lost once timeout passes with no heartbeat. On
+// SQLite there is one at a time, so any other is lost already.
+func (s *Store) Register(ctx context.Context, w api.Worker, timeout time.Duration) error {
+	return s.write(ctx, func(c *session) error {
+		if !s.Shared() {
+			c.exec(`DELETE FROM corbel_workers`)
+		}
+		c.exec(`INSERT INTO corbel_workers VALUES ($1, $2, $3, $4, $5, `+s.now()+`, $6) ON CONFLICT DO NOTHING`, w.ID, w.Host, w.PID, w.Pool, w.Parallel, timeout.Milliseconds())
+		return nil
+	})
+}
+
+// Heartbeat returns ErrFenced if the worker has been given up.
+func (s *Store) Heartbeat(ctx context.Context, id string) error {
+	return s.write(ctx, func(c *session) error {
+		if c.exec(`UPDATE corbel_workers SET seen_ms = `+s.now()+` WHERE id = $1`, id) == 0 {
+			return ErrFenced
+		}
+		return nil
+	})
+}
+
+// Deregister removes a worker that has ended.
+func (s *Store) Deregister(ctx context.Context, id string) error {
+	return s.write(ctx, func(c *session) error {
+		c.exec(`DELETE FROM corbel_workers WHERE id = $1`, id)
+		return nil
+	})
+}
+
+// Workers lists the workers after a cursor, with what each is doing.
+func (s *Store) Workers(ctx context.Context, page api.Paging) (all []api.Worker, err error) {
+	err = s.read(ctx, func(c *session) error {
+		jobs := map[string][]api.Job{}
+		for scan := range c.rows(`SELECT worker, run, address FROM corbel_turns WHERE state = 'running' ORDER BY run, address`) {
+			var worker string
+			var job api.Job
+			scan(&worker, &job.Run, &job.Stack)
+			jobs[worker] = append(jobs[worker], job)
+		}
+		for scan := range c.rows(`SELECT id, host, pid, pool, parallel, seen_ms FROM corbel_workers WHERE id > $1 ORDER BY id LIMIT $2`, page.Cursor, page.Limit+1) {
+			var w api.Worker
+			var seen int64
+			scan(&w.ID, &w.Host, &w.PID, &w.Pool, &w.Parallel, &seen)
+			w.Seen, w.Jobs = timeOf(seen), append([]api.Job{}, jobs[w.ID]...)
+			all = append(all, w)
+		}
+		return nil
+	})
+	return all, err
+}
+
+const (
+	// maxLosses is how often a turn that changes nothing is given to another worker.
+	maxLosses = 3
+	// claimPatience is how long after its job left the queue a turn must be claimed.
+	claimPatience = 5 * time.Second
+)
+
+// Reap recovers the turns of lost workers, and those whose jobs were lost. inTouch
+// is how long the caller has reached the database without a break: after an outage
+// the workers get a third of their timeout to show that they live.
+func (s *Store) Reap(ctx context.Context, inTouch time.Duration) error {
+	var silent []string
+	var lost []*Lease
+	err := s.read(ctx, func(c *session) error {
+		overdue := `FROM corbel_workers WHERE seen_ms + timeout_ms < ` + s.now() + ` AND timeout_ms <= $1`
+		if silent = c.texts(`SELECT id `+overdue, 3*inTouch.Milliseconds()); len(silent) > 0 {
+			c.exec(`DELETE `+overdue, 3*inTouch.Milliseconds())
+			s.log.Warn("workers are lost", "workers", silent)
+		}
+		for scan := range c.rows(`SELECT run, address, job, worker FROM corbel_turns t WHERE
+			state = 'running' AND worker NOT IN (SELECT id FROM corbel_workers) OR
+			state = 'queued' AND queued_ms + $1 < `+s.now()+` AND NOT EXISTS
+				(SELECT 1 FROM river_job j WHERE j.id = t.job AND j.state IN ('available', 'scheduled', 'retryable'))`, claimPatience.Milliseconds()) {
+			l := &Lease{store: s}
+			scan(&l.Job.Run, &l.Job.Address, &l.job, &l.worker)
+			lost = append(lost, l)
+		}
+		return nil
+	})
+	for _, l := range lost {
+		err = errors.Join(err, s.change(ctx, l.Job.Run, l.recover))
+	}
+	return err
+}
+
+func (l *Lease) recover(c *session, d *Deployment, r *runRow) error {
+	var pool string
+	var state turnState
+	var losses int
+	if !c.row(`SELECT id, pool, task, state, losses FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3 AND worker = $4 AND state IN ('queued', 'running')`+c.forUpdate(),
+		l.Job.Run, l.Job.Address, l.job, l.worker)(&l.id, &pool, &l.Task, &state, &losses) {
+		return nil // another process was first
+	}
+	c.exec(`DELETE FROM river_job WHERE id = $1`, l.job)
+	l.Deployment, l.Terms = d.Name, r.terms
+	reason := "its worker " + l.worker + " was lost"
+	switch {
+	case state == queued:
+		c.enqueue(l.Job, pool, l.Task)
+	case l.Task.Changes() || losses >= maxLosses || r.cancels > 0:
+		c.abandon(d, r, l, reason)
+	default:
+		if !r.status.Ended() {
+			c.emit(r.id, event.Event{Type: event.Warning, Stack: l.Job.Address, Message: "Starting again on another worker: " + reason + " before anything was changed."})
+		}
+		c.exec(`UPDATE corbel_turns SET losses = losses + 1 WHERE run = $1 AND address = $2`, l.Job.Run, l.Job.Address)
+		c.enqueue(l.Job, pool, l.Task)
+	}
+	return nil
+}

@@ -1,0 +1,209 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/rpc"
+	"net/rpc/jsonrpc"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/job"
+	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/store"
+)
+
+// prepareTimeout bounds fetching and reading a repository, which no setting does.
+const prepareTimeout = 15 * time.Minute
+
+// turn is the worker's side of one job.
+type turn struct {
+	*Worker
+	lease *store.Lease
+	// alive ends if the worker is given up.
+	alive context.Context
+	order job.Order
+	stops stops
+
+	mu          sync.Mutex
+	noted       bool
+	preparation *job.Preparation
+	outcome     *run.Outcome
+}
+
+func (t *turn) repos() git.Prefixes {
+	if len(t.Repos) == 0 {
+		return t.lease.Terms.Repos
+	}
+	return t.Repos
+}
+
+// persist waits out a database that is away.
+func (t *turn) persist(f func(context.Context) error) error {
+	err := store.Persist(t.alive, func() error { return f(context.WithoutCancel(t.alive)) })
+	if errors.Is(err, store.ErrFenced) {
+		t.stops.atLeast(1)
+	}
+	return err
+}
+
+// take returns an error if the turn could not be ended with a word on how it went.
+func (t *turn) take() error {
+	ctx, done := context.WithCancel(context.Background())
+	defer done()
+	t.stops.changed = make(chan struct{})
+	go t.gatherStops(ctx)
+	source, err := t.source(ctx)
+	if err == nil {
+		t.order, err = t.newOrder()
+	}
+	if err != nil {
+		return t.fail(err)
+	}
+	if err = t.runProcess(source, done); t.preparation != nil {
+		return t.persist(func(ctx context.Context) error { return t.lease.Prepared(ctx, *t.preparation) })
+	} else if t.outcome != nil {
+		return t.persist(func(ctx context.Context) error { return t.lease.Finish(ctx, t.outcome) })
+	}
+	return err
+}
+
+// fail ends a turn whose process never started.
+func (t *turn) fail(cause error) error {
+	return t.persist(func(ctx context.Context) error {
+		if t.lease.Prepares() {
+			return t.lease.Prepared(ctx, job.Preparation{Error: cause.Error()})
+		}
+		out := run.Failure(ctx, cause, cause.Error())
+		return t.lease.Finish(ctx, &out)
+	})
+}
+
+func (t *turn) newOrder() (job.Order, error) {
+	l := t.lease
+	home, err := t.sandbox.home(l.Deployment)
+	order := job.Order{
+		Run: l.Job.Run, Deployment: l.Deployment, Request: l.Terms.Request, Settings: l.Terms.Settings, Key: l.Key,
+		Home: run.Home(home), Shared: t.Store.Shared(), Pool: t.Pool, Repos: t.repos(),
+	}
+	if order.Settings.GitURL = ""; !l.Prepares() {
+		order.StackID, order.Outline, order.Step = l.StackID(), l.Outline, &l.Step
+	}
+	return order, err
+}
+
+// runProcess serves the job's process until it has ended, and then calls done.
+func (t *turn) runProcess(source []byte, done func()) error {
+	own, theirs, err := socketPair()
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	cmd, stderr := t.sandbox.command(string(t.order.Home)), &head{}
+	cmd.Stdin, cmd.Stderr, cmd.ExtraFiles, cmd.WaitDelay = bytes.NewReader(source), stderr, []*os.File{theirs}, time.Second
+	err = cmd.Start()
+	if theirs.Close(); err != nil {
+		return fmt.Errorf("its process could not be started: %w", err)
+	}
+	if t.lease.Prepares() {
+		defer time.AfterFunc(prepareTimeout, func() { _ = cmd.Process.Kill() }).Stop()
+	}
+	server, served := rpc.NewServer(), make(chan struct{})
+	_ = server.RegisterName(job.ServiceName, job.Service(&service{t})) // it has such methods
+	go func() {
+		defer close(served)
+		server.ServeCodec(jsonrpc.NewServerCodec(own))
+	}()
+	err = cmd.Wait()
+	done()
+	own.Close()
+	<-served
+	// Only the first line: what follows is a stack trace, or may quote a secret.
+	cause, _, _ := strings.Cut(stderr.String(), "\n")
+	return fmt.Errorf("its process ended without a result (%v) %s", err, cause) //nolint:errorlint // err may be nil
+}
+
+func socketPair() (own net.Conn, theirs *os.File, err error) {
+	// No process may be started between making these and marking them.
+	syscall.ForkLock.RLock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	if syscall.ForkLock.RUnlock(); err != nil {
+		return nil, nil, err
+	}
+	file, theirs := os.NewFile(uintptr(fds[0]), "job"), os.NewFile(uintptr(fds[1]), "worker")
+	defer file.Close()
+	if own, err = net.FileConn(file); err != nil {
+		theirs.Close()
+	}
+	return own, theirs, err
+}
+
+// head keeps the start of what is written to it.
+type head struct{ strings.Builder }
+
+func (h *head) Write(p []byte) (int, error) {
+	const limit = 1 << 10
+	h.Builder.Write(p[:min(len(p), limit-h.Len())])
+	return len(p), nil
+}
+
+// stops counts the times that a job has been told to stop, from all causes.
+type stops struct {
+	mu sync.Mutex
+	n  int
+	// over is true once the job has ended.
+	over    bool
+	changed chan struct{}
+}
+
+func (s *stops) update(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *stops) atLeast(n int) { s.update(func() { s.n = max(s.n, n) }) }
+
+// beyond waits until the count has passed seen; it is false if the job ends first.
+func (s *stops) beyond(seen int) bool {
+	for {
+		s.mu.Lock()
+		n, over, changed := s.n, s.over, s.changed
+		if s.mu.Unlock(); n > seen || over {
+			return n > seen
+		}
+		<-changed
+	}
+}
+
+func (t *turn) gatherStops(ctx context.Context) {
+	defer t.stops.update(func() { t.stops.over = true })
+	cancels, lost := t.lease.Cancels(ctx), t.alive.Done()
+	for interrupts := 0; ; {
+		select {
+		case n := <-cancels:
+			t.stops.atLeast(n)
+		case <-t.Interrupts.Next():
+			interrupts++
+			t.stops.atLeast(interrupts)
+		case <-lost:
+			lost = nil
+			t.stops.atLeast(1)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
