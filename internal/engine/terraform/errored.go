@@ -37,10 +37,8 @@ func (w *workdir) rescueErrored() error {
 	noted, _ := os.ReadFile(w.dirNote())
 	left := filepath.Join(w.s.Dirs.Work, string(noted), erroredName)
 	data, err := readIfThere(left)
-	if err != nil {
+	if err != nil || data == nil {
 		return err
-	} else if data == nil {
-		return w.setTornStateAside()
 	}
 	if err := errors.Join(os.MkdirAll(w.s.StateDir(), 0o700), w.retireErrored()); err != nil {
 		return err
@@ -51,7 +49,7 @@ func (w *workdir) rescueErrored() error {
 			return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w", left, err)
 		}
 	}
-	return errors.Join(os.RemoveAll(left), w.setTornStateAside())
+	return errors.Join(os.RemoveAll(left), w.makeWayForErrored())
 }
 
 // isTorn reports whether a state file is there, and was not written to its end.
@@ -60,11 +58,18 @@ func isTorn(path string) bool {
 	return err == nil && !json.Valid(data)
 }
 
-// setTornStateAside makes way for a rescued state: the tool pushes none over a
-// local one that it cannot read.
-func (w *workdir) setTornStateAside() error {
-	if path := w.backend.statePath; path != "" && source.Exists(w.erroredPath()) && !isTorn(w.erroredPath()) && isTorn(path) {
-		return os.Rename(path, path+".torn")
+// makeWayForErrored sets aside a local state over which the tool would refuse to
+// push the rescued one: one that is torn, or the one that the failed apply began
+// with, whose serial the rescued one may still have.
+func (w *workdir) makeWayForErrored() error {
+	path := w.backend.statePath
+	errored, _ := os.ReadFile(w.erroredPath())
+	if path == "" || !json.Valid(errored) || !source.Exists(path) {
+		return nil
+	}
+	old, rescued := w.localState(), parseState(errored)
+	if isTorn(path) || old != nil && rescued != nil && old.Lineage == rescued.Lineage && old.Serial == rescued.Serial {
+		return os.Rename(path, path+".superseded")
 	}
 	return nil
 }
