@@ -20,8 +20,22 @@ const Password = "pg-passw0rd-4c1d"
 
 const nobody = 65534
 
-// Start returns the URL of a new server, which is stopped when the test ends.
-func Start(t testing.TB) string {
+// Server is one that is stopped when the test ends.
+type Server struct {
+	// URL is that of its superuser.
+	URL string
+
+	t     testing.TB
+	dir   string
+	flags []string
+	cmd   *exec.Cmd
+}
+
+// Start returns the URL of a new server that does not wait for the disk.
+func Start(t testing.TB) string { return New(t, "-F").URL }
+
+// New starts a server with some flags of postgres.
+func New(t testing.TB, flags ...string) *Server {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "corbel-pg-")
 	if err != nil {
@@ -35,23 +49,40 @@ func Start(t testing.TB) string {
 	if out, err := command(t, dir, "initdb", "-D", data, "-U", "corbel", "--pwfile", passwordFile, "-A", "password", "--no-sync", "--no-locale", "-E", "UTF8").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	server := command(t, dir, "postgres", "-D", data, "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", "", "-F")
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
+	s := &Server{
+		URL: fmt.Sprintf("postgres://corbel:%s@127.0.0.1:%d/postgres?sslmode=disable", Password, port),
+		t:   t, dir: dir, flags: append([]string{"-D", data, "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", ""}, flags...),
 	}
-	t.Cleanup(func() {
-		_ = server.Process.Signal(syscall.SIGQUIT)
-		_ = server.Wait()
-	})
-	url := fmt.Sprintf("postgres://corbel:%s@127.0.0.1:%d/postgres?sslmode=disable", Password, port)
+	t.Cleanup(s.Stop)
+	s.Start()
+	return s
+}
+
+// Start returns once a server that was stopped takes connections again.
+func (s *Server) Start() {
+	s.t.Helper()
+	cmd := command(s.t, s.dir, "postgres", s.flags...)
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.cmd = cmd
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		conn, err := pgx.Connect(t.Context(), url)
+		conn, err := pgx.Connect(s.t.Context(), s.URL)
 		if err == nil {
-			_ = conn.Close(t.Context())
-			return url
+			_ = conn.Close(s.t.Context())
+			return
 		} else if time.Now().After(deadline) {
-			t.Fatalf("PostgreSQL did not start: %v", err)
+			s.t.Fatalf("PostgreSQL did not start: %v", err)
 		}
+	}
+}
+
+// Stop ends the server at once, as a crash would.
+func (s *Server) Stop() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Signal(syscall.SIGQUIT)
+		_ = s.cmd.Wait()
+		s.cmd = nil
 	}
 }
 
@@ -84,4 +115,19 @@ func Count(t testing.TB, url, query string) (n int) {
 		t.Fatal(err)
 	}
 	return n
+}
+
+// Exec runs statements, each by itself, and returns the first error.
+func Exec(t testing.TB, url string, statements ...string) error {
+	conn, err := pgx.Connect(t.Context(), url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(t.Context())
+	for _, statement := range statements {
+		if _, err := conn.Exec(t.Context(), statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
