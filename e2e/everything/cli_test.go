@@ -14,14 +14,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/testenv"
-	"github.com/corbel-iac/corbel/internal/testenv/services"
 )
-
-func TestExampleFromTheCommandLine(t *testing.T) {
-	t.Parallel()
-	running := services.Start(t)
-	scenario(t, running, newCLI(t, running.Env()))
-}
 
 // cli is the driver that runs corbel in a folder.
 type cli struct {

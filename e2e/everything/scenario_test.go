@@ -20,6 +20,13 @@ import (
 	"github.com/corbel-iac/corbel/internal/testenv/services"
 )
 
+func TestExample(t *testing.T) {
+	t.Parallel()
+	running := services.Start(t)
+	t.Run("from the command line", func(t *testing.T) { scenario(t, running, newCLI(t, running.Env())) })
+	t.Run("through a server", func(t *testing.T) { scenario(t, running, newDeployment(t, running)) })
+}
+
 // driver is a way to run corbel on one project, which starts empty and has the
 // services' Env. A run that does not succeed ends the test.
 type driver interface {

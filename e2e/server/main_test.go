@@ -4,6 +4,7 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -153,4 +154,17 @@ func outputs(c Client, deployment, query string) string {
 		words = append(words, o.Stack+"."+o.Name+"="+string(o.Value))
 	}
 	return strings.Join(words, " ")
+}
+
+// filesOf returns all that is in the files below a folder.
+func filesOf(t *testing.T, dir string) string {
+	var all strings.Builder
+	Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			text, _ := os.ReadFile(path) // it may be gone by now
+			all.Write(text)
+		}
+		return nil
+	}))
+	return all.String()
 }

@@ -36,12 +36,20 @@ func (r *remoteFlags) wanted() bool {
 	return r.cmd.Flags().Changed("server") || r.cmd.Flags().Changed("deployment")
 }
 
-// connect checks that the server is there, and has the deployment.
-func (r *remoteFlags) connect(ctx context.Context) (*api.Client, error) {
+// check refuses the flags that only a local run has.
+func (r *remoteFlags) check() error {
 	for _, name := range []string{"var", "since", "out", "plan", "deferred", "lock-timeout"} {
 		if r.cmd.Flags().Changed(name) {
-			return nil, fmt.Errorf("--%s does not go with --server, where a run works from the deployment's commit and settings", name)
+			return fmt.Errorf("--%s does not go with --server, where a run works from the deployment's commit and settings", name)
 		}
+	}
+	return nil
+}
+
+// connect checks that the server is there, and has the deployment.
+func (r *remoteFlags) connect(ctx context.Context) (*api.Client, error) {
+	if err := r.check(); err != nil {
+		return nil, err
 	}
 	c := &api.Client{URL: r.server, Token: os.Getenv("CORBEL_TOKEN"), Patience: 5 * time.Minute}
 	switch u, err := url.Parse(r.server); {

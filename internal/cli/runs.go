@@ -181,6 +181,9 @@ func (a *app) applyCommand() *cobra.Command {
 			}
 			return a.approveAndApply(ctx, "apply", rf, args)
 		}
+		if rf.remote.wanted() {
+			return rf.remote.check()
+		}
 		var extra string
 		cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
 			if f.Changed && !slices.Contains([]string{"plan", "deferred", "yes", "lock-timeout"}, f.Name) {

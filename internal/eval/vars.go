@@ -115,6 +115,7 @@ func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.
 	text, _ := value.Text(v)
 	switch t := was.Type(); {
 	case v.Type() != cty.String || v.IsNull():
+		v = given // with its parts as sensitive as they came
 	case t == cty.Number || t == cty.Bool:
 		var err error
 		if v, err = convert.Convert(v, t); err != nil {
@@ -140,7 +141,7 @@ func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.
 	} else if want != "" {
 		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid --var", "The value of --var %s must be %s, as the var is.", name, want)}
 	}
-	if value.IsSensitive(was) || value.IsSensitive(given) {
+	if value.IsSensitive(was) || given.HasMark(value.Sensitive) {
 		v = v.Mark(value.Sensitive)
 		s.p.opts.Secrets.AddValue(v)
 	}
