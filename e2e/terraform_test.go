@@ -106,6 +106,34 @@ output "name" { value = var.name }
 	})
 }
 
+func TestEncryptedStateOnPostgres(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "tofu")
+	url := pgtest.Start(t)
+	p := newProject(t, `
+-- corbel.hcl --
+project "t" {}
+stack "terraform" "s" {
+  source = "m"
+  backend "pg" { conn_str = env("STATE_DB") }
+}
+-- m/main.tf --
+terraform {
+  encryption {
+    key_provider "pbkdf2" "main" { passphrase = "sixteen-characters-at-least" }
+    method "aes_gcm" "main" { keys = key_provider.pbkdf2.main }
+    state { method = method.aes_gcm.main }
+  }
+}
+output "name" { value = "hidden" }
+`)
+	p.env = append(p.env, "STATE_DB="+url)
+	p.expect(0, "s=applied", "apply", "--yes")
+	if out, _ := p.run(0, "output", "s", "name", "--raw"); out != "hidden" {
+		t.Errorf("the output is %q", out)
+	}
+}
+
 // A keyed backend's password must not stay in the tool's data folder.
 func TestRemoteBackendWithSecret(t *testing.T) {
 	withEachTool(t, func(t *testing.T, env string) {

@@ -182,7 +182,7 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 		}
 		m.all.initUsesVars, m.all.usesProviders = m.all.initUsesVars || f.initUsesVars, m.all.usesProviders || f.usesProviders
 		m.all.readsState, m.all.climbs = m.all.readsState || f.readsState, max(m.all.climbs, f.climbs)
-		m.all.diags = append(m.all.diags, f.diags...)
+		m.all.diags, m.all.encrypts = append(m.all.diags, f.diags...), m.all.encrypts || f.encrypts
 		for _, p := range f.outside {
 			if info, err := os.Stat(filepath.Join(dir, p)); err == nil && info.Mode().IsRegular() {
 				m.outside = append(m.outside, filepath.Join(dir, p))

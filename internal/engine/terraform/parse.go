@@ -31,6 +31,8 @@ type file struct {
 	// usesProviders is true if it needs any provider but the built-in one.
 	usesProviders bool
 	readsState    bool
+	// encrypts is true if it sets up OpenTofu's encryption of state.
+	encrypts bool
 	// outside lists the literal paths that leave the module's folder.
 	outside []string
 	// climbs is how many folders up any path in it may reach.
@@ -156,11 +158,11 @@ func (f *file) addSettings(block *hcl.Block, src []byte) {
 	}
 	f.forInit = append(f.forInit, source.Hash(text))
 	content, _, _ := block.Body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
-		{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}, {Type: "required_providers"},
+		{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}, {Type: "required_providers"}, {Type: "encryption"},
 	}})
 	for _, inner := range content.Blocks {
-		if inner.Type == "required_providers" {
-			f.usesProviders = true
+		f.usesProviders, f.encrypts = f.usesProviders || inner.Type == "required_providers", f.encrypts || inner.Type == "encryption"
+		if inner.Type != "backend" && inner.Type != "cloud" {
 			continue
 		}
 		f.backend = &declaredBackend{kind: "cloud", arguments: argumentsOf(inner.Body)}

@@ -211,7 +211,8 @@ func (w *workdir) localPaths() string {
 
 // locking runs f, a command that locks the state.
 func (w *workdir) locking(ctx context.Context, lineage string, f func() error) error {
-	if w.pg != nil {
+	// OpenTofu needs no such row and, where it encrypts, refuses one in clear.
+	if encrypts := w.module.all.encrypts || proc.Getenv(w.env, "TF_ENCRYPTION") != ""; w.pg != nil && (!encrypts || !w.maybeTofu()) {
 		return w.pg.withRow(ctx, w.s.Log, lineage, f)
 	}
 	if path := w.backend.statePath; path != "" {
