@@ -8,7 +8,7 @@ BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
 SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo demo-all test lint docs bench conformance dist faults fuzz clean
+.PHONY: build demo demo-all serve test lint docs bench conformance dist faults fuzz clean
 
 build: ## bin/corbel
 	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
@@ -18,6 +18,9 @@ demo: build ## apply examples/quickstart
 
 demo-all: build ## examples/everything, on services that it starts and stops; DEMO=-shell gives a shell
 	tools=$$(scripts/tools tofu moto pulumi ssh kubernetes) && PATH=$(CURDIR)/bin:$$tools:$$PATH go run ./scripts/demo $(DEMO)
+
+serve: build ## a server with examples/quickstart as a deployment, until Ctrl-C
+	tools=$$(scripts/tools tofu) && PATH=$(CURDIR)/bin:$$tools:$$PATH CHECKPOINT_DISABLE=1 scripts/serve
 
 test: ## every test that this machine can run, against the real tools
 	scripts/test $(TESTFLAGS)
@@ -35,7 +38,8 @@ docs: ## regenerate docs/reference
 bench: build ## corbel beside its peers; BENCHES=NAME runs one
 	@set -e; for name in $(BENCHES); do \
 		tools=$$(scripts/tools $$(cat bench/$$name/tools 2>/dev/null)); \
-		PATH=$(CURDIR)/bin:$$tools:$$PATH go run ./bench/$$name; \
+		how='test -run=^$$ -bench=. -benchtime=1x -timeout=1h'; [ ! -e bench/$$name/main.go ] || how=run; \
+		PATH=$(CURDIR)/bin:$$tools:$$PATH go $$how ./bench/$$name; \
 	done
 
 conformance: ## the tests whose tools are too slow to build for CI; SUITES=NAME runs one
