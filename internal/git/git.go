@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/corbel-iac/corbel/internal/proc"
@@ -24,12 +25,15 @@ type Client struct {
 	// Allow, if set, refuses the URLs that may not be fetched, those of
 	// submodules too. No redirect is then followed.
 	Allow func(url string) error
+
+	login login
 }
 
 func (c Client) run(ctx context.Context, dir string, env []string, args ...string) (string, error) {
 	if c.Allow != nil {
 		args = append([]string{"-c", "http.followRedirects=false"}, args...)
 	}
+	args, env = slices.Concat(c.login.options, args), slices.Concat(c.login.env, env)
 	out, err := c.Proc.Output(ctx, proc.Command{
 		// The ext transport runs a command that the URL names.
 		Argv: append([]string{"git", "-c", "protocol.ext.allow=never"}, args...), Dir: dir, Script: true,
@@ -110,6 +114,7 @@ func (c Client) Resolve(ctx context.Context, url, ref string) (string, error) {
 	if err := errors.Join(c.checkURL(url), checkWord("ref", ref)); err != nil || IsCommit(ref) {
 		return ref, err
 	}
+	c, url = c.signedIn(url)
 	out, err := c.run(ctx, "", nil, "ls-remote", "--", url, ref, ref+"^{}")
 	if err != nil {
 		return "", err
@@ -136,6 +141,7 @@ func (c Client) Fetch(ctx context.Context, url, commit, dir string) (string, err
 	if _, err := c.run(ctx, dir, nil, "init", "--quiet", "--template="); err != nil {
 		return "", err
 	}
+	c, url = c.signedIn(url)
 	// The URL may hold a token, so it is given for each command and never saved.
 	origin := []string{"GIT_CONFIG_PARAMETERS=" + proc.ShellQuote("remote.origin.url="+url)}
 	if _, err := c.run(ctx, dir, origin, "fetch", "--quiet", "--depth=1", "origin", commit); err != nil {
