@@ -37,6 +37,8 @@ type job struct {
 	events  *event.Log
 	secrets *secret.Scrubber
 	keys    *secret.Keyring
+	// unpacked is the commit's files, in a turn that may leave a plan for another.
+	unpacked *source.Baseline
 }
 
 const (
@@ -106,7 +108,7 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 		return err
 	}
 	top := filepath.Join(dir, "repository")
-	if err := source.Unpack(j.archive, top); err != nil {
+	if err := j.unpack(top); err != nil {
 		return err
 	}
 	p, err := j.load(top)
@@ -123,6 +125,21 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 	}
 	defer r.Close() // what stays is swept by the next job
 	return f(r, p.here)
+}
+
+// unpack gives a stored plan the checkout as its planning left it: a hook or the
+// tool may have built a file that the apply needs.
+func (j *job) unpack(top string) (err error) {
+	if err := source.Unpack(j.archive, top); err != nil || j.Step == nil {
+		return err
+	}
+	if j.Step.Keep || j.Step.Task == run.TaskApproved {
+		j.unpacked, err = source.NewBaseline(top)
+	}
+	if err != nil || len(j.Step.Written) == 0 {
+		return err
+	}
+	return source.Replay(j.Step.Written, top)
 }
 
 func (j *job) host(plain bool) (h *run.Host, err error) {
@@ -176,10 +193,15 @@ func (j *job) prepare(ctx context.Context, r *run.Runner, here string, found *Pr
 func (j *job) take(ctx context.Context) (out run.Outcome) {
 	err := j.inCheckout(ctx, "checkout."+addr.Slug(j.StackID, '-', 60), func(r *run.Runner, _ string) error {
 		resumed, err := r.Resume(ctx, j.Outline, j.Request.Options())
-		if err == nil {
-			out = resumed.Take(ctx, *j.Step)
+		if err != nil {
+			return err
 		}
-		return err
+		if out = resumed.Take(ctx, *j.Step); out.Entry != nil && out.Entry.Status.OK() {
+			if out.Written, err = j.unpacked.Changes(); err != nil {
+				event.StackLog{Log: j.events, Stack: out.Result.Address}.Warn("The files that planning wrote cannot be kept, so the apply will lack them: " + err.Error() + ". If it needs them, use auto_approve, which plans and applies in one checkout.")
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return run.Failure(ctx, err, j.secrets.Scrub(run.Message(err)))

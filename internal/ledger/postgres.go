@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -27,7 +28,8 @@ type postgresBackend struct{ config *pgx.ConnConfig }
 
 // OpenPostgres opens the ledger in a PostgreSQL database, making its tables if
 // need be. Several projects may share one database, each under its own scope.
-func OpenPostgres(ctx context.Context, url, scope string, keys *secret.Keyring) (*Ledger, error) {
+// Each connection starts with the statements in settings.
+func OpenPostgres(ctx context.Context, url, scope string, keys *secret.Keyring, settings ...string) (*Ledger, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
 		// The parser's error may quote the password.
@@ -36,7 +38,12 @@ func OpenPostgres(ctx context.Context, url, scope string, keys *secret.Keyring) 
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 15 * time.Second
 	}
-	db := stdlib.OpenDB(*config)
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if len(settings) > 0 {
+			_, err = conn.Exec(ctx, strings.Join(settings, "; "))
+		}
+		return err
+	}))
 	db.SetMaxOpenConns(4)
 	db.SetMaxIdleConns(4)
 	return open(ctx, db, postgresBackend{config}, scope, keys)
@@ -64,7 +71,11 @@ func advisoryKey(name string) (int32, int32) {
 
 func (postgresBackend) exclusive(ctx context.Context, tx *sql.Tx) error {
 	a, b := advisoryKey("ledger")
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1::int, $2::int)`, a, b)
+	// Another process's migration may take long.
+	_, err := tx.ExecContext(ctx, `SET LOCAL lock_timeout = 0`)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1::int, $2::int)`, a, b)
+	}
 	return err
 }
 

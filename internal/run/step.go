@@ -68,6 +68,8 @@ type Step struct {
 	Before map[addr.Stack]Handoff `json:"before,omitempty"`
 	// Entry is the plan to apply or discard.
 	Entry *plan.Entry `json:"entry,omitempty"`
+	// Written is that of the Outcome that had the Entry.
+	Written []byte `json:"written,omitempty"`
 	// Keep is true if a plan may be applied by a later step.
 	Keep bool `json:"keep,omitempty"`
 }
@@ -80,6 +82,8 @@ type Outcome struct {
 	// Entry is the plan, if it was kept. Leaves is true if it needs TaskDiscard.
 	Entry  *plan.Entry `json:"entry,omitempty"`
 	Leaves bool        `json:"leaves,omitempty"`
+	// Written is what making the Entry changed in the checkout, for the caller to set.
+	Written []byte `json:"written,omitempty"`
 	// Asking is true if Entry was planned after the approval, and needs its own.
 	Asking bool `json:"asking,omitempty"`
 	// Resources is what the tool's state has after an apply, if Listed.
@@ -127,7 +131,9 @@ func (run *Run) Take(ctx context.Context, s Step) Outcome {
 	m, out := run.members[s.Address], Outcome{}
 	run.drift = s.Task == TaskDrift
 	run.attend(ctx, m, func(ctx context.Context, m *member) error {
-		if s.Task == TaskApproved {
+		if s.Task == TaskApproved && s.Entry == nil {
+			return engine.Held("its planning was interrupted; plan again")
+		} else if s.Task == TaskApproved {
 			if err := run.checkStale(ctx, m, s.Entry); err != nil {
 				return err
 			}
@@ -164,6 +170,7 @@ func (t *turn) step(ctx context.Context, s Step, out *Outcome) (err error) {
 	case TaskApproved:
 		err = t.applyApproved(ctx, s.Entry, false, func(_ context.Context, p *plan.Plan, _ *event.Plan) error {
 			if out.Asking = !p.Safe(); out.Asking {
+				t.discardReplaced(ctx, s.Entry.Plan)
 				return engine.Held("its new plan is not approved yet")
 			}
 			return nil
@@ -183,6 +190,15 @@ func (t *turn) step(ctx context.Context, s Step, out *Outcome) (err error) {
 		err = fmt.Errorf("this corbel does not know the task %q; upgrade it", s.Task)
 	}
 	return err
+}
+
+// discardReplaced discards an earlier turn's plan, of which no record will be left.
+func (t *turn) discardReplaced(ctx context.Context, old *plan.Plan) {
+	if current := t.m.discard; old != nil {
+		t.noteDiscard(ctx, old)
+		t.m.dropPlan()
+		t.m.discard = current
+	}
 }
 
 func (t *turn) pullState(ctx context.Context) ([]byte, error) {

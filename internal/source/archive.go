@@ -64,6 +64,10 @@ func Unpack(archive io.Reader, top string) error {
 	if err := os.Mkdir(top, 0o755); err != nil {
 		return err
 	}
+	return extract(archive, top, unpackOne)
+}
+
+func extract(archive io.Reader, top string, one func(*os.Root, *tar.Header, io.Reader) error) error {
 	root, err := os.OpenRoot(top)
 	if err != nil {
 		return err
@@ -74,7 +78,7 @@ func Unpack(archive io.Reader, top string) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
-			err = unpackOne(root, header, r)
+			err = one(root, header, r)
 		}
 		if err != nil {
 			return fmt.Errorf("unpacking the repository: %w", err)

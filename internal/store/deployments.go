@@ -125,6 +125,9 @@ func (s *Store) DeleteDeployment(ctx context.Context, actor, name string, force 
 		if c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0`, name)(&open) {
 			return api.Conflict("its run %s has not ended; wait for it, or cancel it", open)
 		}
+		if !force && c.row(`SELECT run FROM corbel_turns WHERE deployment = $1 AND state IN ('queued', 'running')`, name)(&open) {
+			return api.Conflict("what the plans of its run %s left behind is still being removed; try again shortly, or pass force=true", open)
+		}
 		book, detail := s.Ledger(name), ""
 		n, err := book.Count(ctx, c.tx)
 		if c.check(err); n > 0 && !force {

@@ -78,7 +78,7 @@ func (l *Lease) Finish(ctx context.Context, out *run.Outcome) error {
 func (c *session) finish(d *Deployment, r *runRow, l *Lease, out *run.Outcome) {
 	address := l.Job.Address
 	if l.Task == run.TaskDiscard {
-		c.exec(`UPDATE corbel_turns SET state = 'done', leaves = FALSE, entry = NULL WHERE run = $1 AND address = $2`, r.id, address)
+		c.exec(`UPDATE corbel_turns SET state = 'done', leaves = FALSE, entry = NULL, written = NULL WHERE run = $1 AND address = $2`, r.id, address)
 		return
 	}
 	// nil is SQL's NULL, which leaves what the column had.
@@ -91,6 +91,9 @@ func (c *session) finish(d *Deployment, r *runRow, l *Lease, out *run.Outcome) {
 	c.exec(`UPDATE corbel_turns SET ended_ms = $3, handoff = $4, shown = coalesce($5, shown), entry = coalesce($6, entry), export = $7, leaves = ($8 OR leaves AND NOT $9)
 		WHERE run = $1 AND address = $2`, r.id, address, time.Now().UnixMilli(), sealed("handoff", true, out.Handoff), sealed("shown", out.Shown != nil, out.Shown),
 		sealed("entry", out.Entry != nil, out.Entry), sealed("export", out.State != nil, out.State), out.Leaves, out.Handoff.Changed || out.Result.Status == plan.Unknown)
+	if len(out.Written) > 0 {
+		c.exec(`UPDATE corbel_turns SET written = $3 WHERE run = $1 AND address = $2`, r.id, address, c.book.Seal(turnPlace("written", r.id, address), out.Written))
+	}
 	c.noteOutcome(l, out)
 	p, state := c.progress(d, r), done
 	if out.Asking {

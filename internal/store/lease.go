@@ -50,12 +50,12 @@ func (s *Store) Claim(ctx context.Context, worker string, jobID int64, job Job) 
 	busy := false
 	err = s.change(ctx, job.Run, func(c *session, d *Deployment, r *runRow) error {
 		lease := &Lease{Job: job, Deployment: d.Name, Key: d.Key, Terms: r.terms, Outline: r.outline, store: s, worker: worker, job: jobID}
-		var entry []byte
+		var entry, written []byte
 		var state turnState
 		var told int
 		// A turn that is this worker's already was claimed by a commit that went unanswered.
-		if !c.row(`SELECT id, task, state, batches, entry FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3 AND (state = 'queued' OR state = 'running' AND worker = $4)`,
-			job.Run, job.Address, jobID, worker)(&lease.id, &lease.Task, &state, &told, &entry) {
+		if !c.row(`SELECT id, task, state, batches, entry, written FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3 AND (state = 'queued' OR state = 'running' AND worker = $4)`,
+			job.Run, job.Address, jobID, worker)(&lease.id, &lease.Task, &state, &told, &entry, &written) {
 			return nil
 		}
 		if len(c.texts(`SELECT id FROM corbel_workers WHERE id = $1`, worker)) == 0 {
@@ -76,6 +76,11 @@ func (s *Store) Claim(ctx context.Context, worker string, jobID int64, job Job) 
 		c.exec(`UPDATE corbel_turns SET state = 'running', worker = $3, batches = 0, started_ms = CASE WHEN task = 'discard' THEN started_ms ELSE $4 END
 			WHERE run = $1 AND address = $2`, job.Run, job.Address, worker, now)
 		c.open(turnPlace("entry", r.id, job.Address), entry, &lease.Entry)
+		if written != nil {
+			var err error
+			lease.Written, err = c.book.Open(turnPlace("written", r.id, job.Address), written)
+			c.check(err)
+		}
 		c.completeStep(r, lease)
 		l = lease
 		return nil

@@ -213,7 +213,7 @@ func (p *progress) ask() {
 func (p *progress) end(status api.RunStatus) {
 	id := p.r.id
 	p.exec(`UPDATE corbel_server_runs SET status = $2, ended_ms = $3 WHERE id = $1`, id, string(status), time.Now().UnixMilli())
-	p.exec(`UPDATE corbel_turns SET state = 'done', handoff = NULL, entry = CASE WHEN leaves THEN entry END
+	p.exec(`UPDATE corbel_turns SET state = 'done', handoff = NULL, entry = CASE WHEN leaves THEN entry END, written = CASE WHEN leaves THEN written END
 		WHERE run = $1 AND (state <> 'done' OR handoff IS NOT NULL OR entry IS NOT NULL)`, id)
 	if whole, err := p.wholeRun(id); err == nil {
 		p.events = append(p.events, event.Event{Type: event.Ended, Run: id, Summary: whole.Summary()})

@@ -70,7 +70,7 @@ func (c *session) enqueue(job Job, pool string, task run.Task) {
 	}
 	inserted, err := c.queue.InsertTx(c.ctx, c.tx, job, &river.InsertOpts{Queue: queue})
 	if c.check(err); err == nil {
-		c.exec(`UPDATE corbel_turns SET state = 'queued', task = $3, job = $4, worker = '', batches = 0, queued_ms = `+c.now()+`
+		c.exec(`UPDATE corbel_turns SET state = 'queued', task = $3, job = $4, worker = '', batches = 0
 			WHERE run = $1 AND address = $2`, job.Run, job.Address, string(task), inserted.Job.ID)
 	}
 }

@@ -165,7 +165,10 @@ func (c *session) createRun(d *Deployment, n NewRun) string {
 	if r.action == api.ReadState {
 		entry.Action, entry.Run, entry.Detail = "state.read", "", strings.Join(n.Request.Select, " ")
 	}
-	if c.audit(entry); !r.action.Changes() || c.nextChanging(d.Name) == r.id {
+	c.audit(entry)
+	if first := c.nextChanging(d.Name); r.action.Changes() && first != r.id {
+		c.emit(r.id, event.Event{Type: event.Warning, Message: "Waiting for the run " + first + " to end, since a deployment has one apply or destroy at a time. If that run awaits approval, approve or cancel it."})
+	} else {
 		c.admit(d, r)
 	}
 	return r.id

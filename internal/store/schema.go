@@ -2,7 +2,7 @@ package store
 
 // migrations holds the statements that lead to each version, from 1. One that has
 // been released is never edited: add another. Each BLOB is sealed, and all but
-// sources and events are JSON inside; the version covers their form too.
+// sources, written files and events are JSON inside; the version covers their form too.
 var migrations = [][]string{{
 	`CREATE TABLE corbel_server_version (version INTEGER NOT NULL)`,
 	`INSERT INTO corbel_server_version VALUES (0)`,
@@ -31,8 +31,8 @@ var migrations = [][]string{{
 		run TEXT NOT NULL, address TEXT NOT NULL, deployment TEXT NOT NULL, id TEXT NOT NULL, pool TEXT NOT NULL,
 		state TEXT NOT NULL, task TEXT NOT NULL DEFAULT '', job BIGINT NOT NULL DEFAULT 0, worker TEXT NOT NULL DEFAULT '',
 		losses INTEGER NOT NULL DEFAULT 0, batches BIGINT NOT NULL DEFAULT 0, leaves BOOLEAN NOT NULL DEFAULT FALSE,
-		queued_ms BIGINT NOT NULL DEFAULT 0, started_ms BIGINT NOT NULL DEFAULT 0, ended_ms BIGINT NOT NULL DEFAULT 0,
-		status TEXT NOT NULL DEFAULT '', result BLOB, shown BLOB, handoff BLOB, entry BLOB, export BLOB,
+		started_ms BIGINT NOT NULL DEFAULT 0, ended_ms BIGINT NOT NULL DEFAULT 0,
+		status TEXT NOT NULL DEFAULT '', result BLOB, shown BLOB, handoff BLOB, entry BLOB, written BLOB, export BLOB,
 		PRIMARY KEY (run, address))`,
 	`CREATE INDEX corbel_turns_by_stack ON corbel_turns (deployment, address)`,
 	`CREATE INDEX corbel_turns_open ON corbel_turns (state, deployment) WHERE state IN ('queued', 'running')`,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
 )
 
 // session is a series of statements. After the first error the rest do nothing
@@ -192,11 +193,14 @@ func timeOf(ms int64) time.Time {
 	return time.UnixMilli(ms).UTC()
 }
 
-// Transient reports whether an error is that of a database that is away or busy.
+// Transient reports whether an error is that of a database that is away, busy or full.
 func Transient(err error) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const readOnly = "25006" // a standby, during a failover
-		return slices.Contains([]string{"08", "40", "53", "57"}, refusal.Code[:2]) || refusal.Code == readOnly
+		const standby, idleTooLong, lockedTooLong = "25006", "25P03", "55P03"
+		return slices.Contains([]string{"08", "40", "53", "57"}, refusal.Code[:2]) || slices.Contains([]string{standby, idleTooLong, lockedTooLong}, refusal.Code)
+	} else if refusal, ok := errors.AsType[*sqlite.Error](err); ok {
+		const busy, full = 5, 13
+		return slices.Contains([]int{busy, full}, refusal.Code()&0xff)
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	_, network := errors.AsType[*net.OpError](err)

@@ -30,7 +30,8 @@ func (s *Store) Source(ctx context.Context, p Pinned) (archive []byte, err error
 func (s *Store) PutSource(ctx context.Context, p Pinned, archive []byte) error {
 	name := s.sourceName(p)
 	sealed := s.book.Seal("source/"+name, archive)
-	return s.write(ctx, func(c *session) error {
+	// With no transaction, which would be timed out while a large one is sent.
+	return s.read(ctx, func(c *session) error {
 		c.exec(`INSERT INTO corbel_sources VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, name, time.Now().UnixMilli(), sealed)
 		return nil
 	})

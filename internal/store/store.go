@@ -38,6 +38,9 @@ type Store struct {
 	postgres *postgres
 	signals  signals
 	feeds    feeds
+	// unclaimed is Watch's own: since when each job has been out of the queue with
+	// its turn not taken.
+	unclaimed map[int64]time.Time
 
 	// lifetime ends when the store is closed.
 	lifetime context.Context
@@ -67,11 +70,15 @@ const (
 
 const maxConnections = 8
 
+// lockLimits have PostgreSQL take back the rows that a vanished or frozen machine
+// has locked, or waits for, well before its worker is given up.
+var lockLimits = []string{`SET idle_in_transaction_session_timeout = '10s'`, `SET lock_timeout = '7s'`, `SET tcp_user_timeout = '15s'`}
+
 // Open opens the store, making or migrating its tables if need be.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	s := &Store{log: o.Log}
 	if o.URL != "" {
-		s.book, err = ledger.OpenPostgres(ctx, o.URL, serverScope, o.Keys)
+		s.book, err = ledger.OpenPostgres(ctx, o.URL, serverScope, o.Keys, lockLimits...)
 	} else if err = MakeDir(o.Dir); err == nil {
 		s.book, err = ledger.OpenSQLite(ctx, filepath.Join(o.Dir, "server.db"), serverScope, o.Keys)
 	}

@@ -21,7 +21,7 @@ func (s *Store) Watch(ctx context.Context) {
 		}
 		last = time.Now()
 		brief, cancel := context.WithTimeout(ctx, 10*time.Second)
-		err := s.Reap(brief, time.Since(since))
+		err := s.reap(brief, time.Since(since))
 		if cancel(); err == nil && time.Since(pruned) > time.Hour {
 			pruned, err = time.Now(), s.Prune(ctx, time.Now())
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -68,10 +69,10 @@ const (
 	claimPatience = 5 * time.Second
 )
 
-// Reap recovers the turns of lost workers, and those whose jobs were lost. inTouch
+// reap recovers the turns of lost workers, and those whose jobs were lost. inTouch
 // is how long the caller has reached the database without a break: after an outage
 // the workers get a third of their timeout to show that they live.
-func (s *Store) Reap(ctx context.Context, inTouch time.Duration) error {
+func (s *Store) reap(ctx context.Context, inTouch time.Duration) error {
 	var silent []string
 	var lost []*Lease
 	err := s.read(ctx, func(c *session) error {
@@ -82,17 +83,27 @@ func (s *Store) Reap(ctx context.Context, inTouch time.Duration) error {
 		}
 		for scan := range c.rows(`SELECT run, address, job, worker FROM corbel_turns t WHERE
 			state = 'running' AND worker NOT IN (SELECT id FROM corbel_workers) OR
-			state = 'queued' AND queued_ms + $1 < `+s.now()+` AND NOT EXISTS
-				(SELECT 1 FROM river_job j WHERE j.id = t.job AND j.state IN ('available', 'scheduled', 'retryable'))`, claimPatience.Milliseconds()) {
+			state = 'queued' AND NOT EXISTS
+				(SELECT 1 FROM river_job j WHERE j.id = t.job AND j.state IN ('available', 'scheduled', 'retryable'))`) {
 			l := &Lease{store: s}
 			scan(&l.Job.Run, &l.Job.Address, &l.job, &l.worker)
 			lost = append(lost, l)
 		}
 		return nil
 	})
+	unclaimed := map[int64]time.Time{}
 	for _, l := range lost {
-		err = errors.Join(err, s.change(ctx, l.Job.Run, l.recover))
+		if l.worker == "" {
+			if unclaimed[l.job] = cmp.Or(s.unclaimed[l.job], time.Now()); time.Since(unclaimed[l.job]) < claimPatience {
+				continue
+			}
+		}
+		// One run's trouble is no outage, and must not keep other workers from being given up.
+		if err := s.change(ctx, l.Job.Run, l.recover); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+			s.log.Warn("a lost job cannot be recovered yet", "run", l.Job.Run, "stack", l.Job.Address, "error", err)
+		}
 	}
+	s.unclaimed = unclaimed
 	return err
 }
 

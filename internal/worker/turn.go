@@ -14,14 +14,21 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/job"
 	"github.com/corbel-iac/corbel/internal/run"
 	"github.com/corbel-iac/corbel/internal/store"
 )
 
-// prepareTimeout bounds fetching and reading a repository, which no setting does.
-const prepareTimeout = 15 * time.Minute
+const (
+	// prepareTimeout bounds fetching and reading a repository, which no setting does.
+	prepareTimeout = 15 * time.Minute
+	// resultPatience is how long a database that refuses a result is offered it.
+	resultPatience = time.Minute
+	// killPatience is how long a job's process may outlive the last word to stop.
+	killPatience = 5 * time.Second
+)
 
 // turn is the worker's side of one job.
 type turn struct {
@@ -54,8 +61,29 @@ func (t *turn) persist(f func(context.Context) error) error {
 	return err
 }
 
+// end calls f, which ends the turn, again after any refusal, for as long as patience
+// lasts: nobody else ends the turn of a worker that lives.
+func (t *turn) end(patience time.Duration, f func(context.Context) error) error {
+	for started, told := time.Now(), false; ; told = true {
+		err := t.persist(f)
+		if api.IsNotFound(err) || err != nil && t.alive.Err() != nil {
+			return store.ErrFenced
+		} else if err == nil || errors.Is(err, store.ErrFenced) || time.Since(started) > patience {
+			return err
+		} else if !told {
+			t.Log.Error("the end of a job cannot be recorded yet", "run", t.lease.Job.Run, "stack", t.lease.Job.Address, "error", err)
+		}
+		time.Sleep(time.Second)
+	}
+}
+
 // take returns an error if the turn could not be ended with a word on how it went.
-func (t *turn) take() error {
+func (t *turn) take() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("its worker failed: %v", cause)
+		}
+	}()
 	ctx, done := context.WithCancel(context.Background())
 	defer done()
 	t.stops.changed = make(chan struct{})
@@ -68,9 +96,9 @@ func (t *turn) take() error {
 		return t.fail(err)
 	}
 	if err = t.runProcess(source, done); t.preparation != nil {
-		return t.persist(func(ctx context.Context) error { return t.lease.Prepared(ctx, *t.preparation) })
+		return t.end(resultPatience, func(ctx context.Context) error { return t.lease.Prepared(ctx, *t.preparation) })
 	} else if t.outcome != nil {
-		return t.persist(func(ctx context.Context) error { return t.lease.Finish(ctx, t.outcome) })
+		return t.end(resultPatience, func(ctx context.Context) error { return t.lease.Finish(ctx, t.outcome) })
 	}
 	return err
 }
@@ -115,6 +143,7 @@ func (t *turn) runProcess(source []byte, done func()) error {
 	if t.lease.Prepares() {
 		defer time.AfterFunc(prepareTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	}
+	go t.killIfDeaf(cmd.Process)
 	server, served := rpc.NewServer(), make(chan struct{})
 	_ = server.RegisterName(job.ServiceName, job.Service(&service{t})) // it has such methods
 	go func() {
@@ -128,6 +157,19 @@ func (t *turn) runProcess(source []byte, done func()) error {
 	// Only the first line: what follows is a stack trace, or may quote a secret.
 	cause, _, _ := strings.Cut(stderr.String(), "\n")
 	return fmt.Errorf("its process ended without a result (%v) %s", err, cause) //nolint:errorlint // err may be nil
+}
+
+// killIfDeaf follows the third stop, at which a job kills its tools; or the first,
+// if it has none. Reading a configuration, for one, cannot be interrupted.
+func (t *turn) killIfDeaf(process *os.Process) {
+	gentle := 2
+	if t.lease.Prepares() {
+		gentle = 0
+	}
+	if t.stops.beyond(gentle) {
+		time.Sleep(killPatience)
+		_ = process.Kill() // it does nothing to one that has been waited for
+	}
 }
 
 func socketPair() (own net.Conn, theirs *os.File, err error) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -152,7 +153,7 @@ func (w *Worker) work(ctx context.Context, job *river.Job[store.Job]) error {
 		return nil
 	} else if err != nil {
 		log.Error("job broke down", "error", err)
-		return t.persist(func(ctx context.Context) error { return lease.Abandon(ctx, err.Error()) })
+		return t.end(math.MaxInt64, func(ctx context.Context) error { return lease.Abandon(ctx, err.Error()) })
 	}
 	log.Info("job ended", "seconds", time.Since(started).Seconds())
 	return nil
