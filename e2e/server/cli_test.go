@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -13,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/event"
@@ -74,6 +77,26 @@ func TestCommandLine(t *testing.T) {
 	exits(t, against(site, c, "drift"), 0, "2 unchanged")
 	exits(t, against(site, c, "destroy --yes first"), 1, "applied on top of it")
 	exits(t, against(site, c, "destroy --yes --with-downstream first"), 0, "2 destroyed")
+}
+
+func TestSecondInterruptLeavesASilentServer(t *testing.T) {
+	t.Parallel()
+	site, asked := New(t, corbel), make(chan struct{})
+	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodPost {
+			close(asked)
+			<-r.Context().Done()
+		}
+		_, _ = io.WriteString(w, "{}")
+	}))
+	defer silent.Close()
+	cmd := against(site, Client{Client: &api.Client{URL: silent.URL, Token: "t"}}, "apply --yes")
+	go func() {
+		for <-asked; cmd.Process.Signal(syscall.SIGINT) == nil; {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}()
+	exits(t, cmd, 130, "the run may have started")
 }
 
 func TestTLS(t *testing.T) {

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -86,7 +87,7 @@ func TestToolsEnvironment(t *testing.T) {
 	c := site.Admin(site.Server("--pass-env", "SHARED_*", "--pass-env", "CORBEL_*"))
 	c.Deploy("a", api.Settings{GitURL: site.Repo("r", map[string]string{"corbel.hcl": looksAround}).Dir, Env: map[string]string{"SHORT": "on", "LONG": "long-enough-to-mask"}})
 	log := logOf(c.Events(c.Finish("a", apply, api.Succeeded).ID))
-	contains(t, "the environment", log, "SHARED_ONE=1", "SHORT=on", "LONG=(sensitive)", "/deployments/a/home", "sockets=0")
+	contains(t, "the environment", log, "SHARED_ONE=1", "SHORT=on", "LONG=(sensitive)", "/deployments/a/", "sockets=0")
 	lacks(t, "the environment", log, "SERVERS_OWN", "CORBEL_KEY", "CORBEL_DATABASE_URL")
 }
 
@@ -114,4 +115,19 @@ func TestRunAs(t *testing.T) {
 	}
 	out, _ := site.Command("server", "--run-as", "nobody", "--listen", "127.0.0.1:0", "--data", filepath.Join(site.Dir, "home", "data")).CombinedOutput()
 	contains(t, "the refusal of a folder that the user cannot reach", string(out), "pass through every folder")
+}
+
+func TestNewDeploymentFindsNothingOfItsNamesake(t *testing.T) {
+	t.Parallel()
+	site := OnPostgres(t, corbel, "-F")
+	c := site.Admin(site.Server("--no-worker"))
+	site.Worker()
+	repo := site.Repo("r", map[string]string{"corbel.hcl": `project "p" {}
+stack "exec" "x" { apply = ["sh", "-c", "mkdir $HOME/login"] }`})
+	for range 2 {
+		c.Deploy("a", api.Settings{GitURL: repo.Dir})
+		c.Finish("a", apply, api.Succeeded)
+		c.Finish("a", destroy, api.Succeeded)
+		c.Do(http.MethodDelete, "/deployments/a", nil, nil)
+	}
 }

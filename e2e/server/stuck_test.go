@@ -75,3 +75,34 @@ stack "exec" "x" { apply = ["sh", "-c", "echo $PPID > $GATES/job; kill -STOP $PP
 	c.Expect(c.Await(next, api.Failed), "x=held")
 	contains(t, "the log of the run that was queued", logOf(c.Events(next)), "Waiting for the run "+id)
 }
+
+// No two plans of b are alike, so only the very one that was approved will do.
+func TestLaterPlanIsAppliedAsApproved(t *testing.T) {
+	t.Parallel()
+	site := New(t, corbel)
+	c := site.Admin(site.Server())
+	c.Deploy("a", api.Settings{GitURL: site.Repo("r", map[string]string{
+		"corbel.hcl": `project "p" {}
+vars { v = 1 }
+stack "exec" "a" {
+  apply  = ["sh", "-c", "echo {\\\"pid\\\": $$} > $CORBEL_OUTPUTS"]
+  inputs = { v = var.v }
+}
+stack "terraform" "b" {
+  source = "b"
+  inputs = { v = stack.a.pid }
+  hook "stamp" {
+    on      = ["before_plan"]
+    command = ["sh", "-c", "echo $$ > b/stamp"]
+  }
+}`,
+		"b/main.tf": "variable \"v\" {}\nresource \"terraform_data\" \"x\" { triggers_replace = [var.v, file(\"stamp\")] }",
+	}).Dir})
+	c.Finish("a", apply, api.Succeeded)
+	c.Do(http.MethodPatch, "/deployments/a", api.DeploymentPatch{Vars: Values(t, `{"v": 2}`)}, nil)
+	id := c.Begin("a", apply)
+	for range 2 {
+		c.Approve(c.Await(id, api.AwaitingApproval))
+	}
+	c.Expect(c.Await(id, api.Succeeded), "a=applied b=applied")
+}

@@ -93,7 +93,7 @@ func (a *app) onServer(ctx context.Context, action api.Action, rf *runFlags, sel
 	}
 	a.stop.watch(func(string) {})
 	lasting := context.WithoutCancel(ctx)
-	run, err := client.Start(lasting, rf.remote.deployment, rf.request(action, selectors))
+	run, err := a.startRun(lasting, client, rf.remote.deployment, rf.request(action, selectors))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -114,6 +114,25 @@ func (a *app) onServer(ctx context.Context, action api.Action, rf *runFlags, sel
 		err = exitStatus(exitFailed)
 	}
 	return run.Summary(), f.plans, err
+}
+
+// startRun outlasts one Ctrl-C, so as to learn the id of the run to cancel.
+func (a *app) startRun(ctx context.Context, client *api.Client, deployment string, request api.RunRequest) (*api.Run, error) {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	again := a.stop.repeats.Next()
+	go func() {
+		select {
+		case <-again:
+			giveUp()
+		case <-ctx.Done():
+		}
+	}()
+	run, err := client.Start(ctx, deployment, request)
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted before the server answered, so the run may have started; `corbel logs` with the same --server and --deployment follows the latest")
+	}
+	return run, err
 }
 
 // passOnInterrupts cancels the run for each Ctrl-C, and leaves if it cannot.

@@ -76,6 +76,8 @@ type Entry struct {
 	Record string `json:"record,omitempty"`
 	// Memory sums up the engine's memory, from which a preview was made.
 	Memory string `json:"memory,omitempty"`
+	// Late is true if it was made after its upstreams had been applied.
+	Late bool `json:"late,omitempty"`
 	// Plan is nil unless the status is Unchanged or Changes.
 	Plan *Plan `json:"plan,omitempty"`
 }

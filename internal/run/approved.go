@@ -135,7 +135,7 @@ func compareDigests(planned, now plan.Digest) error {
 func (t *turn) applyApproved(ctx context.Context, e *plan.Entry, saved bool, later Later) error {
 	m := t.m
 	t.pins = e.Pins
-	upstreamChanged := t.opts.Mode == plan.Apply && slices.ContainsFunc(t.order.Upstreams(m.node.Address), func(a addr.Stack) bool { return t.members[a].changed })
+	upstreamChanged := t.opts.Mode == plan.Apply && !e.Late && slices.ContainsFunc(t.order.Upstreams(m.node.Address), func(a addr.Stack) bool { return t.members[a].changed })
 	idle := e.Status == plan.Skipped || e.Status == plan.Unchanged
 	want := current
 	if idle && (!saved || t.opts.Changed) {
@@ -229,6 +229,7 @@ func (t *turn) planLater(ctx context.Context, approved *plan.Entry, later Later)
 	if err := t.planForApply(ctx); err != nil {
 		return err
 	}
+	m.entry.Late = true
 	p := m.entry.Plan
 	covered := p == nil || len(p.Changes) == 0 ||
 		approved.Plan != nil && approved.Plan.Covers(p) && (p.Exact || approved.Digest.Source == m.entry.Digest.Source)

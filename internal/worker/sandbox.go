@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/corbel-iac/corbel/internal/job"
+	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/proc"
 )
 
@@ -31,6 +32,8 @@ type sandbox struct {
 	dir     string
 	program string
 	env     []string
+	// shared is true if there may be other machines.
+	shared bool
 	// user is nil if the jobs are the worker's own user's.
 	user *syscall.Credential
 }
@@ -39,7 +42,7 @@ type sandbox struct {
 func HomeOf(dir, deployment string) string { return filepath.Join(dir, "deployments", deployment) }
 
 func newSandbox(config Config) (*sandbox, error) {
-	s := &sandbox{dir: config.Dir}
+	s := &sandbox{dir: config.Dir, shared: config.Store.Shared()}
 	patterns := slices.Concat(AlwaysPassed, config.PassEnv)
 	for _, entry := range proc.Inherited() {
 		name, _, _ := strings.Cut(entry, "=")
@@ -94,10 +97,14 @@ func credentialOf(u *user.User) *syscall.Credential {
 }
 
 // home makes a deployment's folder. What is in it is the jobs' own, and the worker
-// never reads or writes there.
-func (s *sandbox) home(deployment string) (string, error) {
+// never reads or writes there. Deleting a deployment cannot reach other machines,
+// so the folder goes by its key too: a later one of that name finds nothing of it.
+func (s *sandbox) home(deployment, key string) (string, error) {
 	dir := HomeOf(s.dir, deployment)
-	err := os.MkdirAll(dir, 0o700)
+	if s.shared {
+		dir = filepath.Join(dir, plan.Sum("home", key)[:8])
+	}
+	err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o711), os.MkdirAll(dir, 0o700))
 	if err == nil && s.user != nil {
 		err = os.Lchown(dir, int(s.user.Uid), int(s.user.Gid))
 	}
