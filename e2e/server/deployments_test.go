@@ -100,6 +100,28 @@ func TestPlainTerraform(t *testing.T) {
 	}
 }
 
+func TestMovingStateBetweenDeployments(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "tofu")
+	site := New(t, corbel)
+	c, repo := site.Admin(site.Server()), site.Repo("plain", map[string]string{"main.tf": `resource "terraform_data" "vm" {}`})
+	for _, name := range []string{"old", "new"} {
+		c.Deploy(name, api.Settings{GitURL: repo.Dir})
+	}
+	c.Finish("old", apply, api.Succeeded)
+	c.Expect(c.Finish("new", plan, api.Succeeded), "main=changes")
+	c.Refused(http.StatusConflict, "state", http.MethodPut, "/deployments/new/stacks/main/state", map[string]string{"not": "a state"})
+	c.Do(http.MethodPut, "/deployments/new/stacks/main/state", List[api.State](c, "/deployments/old/state")[0].State, nil)
+	c.Expect(c.Finish("new", apply, api.Succeeded), "main=unchanged")
+	if got := resources(c, "new"); len(got) != 1 {
+		t.Errorf("the resources are %v", got)
+	}
+	c.Refused(http.StatusConflict, "no state to repair", http.MethodPost, "/deployments/new/stacks/main/repair", nil)
+	c.Do(http.MethodDelete, "/deployments/old/stacks/main", nil, nil)
+	c.Do(http.MethodDelete, "/deployments/old", nil, nil)
+	contains(t, "what the deleted deployment left", filesOf(t, filepath.Join(site.Data(), "deployments", "old", "state")), "terraform_data")
+}
+
 func TestTwoDeploymentsNeverShareAPlace(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "tofu")

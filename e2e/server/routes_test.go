@@ -24,30 +24,33 @@ var access = map[string]struct {
 	// installation is true if no token for a deployment may.
 	installation bool
 }{
-	"GET /whoami":                                   {role: api.Viewer, anyDeployment: true},
-	"GET /deployments":                              {role: api.Viewer, anyDeployment: true},
-	"POST /deployments":                             {role: api.Admin},
-	"GET /deployments/{name}":                       {role: api.Viewer},
-	"PATCH /deployments/{name}":                     {role: api.Admin},
-	"DELETE /deployments/{name}":                    {role: api.Admin},
-	"GET /deployments/{name}/outputs":               {role: api.Viewer},
-	"GET /deployments/{name}/resources":             {role: api.Viewer},
-	"GET /deployments/{name}/stacks":                {role: api.Viewer},
-	"GET /deployments/{name}/stacks/{address}":      {role: api.Viewer},
-	"GET /deployments/{name}/stacks/{address}/runs": {role: api.Viewer},
-	"GET /deployments/{name}/state":                 {role: api.Admin},
-	"GET /deployments/{name}/runs":                  {role: api.Viewer},
-	"POST /deployments/{name}/runs":                 {role: api.Operator},
-	"GET /runs/{id}":                                {role: api.Viewer},
-	"GET /runs/{id}/plans":                          {role: api.Viewer},
-	"GET /runs/{id}/events":                         {role: api.Viewer},
-	"POST /runs/{id}/approve":                       {role: api.Operator},
-	"POST /runs/{id}/cancel":                        {role: api.Operator},
-	"GET /audit":                                    {role: api.Admin, anyDeployment: true},
-	"GET /workers":                                  {role: api.Admin, installation: true},
-	"GET /tokens":                                   {role: api.Admin, installation: true},
-	"POST /tokens":                                  {role: api.Admin, installation: true},
-	"DELETE /tokens/{token}":                        {role: api.Admin, installation: true},
+	"GET /whoami":                                      {role: api.Viewer, anyDeployment: true},
+	"GET /deployments":                                 {role: api.Viewer, anyDeployment: true},
+	"POST /deployments":                                {role: api.Admin},
+	"GET /deployments/{name}":                          {role: api.Viewer},
+	"PATCH /deployments/{name}":                        {role: api.Admin},
+	"DELETE /deployments/{name}":                       {role: api.Admin},
+	"GET /deployments/{name}/outputs":                  {role: api.Viewer},
+	"GET /deployments/{name}/resources":                {role: api.Viewer},
+	"GET /deployments/{name}/stacks":                   {role: api.Viewer},
+	"GET /deployments/{name}/stacks/{address}":         {role: api.Viewer},
+	"GET /deployments/{name}/stacks/{address}/runs":    {role: api.Viewer},
+	"DELETE /deployments/{name}/stacks/{address}":      {role: api.Admin},
+	"PUT /deployments/{name}/stacks/{address}/state":   {role: api.Admin},
+	"POST /deployments/{name}/stacks/{address}/repair": {role: api.Admin},
+	"GET /deployments/{name}/state":                    {role: api.Admin},
+	"GET /deployments/{name}/runs":                     {role: api.Viewer},
+	"POST /deployments/{name}/runs":                    {role: api.Operator},
+	"GET /runs/{id}":                                   {role: api.Viewer},
+	"GET /runs/{id}/plans":                             {role: api.Viewer},
+	"GET /runs/{id}/events":                            {role: api.Viewer},
+	"POST /runs/{id}/approve":                          {role: api.Operator},
+	"POST /runs/{id}/cancel":                           {role: api.Operator},
+	"GET /audit":                                       {role: api.Admin, anyDeployment: true},
+	"GET /workers":                                     {role: api.Admin, installation: true},
+	"GET /tokens":                                      {role: api.Admin, installation: true},
+	"POST /tokens":                                     {role: api.Admin, installation: true},
+	"DELETE /tokens/{token}":                           {role: api.Admin, installation: true},
 }
 
 func fetch(t *testing.T, url string) string {
@@ -99,9 +102,10 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 			// Each body is valid, so that only the token decides; none destroys anything.
 			body := map[string]any{
 				"POST /deployments": api.NewDeployment{Name: "own", Settings: api.Settings{GitURL: repo.Dir}}, "PATCH /deployments/{name}": api.DeploymentPatch{},
-				"POST /deployments/{name}/runs": plan, "POST /runs/{id}/approve": api.Approval{Digest: "x"}, "POST /tokens": api.NewToken{Role: api.Viewer},
+				"PUT /deployments/{name}/stacks/{address}/state": struct{}{},
+				"POST /deployments/{name}/runs":                  plan, "POST /runs/{id}/approve": api.Approval{Digest: "x"}, "POST /tokens": api.NewToken{Role: api.Viewer},
 			}[method+" "+path]
-			path = strings.NewReplacer("{name}", "own", "{id}", run.ID, "{address}", "first", "{token}", revoked.ID).Replace(path)
+			path = strings.NewReplacer("{name}", "own", "{id}", run.ID, "{address}", "second", "{token}", revoked.ID).Replace(path)
 			for _, token := range tokens {
 				want := []int{http.StatusOK, http.StatusConflict}
 				if token.Role == "" {
@@ -174,7 +178,7 @@ func TestRefusedRequests(t *testing.T) {
 	c.Deploy("a", api.Settings{GitURL: repo.Dir, Ref: "gone"})
 	c.Refused(http.StatusConflict, "already", http.MethodPost, "/deployments", api.NewDeployment{Name: "a", Settings: api.Settings{GitURL: repo.Dir}})
 	c.Refused(http.StatusUnprocessableEntity, `no branch or tag "gone"`, http.MethodPost, "/deployments/a/runs", plan)
-	c.Refused(http.StatusUnprocessableEntity, "action", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.ReadState})
+	c.Refused(http.StatusUnprocessableEntity, "action", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.Upkeep})
 	c.Refused(http.StatusUnprocessableEntity, "drift takes no", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.Drift, NoRefresh: true})
 	c.Refused(http.StatusUnprocessableEntity, "cursor", http.MethodGet, "/deployments/a/runs?cursor=x", nil)
 	for _, path := range []string{"/deployments/b", "/deployments/b/runs", "/deployments/b/outputs", "/deployments/a/stacks/x", "/runs/x", "/runs/x/events", "/runs/%00"} {

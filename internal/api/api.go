@@ -14,8 +14,11 @@ import (
 // Prefix starts the path of every route that needs a token.
 const Prefix = "/api/v1"
 
-// MaxBodyBytes is the largest request that a server reads.
-const MaxBodyBytes = 1 << 20
+// MaxBodyBytes is the largest request that a server reads, but for a state.
+const (
+	MaxBodyBytes  = 1 << 20
+	MaxStateBytes = 32 << 20
+)
 
 // Page is part of a list.
 type Page[T any] struct {

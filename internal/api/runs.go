@@ -16,8 +16,9 @@ const (
 	Apply   Action = "apply"
 	Destroy Action = "destroy"
 	Drift   Action = "drift"
-	// ReadState is the server's own, for /state, and is in no list. It selects ids.
-	ReadState Action = "state"
+	// Upkeep is the server's own, for the routes about state, and is in no list. It
+	// selects ids.
+	Upkeep Action = "state"
 )
 
 // Changes reports whether a run may change infrastructure.

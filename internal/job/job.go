@@ -172,7 +172,7 @@ func (j *job) prepare(ctx context.Context, r *run.Runner, here string, found *Pr
 	choice := run.Choice{Here: here, Selectors: request.Select, Labels: request.Labels, WithUpstream: request.WithUpstream, WithDownstream: request.WithDownstream}
 	var sel run.Selection
 	var err error
-	if request.Action == api.ReadState {
+	if request.Action == api.Upkeep {
 		for _, id := range request.Select {
 			if n := r.Project.NodeWithID(id); n != nil {
 				sel.Stacks = append(sel.Stacks, n.Address)

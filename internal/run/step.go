@@ -44,8 +44,10 @@ const (
 	TaskApproved Task = "approved"
 	// TaskDiscard removes what a plan that will not be applied left outside corbel.
 	TaskDiscard Task = "discard"
-	// TaskState exports the tool's state.
-	TaskState Task = "state"
+	// The tasks of an Upkeep.
+	TaskPull   Task = "pull"
+	TaskPush   Task = "push"
+	TaskRepair Task = "repair"
 )
 
 // Changes reports whether the task may change infrastructure.
@@ -71,7 +73,8 @@ type Step struct {
 	// Written is that of the Outcome that had the Entry.
 	Written []byte `json:"written,omitempty"`
 	// Keep is true if a plan may be applied by a later step.
-	Keep bool `json:"keep,omitempty"`
+	Keep   bool   `json:"keep,omitempty"`
+	Upkeep Upkeep `json:"upkeep,omitzero"`
 }
 
 // Outcome is how a Step came out.
@@ -184,8 +187,8 @@ func (t *turn) step(ctx context.Context, s Step, out *Outcome) (err error) {
 		if err == nil {
 			t.noteDiscard(ctx, s.Entry.Plan)
 		}
-	case TaskState:
-		out.State, err = t.pullState(ctx)
+	case TaskPull, TaskPush, TaskRepair:
+		out.State, err = t.keepUp(ctx, s.Upkeep)
 	default:
 		err = fmt.Errorf("this corbel does not know the task %q; upgrade it", s.Task)
 	}
@@ -199,22 +202,6 @@ func (t *turn) discardReplaced(ctx context.Context, old *plan.Plan) {
 		t.m.dropPlan()
 		t.m.discard = current
 	}
-}
-
-func (t *turn) pullState(ctx context.Context) ([]byte, error) {
-	t.m.result.Status = plan.Skipped
-	keeper, ok := t.Project.Engine(t.m.node.Kind).(engine.StateKeeper)
-	if !ok || t.record == nil {
-		return nil, nil
-	}
-	if _, err := t.load(ctx, current); err != nil {
-		return nil, err
-	}
-	if err := t.lock(ctx); err != nil {
-		return nil, err
-	}
-	t.m.result.Status = plan.Unchanged
-	return keeper.PullState(ctx, t.p.session)
 }
 
 // listResources asks the tool what the stack has, if that may have changed.

@@ -14,6 +14,9 @@ type Admin interface {
 	Update(ctx context.Context, actor, name string, patch api.DeploymentPatch) error
 	Delete(ctx context.Context, actor, name string, force bool) error
 	States(ctx context.Context, actor, name string, stacks []api.Stack) ([]api.State, error)
+	PushState(ctx context.Context, actor, name string, s api.Stack, state []byte, force bool) error
+	Repair(ctx context.Context, actor, name string, s api.Stack) error
+	Forget(ctx context.Context, actor, name string, s api.Stack) error
 
 	CreateToken(ctx context.Context, actor string, n api.NewToken) (*api.IssuedToken, error)
 	Tokens(ctx context.Context, paging api.Paging) ([]api.Token, error)
@@ -52,7 +55,6 @@ func (s *server) adminRoutes() {
 		}) (*struct{}, error) {
 			return nil, s.Admin.Delete(ctx, actorOf(ctx), in.Name, in.Force)
 		})
-	route(s, endpoint{id: "list-states", method: get, path: "/deployments/{name}/state", role: api.Admin, summary: "Export its stacks' state from their tools, secrets and all"}, s.listStates)
 	route(s, endpoint{id: "list-audit", method: get, path: "/audit", role: api.Admin, summary: "List who did what, the latest first"},
 		func(ctx context.Context, in *struct {
 			api.Paging
@@ -65,6 +67,7 @@ func (s *server) adminRoutes() {
 			entries, err := s.Admin.AuditLog(ctx, name, in.Paging)
 			return answer(api.PageOf(entries, in.Limit, func(e api.AuditEntry) string { return e.ID }), err)
 		})
+	s.stateRoutes()
 	s.installationRoutes()
 }
 
@@ -90,14 +93,4 @@ func (s *server) installationRoutes() {
 		}) (*struct{}, error) {
 			return nil, s.Admin.RevokeToken(ctx, actorOf(ctx), in.ID)
 		})
-}
-
-// listStates pages the stacks first, since each state costs a job.
-func (s *server) listStates(ctx context.Context, in *InStacks) (*reply[api.Page[api.State]], error) {
-	page, err := pageOfStacks(ctx, s, in, func(stacks []api.Stack) ([]api.Stack, error) { return stacks, nil })
-	if err != nil {
-		return nil, err
-	}
-	states, err := s.Admin.States(ctx, actorOf(ctx), in.Name, page.Body.Items)
-	return answer(api.Page[api.State]{Items: append([]api.State{}, states...), Next: page.Body.Next}, err)
 }

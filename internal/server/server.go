@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -112,13 +113,15 @@ type endpoint struct {
 	whole bool
 	// status is that of success, if it is not 200.
 	status int
+	// maxBody is the limit on a request, if it is not api.MaxBodyBytes.
+	maxBody int64
 }
 
 // route adds an endpoint. A {name} in its path is a deployment, and an {id} a run.
 func route[In, Out any](s *server, e endpoint, handle func(context.Context, *In) (*Out, error)) {
 	huma.Register(s.api, huma.Operation{
 		OperationID: e.id, Method: e.method, Path: api.Prefix + e.path, Summary: e.summary, Description: "Role: " + string(e.role) + ".",
-		DefaultStatus: e.status, MaxBodyBytes: api.MaxBodyBytes, BodyReadTimeout: 30 * time.Second,
+		DefaultStatus: e.status, MaxBodyBytes: cmp.Or(e.maxBody, api.MaxBodyBytes), BodyReadTimeout: 30 * time.Second,
 		Extensions: map[string]any{"x-role": e.role}, Middlewares: huma.Middlewares{s.authorised(e)},
 	}, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/engine"
@@ -60,6 +61,22 @@ func (s *Store) Resources(ctx context.Context, name string) (map[string][]engine
 		}
 		return nil
 	})
+}
+
+// Forget drops a stack's record, and leaves what it made and its state alone.
+func (s *Store) Forget(ctx context.Context, actor, name string, stack api.Stack) error {
+	return s.book.Scoped(deploymentScope+name, func(ctx context.Context, tx *sql.Tx) error {
+		c := &session{Store: s, ctx: ctx, tx: tx}
+		if _, err := c.deployment(name); err != nil {
+			return err
+		} else if open := c.nextChanging(name); open != "" {
+			return api.Conflict("the run %s may change it; wait for that to end, or cancel it", open)
+		}
+		c.exec(`DELETE FROM corbel_deployed WHERE deployment = $1 AND id = $2`, name, stack.ID)
+		c.exec(`UPDATE corbel_deployment_keys SET abandoned = TRUE WHERE name = $1`, name)
+		c.audit(api.AuditEntry{Actor: actor, Action: "stack.forget", Deployment: name, Detail: stack.Address})
+		return c.err
+	}).Delete(ctx, stack.ID)
 }
 
 // noteOutcome keeps what a turn found out about its stack.

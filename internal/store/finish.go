@@ -49,7 +49,7 @@ func (c *session) prepared(d *Deployment, r *runRow, found job.Preparation) {
 		p.end(api.Failed)
 		c.emit(r.id, p.events...)
 	default:
-		p.beginPass(firstTask(r.terms.Request))
+		p.beginPass(r.terms.firstTask())
 		p.warnOfEmptyPools()
 		p.advance()
 	}

@@ -160,7 +160,7 @@ func (s *Store) Plans(ctx context.Context, id string, paging api.Paging) (plans 
 	return plans, err
 }
 
-// TakeStates returns what a ReadState run exported, by address, and drops the run.
+// TakeStates returns what an api.Upkeep run exported, by address, and drops the run.
 func (s *Store) TakeStates(ctx context.Context, id string) (map[string][]byte, error) {
 	states := map[string][]byte{}
 	return states, s.write(ctx, func(c *session) error {

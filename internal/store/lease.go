@@ -94,6 +94,7 @@ func (s *Store) Claim(ctx context.Context, worker string, jobID int64, job Job) 
 }
 
 func (c *session) completeStep(r *runRow, l *Lease) {
+	l.Upkeep = r.terms.Upkeep
 	l.Keep, l.Before = l.Task == run.TaskPlan && r.action.Changes(), map[addr.Stack]run.Handoff{}
 	for _, s := range r.outline.Stacks {
 		if s.Address.String() != l.Job.Address {
@@ -139,10 +140,12 @@ func (l *Lease) change(ctx context.Context, f func(*session, *Deployment, *runRo
 
 // NoteApplied makes the run's commit and settings those that a destroy will use.
 func (l *Lease) NoteApplied(ctx context.Context) error {
-	return l.change(ctx, func(c *session, d *Deployment, r *runRow) {
-		c.exec(`UPDATE corbel_deployments SET applied = $2, applied_source = $3 WHERE name = $1`,
-			d.Name, c.seal("applied/"+d.Name, r.terms.Pinned), c.sourceName(r.terms.Pinned))
-	})
+	return l.change(ctx, func(c *session, _ *Deployment, r *runRow) { c.noteApplied(r) })
+}
+
+func (c *session) noteApplied(r *runRow) {
+	c.exec(`UPDATE corbel_deployments SET applied = $2, applied_source = $3 WHERE name = $1`,
+		r.deployment, c.seal("applied/"+r.deployment, r.terms.Pinned), c.sourceName(r.terms.Pinned))
 }
 
 // Emit adds events to the run's log. After an error it must be called with the same

@@ -72,12 +72,12 @@ func (p *progress) settle(r event.Result, state turnState) {
 }
 
 // firstTask is that of a run's first pass.
-func firstTask(r api.RunRequest) run.Task {
-	switch {
+func (t *Terms) firstTask() run.Task {
+	switch r := t.Request; {
 	case r.Action == api.Drift:
 		return run.TaskDrift
-	case r.Action == api.ReadState:
-		return run.TaskState
+	case r.Action == api.Upkeep:
+		return t.Upkeep.Task
 	case r.Action.Changes() && r.AutoApprove:
 		return run.TaskApplyAll
 	}
@@ -160,7 +160,7 @@ func (p *progress) release(stopped bool) map[turnState]bool {
 		if t.state == asking && stopped {
 			p.settle(run.Declined(p.result(p.r.id, address), "its new plan was not approved"), done)
 		} else if before, ready := p.before(s); ready && (t.state == waiting || t.state == queued && stopped) {
-			independent := p.r.task == run.TaskDrift || p.r.task == run.TaskState
+			independent := p.r.task == run.TaskDrift || p.r.action == api.Upkeep
 			if result, ok := run.Unreached(event.Result{Address: address, Kind: s.Kind}, before, independent, stopped); ok {
 				p.settle(result, done)
 			} else {
@@ -215,6 +215,9 @@ func (p *progress) end(status api.RunStatus) {
 	p.exec(`UPDATE corbel_server_runs SET status = $2, ended_ms = $3 WHERE id = $1`, id, string(status), time.Now().UnixMilli())
 	p.exec(`UPDATE corbel_turns SET state = 'done', handoff = NULL, entry = CASE WHEN leaves THEN entry END, written = CASE WHEN leaves THEN written END
 		WHERE run = $1 AND (state <> 'done' OR handoff IS NOT NULL OR entry IS NOT NULL)`, id)
+	if status == api.Succeeded && p.r.action == api.Apply {
+		p.noteApplied(p.r)
+	}
 	if whole, err := p.wholeRun(id); err == nil {
 		p.events = append(p.events, event.Event{Type: event.Ended, Run: id, Summary: whole.Summary()})
 	}

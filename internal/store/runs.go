@@ -20,7 +20,8 @@ type Terms struct {
 	Request api.RunRequest `json:"request"`
 	Pinned
 	// Repos are the prefixes of the server that took the request.
-	Repos git.Prefixes `json:"repos,omitempty"`
+	Repos  git.Prefixes `json:"repos,omitempty"`
+	Upkeep run.Upkeep   `json:"upkeep,omitzero"`
 	// AsApplied is true if Pinned is that of the deployment's last apply.
 	AsApplied bool `json:"as_applied,omitempty"`
 }
@@ -57,6 +58,7 @@ type NewRun struct {
 	// Pinned is nil for a run that UsesApplied.
 	Pinned         *Pinned
 	IdempotencyKey string
+	Upkeep         run.Upkeep
 	Repos          git.Prefixes
 }
 
@@ -152,7 +154,7 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) (id string, err error) 
 
 func (c *session) createRun(d *Deployment, n NewRun) string {
 	now := time.Now()
-	r := &runRow{id: ledger.RunID(now, 6), deployment: d.Name, action: n.Request.Action, terms: Terms{Request: n.Request, Repos: n.Repos, Pinned: Pinned{Settings: d.Settings}}}
+	r := &runRow{id: ledger.RunID(now, 6), deployment: d.Name, action: n.Request.Action, terms: Terms{Request: n.Request, Repos: n.Repos, Upkeep: n.Upkeep, Pinned: Pinned{Settings: d.Settings}}}
 	if n.Pinned != nil {
 		r.terms.Pinned = *n.Pinned
 	}
@@ -162,8 +164,8 @@ func (c *session) createRun(d *Deployment, n NewRun) string {
 		VALUES ($1, $2, $3, 'queued', $4, nullif($5, ''), $6, $7, $8, $9)`,
 		r.id, d.Name, string(r.action), n.Actor, n.IdempotencyKey, r.terms.Commit, c.sourceName(r.terms.Pinned), max(now.UnixMicro(), r.created+1), c.seal("terms/"+r.id, r.terms))
 	entry := api.AuditEntry{Actor: n.Actor, Action: "run.create", Deployment: d.Name, Run: r.id, Detail: strings.TrimSpace(describe(n.Request) + " " + r.terms.Commit)}
-	if r.action == api.ReadState {
-		entry.Action, entry.Run, entry.Detail = "state.read", "", strings.Join(n.Request.Select, " ")
+	if r.action == api.Upkeep {
+		entry.Action, entry.Run, entry.Detail = "state."+string(n.Upkeep.Task), "", strings.Join(n.Request.Select, " ")
 	}
 	c.audit(entry)
 	if first := c.nextChanging(d.Name); r.action.Changes() && first != r.id {
@@ -185,7 +187,8 @@ func (c *session) admit(d *Deployment, r *runRow) {
 	if c.exec(`INSERT INTO corbel_turns (run, address, deployment, id, pool, state) VALUES ($1, '', $2, '', '', 'waiting') ON CONFLICT DO NOTHING`, r.id, d.Name) == 0 {
 		return
 	}
-	if UsesApplied(r.terms.Request) && d.Applied != nil {
+	// State may be pushed for a stack that no applied commit has.
+	if UsesApplied(r.terms.Request) && d.Applied != nil && r.terms.Upkeep.Task != run.TaskPush {
 		r.terms.Pinned, r.terms.AsApplied = *d.Applied, true
 		r.terms.refresh(d.Settings)
 		c.saveTerms(r)
@@ -229,7 +232,7 @@ func (s *Store) Cancel(ctx context.Context, actor, id string) error {
 		if r.status.Ended() {
 			return api.Conflict("the run has ended: it is %s", r.status)
 		}
-		if r.action != api.ReadState {
+		if r.action != api.Upkeep {
 			c.audit(api.AuditEntry{Actor: actor, Action: "run.cancel", Deployment: d.Name, Run: id})
 		}
 		p := c.progress(d, r)

@@ -2,7 +2,6 @@ package terraform
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -57,16 +56,25 @@ func (w *workdir) shareErrored(ctx context.Context) error {
 	return os.Remove(w.erroredPath())
 }
 
+// unsaved returns the state that a server's stack could not save, if there is one.
+func (w *workdir) unsaved(ctx context.Context) ([]byte, error) {
+	if w.Hosting == nil {
+		return nil, nil
+	} else if err := w.shareErrored(ctx); err != nil {
+		return nil, err
+	}
+	return w.s.Memory.Load(ctx)
+}
+
 // pushErrored relies on the tool, which refuses a state older than the backend's.
 func (w *workdir) pushErrored(ctx context.Context) error {
-	errShare := w.shareErrored(ctx)
-	data, err := w.s.Memory.Load(ctx)
-	if err = errors.Join(errShare, err); err != nil || len(data) == 0 {
+	data, err := w.unsaved(ctx)
+	if err != nil || len(data) == 0 {
 		return err
 	}
 	w.s.Warnf("An earlier apply could not save its state, which is now written to the backend.")
 	if err := w.push(ctx, data, false); err != nil {
-		return engine.Held("an apply could not save its state, and the backend still does not take it: %v", err)
+		return engine.Held("an apply could not save its state, and the backend still does not take it: %v. An admin gets it from the deployment's /state, and can PUT it, or another, with force", err)
 	}
 	return w.s.Memory.Save(ctx, nil)
 }

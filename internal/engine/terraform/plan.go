@@ -48,7 +48,7 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	}
 	opts := initOptions{upgrade: req.Upgrade}
 	w, err := e.open(ctx, s, opts)
-	if err == nil && w.Hosting != nil {
+	if err == nil {
 		err = w.pushErrored(ctx)
 	}
 	if err != nil {

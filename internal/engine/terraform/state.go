@@ -152,6 +152,9 @@ func (e *Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
+	if unsaved, err := w.unsaved(ctx); err != nil || len(unsaved) > 0 {
+		return unsaved, err
+	}
 	doc, err := w.pull(ctx)
 	if current := parseState(doc); err == nil && (doc == nil || current != nil && current.Lineage == "") {
 		return nil, errors.New("the stack has no state yet")
@@ -170,7 +173,10 @@ func (e *Engine) PushState(ctx context.Context, s *engine.Session, data []byte, 
 	if err != nil {
 		return err
 	}
-	return w.push(ctx, data, force)
+	if err := w.push(ctx, data, force); err != nil || !force || w.Hosting == nil {
+		return err
+	}
+	return s.Memory.Save(ctx, nil)
 }
 
 func (w *workdir) push(ctx context.Context, data []byte, force bool) error {
