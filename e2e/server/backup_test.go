@@ -1,0 +1,45 @@
+package server_test
+
+import (
+	"bytes"
+	"net/http"
+	"os/exec"
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/secret"
+	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	"github.com/corbel-iac/corbel/internal/testenv"
+)
+
+// It follows docs/operations.md, to another PostgreSQL and to another key.
+func TestRestoreAndChangeOfKey(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "tofu")
+	old := OnPostgres(t, corbel, "-F")
+	c, repo := old.Admin(old.Server()), old.Repo("plain", map[string]string{"main.tf": `resource "terraform_data" "vm" {}`})
+	c.Deploy("a", api.Settings{GitURL: repo.Dir})
+	c.Finish("a", apply, api.Succeeded)
+	waiting := c.Await(c.Begin("a", destroy), api.AwaitingApproval)
+	dump, err := exec.Command(testenv.Tool(t, "pg_dump"), "--no-owner", "--no-privileges", old.DatabaseURL()).Output()
+	Check(t, err)
+	old.Postgres.Stop()
+
+	restored := OnPostgres(t, corbel, "-F")
+	psql := exec.Command(testenv.Tool(t, "psql"), "--set", "ON_ERROR_STOP=1", restored.DatabaseURL())
+	psql.Stdin = bytes.NewReader(dump)
+	if out, err := psql.CombinedOutput(); err != nil {
+		t.Fatalf("restoring: %v\n%s", err, out)
+	}
+	exits(t, restored.Command("token", "list"), 1, "is encrypted for the key")
+	key, err := secret.NewKey()
+	Check(t, err)
+	restored.Env = proc.MergeEnv(restored.Env, []string{"CORBEL_KEY=" + key.Text() + proc.Getenv(old.Env, "CORBEL_KEY")})
+	restored.Corbel("token", "list")
+	restored.Env = proc.MergeEnv(restored.Env, []string{"CORBEL_KEY=" + key.Text()})
+	c = restored.Admin(restored.Server("--allow-repo", repo.Dir)).As(c.Token)
+	c.Do(http.MethodPost, "/runs/"+waiting.ID+"/cancel", nil, nil)
+	c.Expect(c.Finish("a", apply, api.Succeeded), "main=unchanged")
+	c.Expect(c.Finish("a", destroy, api.Succeeded), "main=destroyed")
+}
