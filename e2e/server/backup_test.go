@@ -9,7 +9,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/secret"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 

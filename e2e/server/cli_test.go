@@ -20,7 +20,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/proc"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 )
 
 // against returns corbel as a user of a server's deployment "a" runs it.

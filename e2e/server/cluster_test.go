@@ -14,7 +14,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/event"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
@@ -208,7 +208,7 @@ func TestOutages(t *testing.T) {
 		worker := c.workerOf(client, id, "network")
 		c.Postgres.Stop()
 		g.release("network")
-		Eventually(t, "the state that OpenTofu could not save", func() bool { return len(c.find("*/deployments/"+name+"/state/*/errored.tfstate")) > 0 })
+		Eventually(t, "the state that OpenTofu could not save", func() bool { return len(c.find("*/deployments/"+name+"/*/state/*/errored.tfstate")) > 0 })
 		c.Postgres.Start()
 		client.Expect(client.Await(id, api.Failed), "network=failed first=blocked second=blocked")
 		c.workers[worker].Signal(syscall.SIGTERM)

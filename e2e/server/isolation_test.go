@@ -11,7 +11,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/secret"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
@@ -130,4 +130,18 @@ stack "exec" "x" { apply = ["sh", "-c", "mkdir $HOME/login"] }`})
 		c.Finish("a", destroy, api.Succeeded)
 		c.Do(http.MethodDelete, "/deployments/a", nil, nil)
 	}
+}
+
+func TestEnvInAnOutputIsSensitive(t *testing.T) {
+	t.Parallel()
+	site := New(t, corbel)
+	c := site.Admin(site.Server())
+	c.Deploy("a", api.Settings{Env: map[string]string{"TOKEN": "long-enough-to-mask", "AWS_REGION": "us-east-1"}, GitURL: site.Repo("r", map[string]string{
+		"corbel.hcl": "project \"p\" {}\nstack \"exec\" \"x\" { apply = [\"sh\", \"x.sh\"] }",
+		"x.sh":       `printf '{"arn": "arn:%s", "url": "db/%s"}' $AWS_REGION $TOKEN | tee $CORBEL_OUTPUTS`,
+	}).Dir})
+	log := logOf(c.Events(c.Finish("a", apply, api.Succeeded).ID))
+	contains(t, "the log", log, "arn:us-east-1", "db/(sensitive)")
+	contains(t, "the outputs", outputs(c, "a", ""), `x.arn="arn:us-east-1" x.url="(sensitive)"`)
+	contains(t, "the revealed outputs", outputs(c, "a", "?show_sensitive=true"), `x.url="db/long-enough-to-mask"`)
 }

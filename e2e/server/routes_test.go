@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/api"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 )
 
 // access is who may use each route, as the manual has it. A route that is missing

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/api"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 )
 
 func TestApplyHasTheFilesOfItsPlan(t *testing.T) {

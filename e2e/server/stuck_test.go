@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iac/corbel/internal/api"
-	. "github.com/corbel-iac/corbel/internal/server/servertest" //nolint:staticcheck // it is these tests' vocabulary
+	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
 

@@ -61,6 +61,11 @@ func (b Book) Detail(ctx context.Context, s api.Stack, hidden *secret.Scrubber) 
 
 // Outputs returns the outputs of some stacks, masked unless reveal is set.
 func (b Book) Outputs(ctx context.Context, stacks []api.Stack, reveal bool) ([]api.Output, error) {
+	return b.outputs(ctx, stacks, reveal, &secret.Scrubber{})
+}
+
+// outputs takes what holds anything hidden for sensitive.
+func (b Book) outputs(ctx context.Context, stacks []api.Stack, reveal bool, hidden *secret.Scrubber) ([]api.Output, error) {
 	recorded, err := b.AllOutputs(ctx)
 	if err != nil {
 		return nil, err
@@ -76,7 +81,7 @@ func (b Book) Outputs(ctx context.Context, stacks []api.Stack, reveal bool) ([]a
 		}
 		fields := value.Fields(outputs)
 		for _, name := range value.Keys(outputs) {
-			v := fields[name]
+			v := hidden.Mark(fields[name])
 			output := api.Output{Stack: s.Address, Name: name, Sensitive: value.IsSensitive(v)}
 			if reveal {
 				v = value.Plain(v)

@@ -19,9 +19,8 @@ func (c *Control) Stacks(ctx context.Context, name string) ([]api.Stack, error) 
 	return c.book(name).Stacks(ctx, survey.Nodes, survey.Drifted, survey.Applying)
 }
 
-// Detail returns a stack with its settings. What env() put in them is masked too,
-// since a deployment's env is never returned.
-func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.StackDetail, error) {
+// hiddenEnv is for masking what env() or a tool took from a deployment's env.
+func (c *Control) hiddenEnv(ctx context.Context, name string) (*secret.Scrubber, error) {
 	d, err := c.Deployment(ctx, name)
 	if err != nil {
 		return nil, err
@@ -30,12 +29,25 @@ func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.St
 	if job.MaskEnv(hidden, d.Settings.Env); d.Applied != nil {
 		job.MaskEnv(hidden, d.Applied.Settings.Env)
 	}
+	return hidden, nil
+}
+
+// Detail returns a stack with its settings.
+func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.StackDetail, error) {
+	hidden, err := c.hiddenEnv(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	return c.book(name).Detail(ctx, s, hidden)
 }
 
 // Outputs returns the outputs of some of a deployment's stacks.
 func (c *Control) Outputs(ctx context.Context, name string, stacks []api.Stack, reveal bool) ([]api.Output, error) {
-	return c.book(name).Outputs(ctx, stacks, reveal)
+	hidden, err := c.hiddenEnv(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return c.book(name).outputs(ctx, stacks, reveal, hidden)
 }
 
 // Resources returns what some of a deployment's stacks have made.

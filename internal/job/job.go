@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -48,10 +49,11 @@ const (
 	minMaskedEnv = 8
 )
 
-// MaskEnv makes a deployment's environment known to a scrubber.
+// MaskEnv makes a deployment's environment known to a scrubber. A region or a zone
+// is no secret, and is part of too many names to be masked.
 func MaskEnv(secrets *secret.Scrubber, env map[string]string) {
-	for _, text := range env {
-		if len(text) >= minMaskedEnv {
+	for name, text := range env {
+		if len(text) >= minMaskedEnv && !strings.HasSuffix("_"+name, "_REGION") && !strings.HasSuffix("_"+name, "_ZONE") {
 			secrets.Add(text)
 		}
 	}

@@ -100,7 +100,7 @@ func (c *session) completeStep(r *runRow, l *Lease) {
 		if s.Address.String() != l.Job.Address {
 			continue
 		}
-		l.Step.Address = s.Address
+		l.Address = s.Address
 		for _, a := range s.After {
 			var sealed []byte
 			var h run.Handoff
