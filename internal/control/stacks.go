@@ -19,22 +19,22 @@ func (c *Control) Stacks(ctx context.Context, name string) ([]api.Stack, error) 
 	return c.book(name).Stacks(ctx, survey.Nodes, survey.Drifted, survey.Applying)
 }
 
-// hiddenEnv is for masking what env() or a tool took from a deployment's env.
-func (c *Control) hiddenEnv(ctx context.Context, name string) (*secret.Scrubber, error) {
+// hidden is for masking what a stack took from its deployment's write-only settings.
+func (c *Control) hidden(ctx context.Context, name string) (*secret.Scrubber, error) {
 	d, err := c.Deployment(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	hidden := &secret.Scrubber{}
-	if job.MaskEnv(hidden, d.Settings.Env); d.Applied != nil {
-		job.MaskEnv(hidden, d.Applied.Settings.Env)
+	if job.Mask(hidden, d.Settings); d.Applied != nil {
+		job.Mask(hidden, d.Applied.Settings)
 	}
 	return hidden, nil
 }
 
 // Detail returns a stack with its settings.
 func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.StackDetail, error) {
-	hidden, err := c.hiddenEnv(ctx, name)
+	hidden, err := c.hidden(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.St
 
 // Outputs returns the outputs of some of a deployment's stacks.
 func (c *Control) Outputs(ctx context.Context, name string, stacks []api.Stack, reveal bool) ([]api.Output, error) {
-	hidden, err := c.hiddenEnv(ctx, name)
+	hidden, err := c.hidden(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -42,22 +41,8 @@ type job struct {
 	unpacked *source.Baseline
 }
 
-const (
-	// checkoutPatience is how long to wait for a tool that outlived its worker.
-	checkoutPatience = 10 * time.Minute
-	// minMaskedEnv keeps values such as "true" from being masked all over a log.
-	minMaskedEnv = 8
-)
-
-// MaskEnv makes a deployment's environment known to a scrubber. A region or a zone
-// is no secret, and is part of too many names to be masked.
-func MaskEnv(secrets *secret.Scrubber, env map[string]string) {
-	for name, text := range env {
-		if len(text) >= minMaskedEnv && !strings.HasSuffix("_"+name, "_REGION") && !strings.HasSuffix("_"+name, "_ZONE") {
-			secrets.Add(text)
-		}
-	}
-}
+// checkoutPatience is how long to wait for a tool that outlived its worker.
+const checkoutPatience = 10 * time.Minute
 
 // Main does what the worker that started this process orders.
 func Main(ctx context.Context, archive io.Reader, tools Tools) error {
@@ -96,7 +81,7 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 			return err
 		}
 	}
-	MaskEnv(j.secrets, j.Settings.Env)
+	Mask(j.secrets, j.Settings)
 	if err := os.MkdirAll(filepath.Join(string(j.Home), HomeFolder), 0o700); err != nil {
 		return err
 	}
