@@ -117,6 +117,17 @@ func (t Token) Reaches(deployment string) bool {
 	return t.Deployment == "" || t.Deployment == deployment
 }
 
+// SessionLifetime is how long a browser stays signed in.
+const SessionLifetime = 7 * 24 * time.Hour
+
+// Session is what the pages learn before anything else.
+type Session struct {
+	// Token is nil if the browser is not signed in.
+	Token *Token `json:"token,omitempty"`
+	// Local is true under `corbel ui`, which has one deployment and none of an admin's routes.
+	Local bool `json:"local"`
+}
+
 // NewToken asks for a token.
 type NewToken struct {
 	Name       string `json:"name,omitempty" maxLength:"100" doc:"Whose it is, for the audit log."`

@@ -123,6 +123,7 @@ type Deployment struct {
 	Drift          []string                   `json:"drift" nullable:"false" doc:"The stacks in which drift was found, and that were not applied since."`
 	Orphans        []string                   `json:"orphans" nullable:"false"`
 	LastRun        *RunBrief                  `json:"last_run,omitempty"`
+	Error          string                     `json:"error,omitempty" doc:"Under corbel ui: why the configuration cannot be read now."`
 }
 
 // Node is a stack as it is configured.

@@ -61,10 +61,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if said {
 		err = nil
 	}
-	for i := len(a.cleanups) - 1; i >= 0; i-- {
-		err = errors.Join(err, a.cleanups[i]())
-	}
-	if err = errors.Join(err, a.view.Failed()); err != nil {
+	if err = errors.Join(err, a.cleanUp(), a.view.Failed()); err != nil {
 		a.view.Error(err, a.sources)
 		status = exitFailed
 	}
@@ -75,6 +72,13 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 }
 
 func (a *app) onExit(f func() error) { a.cleanups = append(a.cleanups, f) }
+
+func (a *app) cleanUp() (err error) {
+	for i := len(a.cleanups) - 1; i >= 0; i-- {
+		err = errors.Join(err, a.cleanups[i]())
+	}
+	return err
+}
 
 // The groups of `corbel --help`.
 const (
@@ -109,7 +113,7 @@ func (a *app) root() *cobra.Command {
 		id, title string
 		commands  []*cobra.Command
 	}{
-		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand()}},
+		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand(), a.uiCommand()}},
 		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.renderCommand(), a.docsCommand(), a.secretCommand()}},
 		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
 		{groupServer, "A server:", []*cobra.Command{a.serverCommand(), a.workerCommand(), a.tokenCommand(), a.jobCommand()}},

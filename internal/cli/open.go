@@ -126,6 +126,10 @@ func (a *app) sops() func(string) (cty.Value, error) {
 func (a *app) inspector(p *project, command string, sink event.Sink) *run.Runner {
 	events := event.NewLog(a.view.Secrets, sink)
 	a.stop.watch(event.StackLog{Log: events}.Warn)
+	return a.newRunner(p, command, events)
+}
+
+func (a *app) newRunner(p *project, command string, events *event.Log) *run.Runner {
 	r := &run.Runner{
 		Project: p.Project, Events: events, Keys: a.keys, Repeats: a.stop.repeats, Env: proc.Inherited(),
 		Home: run.HomeOf(p.Config.Root), Command: command, Parallel: a.flags.parallel,

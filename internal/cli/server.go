@@ -20,6 +20,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/server"
 	"github.com/corbel-iac/corbel/internal/store"
+	"github.com/corbel-iac/corbel/internal/web"
 	"github.com/corbel-iac/corbel/internal/worker"
 )
 
@@ -189,7 +190,7 @@ func (a *app) serve(ctx context.Context, flags *serverFlags) error {
 	backend := &control.Control{Store: c.Store, Repos: c.Repos, Kinds: eval.Kinds(a.engines()), Dir: c.Dir, Log: c.Log}
 	a.inBackground(backend.Schedule)
 	c.Log.Info("server started", "url", url, "version", version(), "data", c.Dir)
-	return serveHTTP(ctx, listener, server.New(server.Config{Backend: backend, Admin: backend, Log: c.Log, Version: version()}), c.Log, drain)
+	return serveHTTP(ctx, listener, server.New(server.Config{Backend: backend, Admin: backend, Pages: web.Handler(), Log: c.Log, Version: version()}), c.Log, drain)
 }
 
 // serveHTTP serves until ctx has ended and drain has returned, so that a run that

@@ -182,6 +182,11 @@ func (l *Ledger) Runs(ctx context.Context, visit func(Run) bool) error {
 
 // Events hands a run's events to a sink, in order.
 func (l *Ledger) Events(ctx context.Context, run string, sink event.Sink) error {
+	return l.EventsAfter(ctx, run, 0, sink)
+}
+
+// EventsAfter goes on from the seq of the last event that an earlier call handed over.
+func (l *Ledger) EventsAfter(ctx context.Context, run string, seq int64, sink event.Sink) error {
 	return l.each(ctx, func(rows *sql.Rows) error {
 		var sealed []byte
 		var batch []event.Event
@@ -193,5 +198,5 @@ func (l *Ledger) Events(ctx context.Context, run string, sink event.Sink) error 
 			sink.Handle(e)
 		}
 		return err
-	}, `SELECT data FROM corbel_events WHERE run = $1 ORDER BY first_seq`, run)
+	}, `SELECT data FROM corbel_events WHERE run = $1 AND first_seq > $2 ORDER BY first_seq`, run, seq)
 }

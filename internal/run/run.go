@@ -36,6 +36,7 @@ type Run struct {
 
 	opts     plan.Options
 	recorder *ledger.Recorder
+	going    *lock.Lock
 	members  map[addr.Stack]*member
 	// order has an edge to each member that must finish first.
 	order   *graph.Graph
@@ -91,6 +92,7 @@ func (r *Runner) Begin(ctx context.Context, sel Selection, opts plan.Options) (*
 		}
 		run.ID = run.recorder.ID
 		r.Events.Attach(run.recorder)
+		run.going, _ = r.Home.locks().Acquire(goingLock(run.ID), me) // without it the run only looks killed until it ends
 	}
 	return run, run.preflight(ctx)
 }
@@ -245,6 +247,9 @@ func (run *Run) End() (*event.Summary, error) {
 	run.Events.Emit(event.Event{Type: event.Ended, Run: run.ID, Summary: summary})
 	if run.recorder == nil {
 		return summary, nil
+	}
+	if run.going != nil {
+		defer run.going.Release()
 	}
 	return summary, run.recorder.Close()
 }

@@ -86,6 +86,15 @@ func (h Home) Ledger() string { return h.path("ledger.db") }
 
 func (h Home) locks() lock.Dir { return lock.Dir(h.path("locks")) }
 
+// Going reports whether a run of the history that was begun from this folder still
+// has its process.
+func (h Home) Going(runID string) bool {
+	_, held := errors.AsType[*lock.HeldError](h.locks().IfFree(goingLock(runID), func() {}))
+	return held
+}
+
+func goingLock(runID string) string { return "going." + runID }
+
 // temp is the folder that belongs to the lock of the same name.
 func (h Home) temp(lockName string) string { return h.path("work", "tmp", lockName) }
 

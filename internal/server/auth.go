@@ -17,14 +17,15 @@ type callerKey struct{}
 // caller is who made a request. The request's log line reads it afterwards.
 type caller struct {
 	api.Token
-	secret string
+	// check authenticates the caller again.
+	check func(context.Context) (api.Token, error)
 }
 
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
 func actorOf(ctx context.Context) string { return callerOf(ctx).Actor() }
 
-// authenticated wants a token for everything under /api, routes or not.
+// authenticated wants a token, or a session, for everything under /api, routes or not.
 func (s *server) authenticated(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasPrefix(r.URL.Path, "/api/") {
@@ -34,20 +35,31 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		c, err := callerOf(r.Context()), api.Refuse(http.StatusUnauthorized, "send a token, as Authorization: Bearer TOKEN; `corbel token create` makes one")
 		if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			c.secret = strings.TrimSpace(secret)
-			c.Token, err = s.Backend.Authenticate(r.Context(), c.secret)
+			c.check = func(ctx context.Context) (api.Token, error) {
+				return s.Backend.Authenticate(ctx, strings.TrimSpace(secret))
+			}
+		} else if session := s.sessionOf(r); session != "" {
+			c.check = func(ctx context.Context) (api.Token, error) { return s.Backend.SignedIn(ctx, session) }
 		}
-		if err == nil {
-			next.ServeHTTP(w, r)
+		if c.check != nil {
+			c.Token, err = c.check(r.Context())
+		}
+		if err != nil {
+			s.refuse(w, r, err)
 			return
 		}
-		refusal := s.refusal(r.Context(), err)
-		if w.Header().Set("Content-Type", "application/problem+json"); refusal.GetStatus() == http.StatusUnauthorized {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-		}
-		w.WriteHeader(refusal.GetStatus())
-		_ = json.NewEncoder(w).Encode(refusal) // the client may have gone
+		next.ServeHTTP(w, r)
 	})
+}
+
+// refuse answers as a route does, for what is none.
+func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	refusal := s.refusal(r.Context(), err)
+	if w.Header().Set("Content-Type", "application/problem+json"); refusal.GetStatus() == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(refusal.GetStatus())
+	_ = json.NewEncoder(w).Encode(refusal) // the client may have gone
 }
 
 // authorised runs before a request's body is read.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
@@ -22,6 +23,11 @@ import (
 // is a next page. An actor is who the audit log names.
 type Backend interface {
 	Authenticate(ctx context.Context, secret string) (api.Token, error)
+	// SignIn trades a secret for that of a browser's session, which SignedIn takes
+	// for api.SessionLifetime, or until SignOut.
+	SignIn(ctx context.Context, secret string) (session string, err error)
+	SignedIn(ctx context.Context, session string) (api.Token, error)
+	SignOut(ctx context.Context, session string) error
 	Ping(ctx context.Context) error
 	// Unavailable reports whether an error will pass by itself.
 	Unavailable(err error) bool
@@ -52,9 +58,14 @@ type Backend interface {
 type Config struct {
 	Backend Backend
 	// Admin, if set, adds the routes that manage an installation, and /metrics.
-	Admin   Admin
-	Log     *slog.Logger
-	Version string
+	Admin Admin
+	// Pages answers each GET that no route takes, outside /api.
+	Pages http.Handler
+	// Loopback, if set, is the address of a server for this machine's user alone. It
+	// answers under no other host name, and is entered by a Link.
+	Loopback *net.TCPAddr
+	Log      *slog.Logger
+	Version  string
 }
 
 type server struct {
@@ -69,12 +80,13 @@ func New(config Config) http.Handler {
 	s.api = humago.New(routes, s.describe())
 	s.deploymentRoutes()
 	s.runRoutes()
+	s.sessionRoutes(routes)
 	routes.HandleFunc("GET /healthz", s.health)
 	if s.Admin != nil {
 		s.adminRoutes()
 		routes.HandleFunc("GET /metrics", s.serveMetrics)
 	}
-	return s.observed(routes, s.authenticated(routes))
+	return s.observed(routes, s.guarded(s.authenticated(s.withPages(routes))))
 }
 
 func (s *server) describe() huma.Config {

@@ -43,7 +43,7 @@ func (s *server) follow(ctx context.Context, in *inFollow) (*huma.StreamResponse
 		err := s.Backend.Follow(ctx, in.ID, max(in.Last, in.After), keepAliveEvery, func(events []api.Logged) error {
 			if time.Since(checked) >= keepAliveEvery {
 				checked = time.Now()
-				if _, err := s.Backend.Authenticate(ctx, callerOf(ctx).secret); err != nil && !s.Backend.Unavailable(err) {
+				if _, err := callerOf(ctx).check(ctx); err != nil && !s.Backend.Unavailable(err) {
 					return err
 				}
 			}

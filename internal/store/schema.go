@@ -43,6 +43,7 @@ var migrations = [][]string{{
 	`CREATE TABLE corbel_tokens (
 		id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, name TEXT NOT NULL, role TEXT NOT NULL, deployment TEXT NOT NULL,
 		created_ms BIGINT NOT NULL, revoked_ms BIGINT NOT NULL DEFAULT 0)`,
+	`CREATE TABLE corbel_sign_ins (hash TEXT PRIMARY KEY, token TEXT NOT NULL, expires_ms BIGINT NOT NULL)`,
 	`CREATE TABLE corbel_audit (
 		id TEXT PRIMARY KEY, time_ms BIGINT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL,
 		deployment TEXT NOT NULL, run TEXT NOT NULL, detail TEXT NOT NULL)`,

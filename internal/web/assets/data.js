@@ -1,0 +1,97 @@
+// Data that a view loads and keeps fresh, and what the user sets going.
+import { Refusal } from './api.js';
+import { useEffect, useMemo, useState } from './dom.js';
+
+const RETRY_MS = 2000;
+
+/** Those who cannot reach the server now. The window is told of a change as `connection`. @type {Set<object>} */
+const cutOff = new Set();
+
+export const isCutOff = () => cutOff.size > 0;
+
+/** @param {object} who @param {boolean} cut */
+export function noteConnection(who, cut) {
+  if (cutOff.has(who) === cut) return;
+  cutOff[cut ? 'add' : 'delete'](who);
+  dispatchEvent(new Event('connection'));
+}
+
+/**
+ * @template T
+ * @typedef {{data?: T, error?: Error, reload: () => void}} Loaded
+ */
+
+/**
+ * Loads something whenever a key changes, and again while the tab shows. What was loaded stays through an outage.
+ * @template T
+ * @param {(before?: T) => Promise<T>} load
+ * @param {unknown[]} keys
+ * @param {(data: T) => number} [every] the milliseconds until the next load, or 0 for none
+ * @returns {Loaded<T>}
+ */
+export function useData(load, keys, every = () => 0) {
+  const [, redraw] = useState({});
+  const state = useMemo(() => /** @type {Loaded<T>} */ ({ reload() {} }), keys);
+  useEffect(() => {
+    let timer = 0, busy = false, again = false, gone = false;
+    const reload = async () => {
+      clearTimeout(timer);
+      if ((again = busy) || gone) return;
+      let wait;
+      busy = true;
+      try {
+        state.data = await load(state.data);
+        state.error = undefined;
+        wait = every(state.data);
+      } catch (error) {
+        state.error = /** @type {Error} */ (error);
+        const passing = error instanceof Refusal && error.passing;
+        if (!passing) state.data = undefined;
+        wait = passing ? RETRY_MS : 0;
+      }
+      busy = false;
+      if (gone) return;
+      noteConnection(state, state.error !== undefined && state.data !== undefined);
+      redraw({});
+      if (again) reload();
+      else if (wait) timer = setTimeout(() => document.hidden || reload(), wait);
+    };
+    const shown = () => document.hidden || (state.data !== undefined && !every(state.data)) || reload();
+    document.addEventListener('visibilitychange', shown);
+    (state.reload = reload)();
+    return () => {
+      gone = true;
+      clearTimeout(timer);
+      noteConnection(state, false);
+      document.removeEventListener('visibilitychange', shown);
+    };
+  }, [state]);
+  return state;
+}
+
+/** Runs one request at a time, and keeps the reason if it fails. */
+export function useAction() {
+  const [state, set] = useState({ busy: false, error: '' });
+  /** @param {() => Promise<unknown>} act */
+  const perform = async (act) => {
+    if (state.busy) return;
+    set({ busy: true, error: '' });
+    try {
+      await act();
+      set({ busy: false, error: '' });
+    } catch (error) {
+      set({ busy: false, error: /** @type {Error} */ (error).message });
+    }
+  };
+  return { ...state, perform };
+}
+
+/** Returns the time, and draws again every so many milliseconds unless that is 0. @param {number} every */
+export function useClock(every) {
+  const [, redraw] = useState({});
+  useEffect(() => {
+    const timer = every && setInterval(() => redraw({}), every);
+    return () => clearInterval(timer);
+  }, [every]);
+  return Date.now();
+}

@@ -1,0 +1,134 @@
+// How statuses and actions look: always a shape and a word, besides the colour.
+/** @import {Change, Result, RunBrief, Stack} from '../types.js' */
+import { html } from '../dom.js';
+import { capital, few } from '../format.js';
+import { stripped } from '../log/ansi.js';
+import { Icon } from './icon.js';
+
+/** Those of stacks, runs and deployments, the most pressing first. @type {Record<string, [tone: string, icon: string, word?: string]>} */
+const LOOKS = {
+  failed: ['bad', 'failed'],
+  failing: ['bad', 'failed'],
+  unknown: ['bad', 'unknown', 'Outcome unknown'],
+  held: ['warn', 'held'],
+  interrupted: ['warn', 'stopped'],
+  running: ['busy', 'running'],
+  stopping: ['warn', 'running'],
+  awaiting_approval: ['warn', 'asking', 'Awaiting approval'],
+  changes: ['warn', 'changes'],
+  drifted: ['warn', 'drift'],
+  orphan: ['warn', 'orphan'],
+  deferred: ['later', 'deferred'],
+  blocked: ['plain', 'blocked'],
+  queued: ['plain', 'queued'],
+  cancelled: ['plain', 'stopped'],
+  undeployed: ['plain', 'none', 'Not applied'],
+  destroyed: ['good', 'trash'],
+  applied: ['good', 'done'],
+  succeeded: ['good', 'done'],
+  healthy: ['good', 'done'],
+  unchanged: ['plain', 'same'],
+  skipped: ['plain', 'skipped'],
+};
+
+const ORDER = Object.keys(LOOKS);
+
+/** @param {string} status */
+export function look(status) {
+  const [tone, icon, word] = LOOKS[status] ?? ['plain', 'none'];
+  return { tone, icon, word: word ?? capital(status) };
+}
+
+/** @param {number} n @param {string} status */
+export const howMany = (n, status) => `${n.toLocaleString('en')} ${status === 'changes' ? 'with changes' : look(status).word.toLowerCase()}`;
+
+/** @param {string} a @param {string} b */
+export const byUrgency = (a, b) => ORDER.indexOf(a) - ORDER.indexOf(b);
+
+/** Counts statuses, the most pressing first. @param {string[]} statuses */
+export function tally(statuses) {
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);
+  return [...counts].sort(([a], [b]) => byUrgency(a, b));
+}
+
+/** @param {RunBrief} run */
+export const hasEnded = (run) => ['succeeded', 'failed', 'cancelled'].includes(run.status);
+
+/** @param {RunBrief} run */
+export const runStatus = (run) => (run.stopping ? 'stopping' : run.status);
+
+/** @param {Stack} stack */
+export function stackStatus(stack) {
+  if (stack.running) return 'running';
+  if (stack.status && stack.status !== 'applied') return stack.status;
+  return stack.orphan ? 'orphan' : stack.drifted ? 'drifted' : (stack.status ?? 'undeployed');
+}
+
+/** @param {Result} result */
+export const resultStatus = (result) => (result.drift?.length && ['changes', 'unchanged'].includes(result.status) ? 'drifted' : result.status);
+
+/** @param {{of: string, pill?: boolean, count?: number}} props */
+export function Status({ of, pill, count }) {
+  const { tone, icon, word } = look(of);
+  return html`<span class="status ${tone} ${pill ? 'pill' : ''}"><${Icon} name=${icon} />${count === undefined ? word : howMany(count, of)}</span>`;
+}
+
+/** The most dangerous first. @type {Record<string, {tone: string, sign: string, past: string}>} */
+export const ACTIONS = {
+  delete: { tone: 'bad', sign: '−', past: 'deleted' },
+  replace: { tone: 'bad', sign: '±', past: 'replaced' },
+  update: { tone: 'warn', sign: '~', past: 'updated' },
+  create: { tone: 'good', sign: '+', past: 'created' },
+  import: { tone: 'busy', sign: '←', past: 'imported' },
+  forget: { tone: 'plain', sign: '○', past: 'forgotten' },
+  run: { tone: 'busy', sign: '›', past: 'run' },
+};
+
+/** @param {Change} change */
+export const destroys = (change) => change.action === 'delete' || change.action === 'replace';
+
+/** @param {Change[]} changes @param {boolean} done */
+function counted(changes, done) {
+  return Object.entries(ACTIONS)
+    .map(([action, { tone, past }]) => ({ tone, n: changes.filter((c) => c.action === action).length, words: done ? past : `to ${action}` }))
+    .filter(({ n }) => n);
+}
+
+/** @param {Result} result */
+export const isDone = (result) => result.status === 'applied' || result.status === 'destroyed';
+
+/** Says, for instance, "1 to delete, 2 to create". @param {Change[]} changes */
+export const countInWords = (changes, done = false) => counted(changes, done).map(({ n, words }) => `${n} ${words}`).join(', ');
+
+/** @param {{changes?: Change[], done?: boolean}} props */
+export const Counts = ({ changes = [], done = false }) =>
+  html`<span class="counts">${counted(changes, done).map(({ tone, n, words }) => html`<span class=${tone}><b>${n}</b> ${words}</span>`)}</span>`;
+
+/** @param {{of: string}} props */
+export const Action = ({ of }) => html`<span class="action ${ACTIONS[of]?.tone}"><b aria-hidden="true">${ACTIONS[of]?.sign}</b>${of}</span>`;
+
+/** @param {string} error */
+export const firstLine = (error) => stripped(error.split('\n')[0]);
+
+/** Turns db.host and db.port into "db (host, port)". @param {string[]} outputs */
+function byStack(outputs) {
+  /** @type {Map<string, string[]>} */
+  const stacks = new Map();
+  for (const output of outputs) {
+    const [, stack = output, name = ''] = output.match(/^(.*)\.([^./:]*)$/s) ?? [];
+    stacks.set(stack, [...(stacks.get(stack) ?? []), name].filter(Boolean));
+  }
+  return [...stacks].map(([stack, names]) => (names.length > 1 ? `${stack} (${few(names)})` : [stack, ...names].join('.')));
+}
+
+/** What a result has to say in one line, naming its folder's stacks by their own names. @param {Result} result */
+export function remark(result) {
+  const folder = result.address.replace(/:.*/s, '').replace(/[^/]*$/, '');
+  /** @param {string[]} names */
+  const near = (names) => few(names.map((name) => (name.startsWith(folder) ? name.slice(folder.length) : name)));
+  if (result.waiting_for?.length) return `waits for ${near(byStack(result.waiting_for))}`;
+  if (result.blocked_by?.length) return `blocked by ${near(result.blocked_by)}`;
+  return result.error ? firstLine(result.error) : countInWords(result.changes ?? [], isDone(result));
+}

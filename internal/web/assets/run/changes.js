@@ -1,0 +1,128 @@
+// A run's plans: what is destroyed first, and then each stack.
+/** @import {Change, Plan, Run, RunStack} from '../types.js' */
+/** @import {Line} from './feed.js' */
+import { html, useEffect, useRef, useState } from '../dom.js';
+import { few, plural } from '../format.js';
+import { stripped } from '../log/ansi.js';
+import { Icon } from '../parts/icon.js';
+import { usePortion } from '../parts/portion.js';
+import { Search, searcher } from '../parts/search.js';
+import { Empty, Notice } from '../parts/states.js';
+import { Action, ACTIONS, byUrgency, Counts, destroys, hasEnded, isDone, look, remark, resultStatus, Status } from '../parts/status.js';
+import { paths, query } from '../router.js';
+import { Differences } from './differences.js';
+
+/** So many stacks start open. */
+const OPEN = 25;
+
+const ORDER = Object.keys(ACTIONS);
+
+/** @param {Change} a @param {Change} b */
+const byDanger = (a, b) => ORDER.indexOf(a.action) - ORDER.indexOf(b.action);
+
+/** A stack that was deferred or came out unchanged may still have an earlier plan, which no longer counts. @param {RunStack} stack @param {Map<string, Plan>} plans */
+function planOf(stack, plans) {
+  const plan = plans.get(stack.address);
+  return stack.status === 'deferred' || (stack.status === 'unchanged' && plan?.changes.length) ? undefined : plan;
+}
+
+/** Returns the deletes, and then the replacements. @param {RunStack[]} stacks @param {Map<string, Plan>} plans */
+export const destructive = (stacks, plans) =>
+  stacks.flatMap((stack) => (planOf(stack, plans)?.changes ?? []).filter(destroys).map((change) => ({ stack, change }))).sort((a, b) => byDanger(a.change, b.change));
+
+/** @param {{run: Run, lost: ReturnType<typeof destructive>}} props */
+function Destructive({ run, lost }) {
+  const [shown, more] = usePortion(lost, 50);
+  const tense = lost.every(({ stack }) => isDone(stack)) ? 'Deleted or replaced' : run.status === 'awaiting_approval' ? 'Will be deleted or replaced' : 'Planned to be deleted or replaced';
+  return html`
+    <section class="card destructive">
+      <h2><${Icon} name="warning" />${tense}<span class="tag">${lost.length}</span></h2>
+      <ul>${shown.map(({ stack, change }) => html`
+        <li>
+          <${Action} of=${change.action} />
+          <span class="what"><code>${change.address}</code>${change.reason && html` <span class="muted">${change.reason}</span>`}</span>
+          <a href=${paths.changes(run.id, stack.address)}>${stack.address}</a>
+        </li>`)}
+      </ul>
+      ${more}
+    </section>`;
+}
+
+/** @param {{changes: Change[], title?: string}} props */
+function ChangeList({ changes, title }) {
+  const [shown, more] = usePortion([...changes].sort(byDanger), 50);
+  return changes.length > 0 && html`
+    ${title && html`<h4>${title}</h4>`}
+    ${shown.map((change) => html`
+      <div class="change">
+        <div class="change-head"><${Action} of=${change.action} /><span class="what"><code>${change.address}</code>${change.reason && html` <span class="muted">${change.reason}</span>`}</span></div>
+        <${Differences} all=${change.attributes} />
+      </div>`)}
+    ${more}`;
+}
+
+/** @param {{run: Run, stack: RunStack, plan?: Plan}} props */
+const Body = ({ run, stack, plan }) => html`
+  <div class="stack-body">
+    ${stack.error && html`<pre class="error ${look(stack.status).tone}">${stripped(stack.error)}</pre>`}
+    ${stack.waiting_for && html`<p>It cannot be planned until these are known: <code>${stack.waiting_for.join(', ')}</code></p>`}
+    <${ChangeList} changes=${plan?.drift ?? []} title="Changed outside corbel" />
+    <${ChangeList} changes=${plan?.changes ?? []} title=${plan?.drift && 'Not applied yet'} />
+    ${plan?.outputs && html`<div class="change"><h4>Outputs</h4><${Differences} all=${plan.outputs} /></div>`}
+    ${plan?.notes?.map((note) => html`<p class="muted">Note: ${note}</p>`)}
+    <p class="links"><a href=${paths.logs(run.id, stack.address)}>Log</a><a href=${paths.stack(run.deployment, stack.address)}>Stack</a></p>
+  </div>`;
+
+/** @param {Plan} [plan] */
+const hasContent = (plan) => Boolean(plan && (plan.changes.length || plan.drift || plan.outputs || plan.notes));
+
+/** @param {{run: Run, stack: RunStack, plan?: Plan, early: boolean, wanted: boolean}} props */
+function StackCard({ run, stack, plan, early, wanted }) {
+  const [chosen, choose] = useState(/** @type {boolean | undefined} */ (undefined));
+  const card = useRef(/** @type {HTMLElement | null} */ (null));
+  useEffect(() => {
+    if (!wanted) return;
+    choose(true);
+    card.current?.scrollIntoView();
+    card.current?.querySelector('button')?.focus({ preventScroll: true });
+  }, [wanted]);
+  const relevant = run.status !== 'awaiting_approval' || stack.asking || stack.error;
+  const open = chosen ?? Boolean(early && relevant && (hasContent(plan) || stack.error));
+  return html`
+    <section class="card stack ${wanted ? 'wanted' : ''}" ref=${card}>
+      <h3>
+        <button aria-expanded=${open} onClick=${() => choose(!open)}>
+          <${Icon} name=${open ? 'down' : 'right'} />
+          <span class="address">${stack.address} <span class="tag">${stack.kind}</span></span>
+          <span class="remark">${plan?.changes.length ? html`<${Counts} changes=${plan.changes} done=${isDone(stack)} />` : !(open && stack.error) && remark(stack)}</span>
+          <${Status} of=${resultStatus(stack)} />
+        </button>
+      </h3>
+      ${open && html`<${Body} run=${run} stack=${stack} plan=${plan} />`}
+    </section>`;
+}
+
+/** @param {{run: Run, plans: Map<string, Plan>, warnings: Line[]}} props */
+export function Changes({ run, plans, warnings }) {
+  const wanted = query('stack'), matches = searcher(), asking = run.status === 'awaiting_approval';
+  const lost = destructive(run.stacks.filter((s) => !asking || s.asking), plans), losing = new Set(lost.map(({ stack }) => stack));
+  /** While a run is going, its stacks keep their places. @type {(a: RunStack, b: RunStack) => number} */
+  const byNeed = (a, b) => Number(b.status === 'failed') - Number(a.status === 'failed') || Number(losing.has(b)) - Number(losing.has(a)) || byUrgency(resultStatus(a), resultStatus(b));
+  const stacks = run.stacks.filter((s) => matches(s.address, s.kind, look(resultStatus(s)).word, ...(s.changes ?? []).map((c) => `${c.action} ${c.address}`)));
+  if (asking || hasEnded(run)) stacks.sort(byNeed);
+  const [shown, more] = usePortion(stacks);
+  const beyond = stacks.find((s) => s.address === wanted && !shown.includes(s));
+  const quiet = run.status === 'succeeded' && run.stacks.every((s) => ['unchanged', 'skipped'].includes(resultStatus(s)));
+  return html`
+    ${lost.length > 0 && html`<${Destructive} run=${run} lost=${lost} />`}
+    ${quiet && html`<${Notice} tone="good" icon="done" title=${run.action === 'drift' ? 'No drift.' : 'No changes.'}>${plural(run.stacks.length, 'stack')} had nothing to do.<//>`}
+    ${warnings.length > 0 && html`
+      <${Notice} tone="warn" title=${plural(warnings.length, 'warning')}><pre tabindex="0">${warnings.map((w) => `${w.stack && `${w.stack}: `}${stripped(w.text)}`).join('\n')}</pre><//>`}
+    ${run.stacks.length > 12 && html`<div class="toolbar"><${Search} label="Filter by stack, status or resource" /></div>`}
+    <div class="stacks">
+      ${(beyond ? [beyond, ...shown] : shown).map((s, i) => html`<${StackCard} key=${s.address} run=${run} stack=${s} plan=${planOf(s, plans)} early=${i < OPEN} wanted=${s.address === wanted} />`)}
+    </div>
+    ${more}
+    ${!stacks.length && html`<${Empty} icon="search" title="No stack matches" />`}
+    ${run.orphans.length > 0 && !run.request.orphans && html`<p class="hint">No longer configured, and left as they are: ${few(run.orphans, 10)}.</p>`}`;
+}

@@ -1,0 +1,61 @@
+// The attributes of a change, before and after.
+/** @import {Difference} from '../types.js' */
+import { html, useMemo } from '../dom.js';
+import { plural } from '../format.js';
+import { diffArrays } from '../libraries/diff/diff/array.js';
+import { usePortion } from '../parts/portion.js';
+import { STAND_INS, Value } from '../parts/value.js';
+
+const CONTEXT = 3;
+/** Two texts that differ in more lines show as one removed and the other added. */
+const MOST_EDITS = 1000;
+
+/** @param {string} text */
+const linesOf = (text) => (text ? text.replace(/\n$/, '').split('\n') : []);
+
+/** Returns each line with its sign; a stretch that is left out has the sign …. @param {string} before @param {string} after */
+export function lineDiff(before, after) {
+  const [was, is] = [linesOf(before), linesOf(after)];
+  /** @type {{value: string[], added?: boolean, removed?: boolean}[]} */
+  const parts = diffArrays(was, is, { maxEditLength: MOST_EDITS }) ?? [{ value: was, removed: true }, { value: is, added: true }];
+  return parts.flatMap(({ value, added, removed }, i) => {
+    const lines = value.map((text) => [added ? '+' : removed ? '−' : ' ', text]);
+    const head = i > 0 ? CONTEXT : 0, tail = i < parts.length - 1 ? CONTEXT : 0, skipped = lines.length - head - tail;
+    if (!added && !removed && skipped > 1) lines.splice(head, skipped, ['…', plural(skipped, 'unchanged line')]);
+    return lines;
+  });
+}
+
+/** @type {Record<string, string>} */
+const TONES = { '+': 'good', '−': 'bad', '~': 'warn', '…': 'faint' };
+
+/** @param {{before: string, after: string}} props */
+function Lines({ before, after }) {
+  const [shown, more] = usePortion(useMemo(() => lineDiff(before, after), [before, after]), 200);
+  return html`<div class="line-diff">${shown.map(([sign, text]) => html`<div class=${TONES[sign]}><b>${sign}</b><span>${text}</span></div>`)}</div>${more}`;
+}
+
+/** @param {unknown} side */
+const isText = (side) => side === undefined || (typeof side === 'string' && !STAND_INS.includes(side));
+
+/** @param {Difference} difference */
+function Row({ path, before, after }) {
+  const sign = before === undefined ? '+' : after === undefined ? '−' : '~';
+  const long = isText(before) && isText(after) && [before, after].some((side) => linesOf(String(side ?? '')).length > 1);
+  return html`
+    <div class="difference">
+      <dt><b class=${TONES[sign]}>${sign}</b>${path || 'value'}</dt>
+      <dd>
+        ${long ? html`<${Lines} before=${before ?? ''} after=${after ?? ''} />` : html`
+          ${before !== undefined && html`<del><${Value} of=${before} quoted /></del>`}
+          ${sign === '~' && html`<span class="faint"> → </span>`}
+          ${after !== undefined && html`<ins><${Value} of=${after} quoted /></ins>`}`}
+      </dd>
+    </div>`;
+}
+
+/** @param {{all?: Difference[]}} props */
+export function Differences({ all = [] }) {
+  const [shown, more] = usePortion(all, 40);
+  return all.length > 0 && html`<dl class="differences">${shown.map((d) => html`<${Row} ...${d} />`)}</dl>${more}`;
+}

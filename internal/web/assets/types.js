@@ -1,0 +1,104 @@
+// The parts of the API's bodies that the pages read; /openapi.json has them whole.
+
+/**
+ * @typedef {'viewer' | 'operator' | 'admin'} Role
+ * @typedef {{id: string, name?: string, role: Role, deployment?: string}} Token
+ * @typedef {{token?: Token, local: boolean}} Session
+ *
+ * @typedef {object} Deployment
+ * @property {string} name
+ * @property {string} git_url
+ * @property {string} ref
+ * @property {string} path
+ * @property {Record<string, unknown>} vars
+ * @property {string[]} secret_var_names
+ * @property {string[]} var_files
+ * @property {string[]} env_names
+ * @property {{type: string}} [backend]
+ * @property {string} [timeout]
+ * @property {string} [drift_schedule]
+ * @property {string} [recipient]
+ * @property {string} [applied_commit]
+ * @property {string} health
+ * @property {number} stacks
+ * @property {string[]} drift
+ * @property {string[]} orphans
+ * @property {RunBrief} [last_run]
+ * @property {string} [error]
+ *
+ * @typedef {{stack: string, outputs?: string[], whole?: boolean}} Flow
+ * @typedef {object} Stack
+ * @property {string} address
+ * @property {string} kind
+ * @property {string} [description]
+ * @property {string[]} [labels]
+ * @property {string} [pool]
+ * @property {string[]} depends_on
+ * @property {Flow[]} [reads]
+ * @property {string} [status]
+ * @property {boolean} [running]
+ * @property {string} [error]
+ * @property {boolean} [orphan]
+ * @property {boolean} [drifted]
+ * @property {string} [run]
+ * @property {string} [updated]
+ * @typedef {Stack & {location?: string, settings?: Record<string, unknown>}} StackDetail
+ * @typedef {{name: string, value: unknown, sensitive: boolean}} Output
+ * @typedef {{address: string, type: string, targetable: boolean}} Resource
+ *
+ * @typedef {object} RunRequest
+ * @property {string} action
+ * @property {string[]} [select]
+ * @property {string[]} [targets]
+ * @property {string[]} [replace]
+ * @property {boolean} [with_upstream]
+ * @property {boolean} [with_downstream]
+ * @property {boolean} [changed]
+ * @property {boolean} [retry_unknown]
+ * @property {boolean} [orphans]
+ * @property {boolean} [destroy]
+ *
+ * @typedef {object} RunBrief
+ * @property {string} id
+ * @property {string} deployment
+ * @property {string} action
+ * @property {string} status
+ * @property {string} digest
+ * @property {string} [commit]
+ * @property {string} actor
+ * @property {string} [approved_by]
+ * @property {boolean} [stopping]
+ * @property {string} created
+ * @property {string} [started]
+ * @property {string} [ended]
+ * @typedef {RunBrief & {request: RunRequest, error?: string, orphans: string[], stacks: RunStack[]}} Run
+ *
+ * @typedef {{path: string, before?: unknown, after?: unknown}} Difference
+ * @typedef {{address: string, type: string, action: string, reason?: string, attributes?: Difference[]}} Change
+ * @typedef {{address: string, changes: Change[], drift?: Change[], outputs?: Difference[], notes?: string[]}} Plan
+ * @typedef {object} Result
+ * @property {string} address
+ * @property {string} kind
+ * @property {string} status
+ * @property {Change[]} [changes]
+ * @property {Change[]} [drift]
+ * @property {string[]} [waiting_for]
+ * @property {string[]} [blocked_by]
+ * @property {string} [error]
+ * @property {number} [seconds]
+ * @typedef {Result & {after?: string[], asking?: boolean}} RunStack
+ *
+ * @typedef {object} RunEvent
+ * @property {number} seq
+ * @property {string} time
+ * @property {string} type
+ * @property {string} [stack]
+ * @property {string} [phase]
+ * @property {string} [stream]
+ * @property {string} [line]
+ * @property {string} [message]
+ * @property {string} [actor]
+ * @property {Result} [result]
+ */
+
+export {};
