@@ -37,7 +37,7 @@ type job struct {
 	events  *event.Log
 	secrets *secret.Scrubber
 	keys    *secret.Keyring
-	// unpacked is the commit's files, in a turn that may leave a plan for another.
+	// unpacked is the commit's files.
 	unpacked *source.Baseline
 }
 
@@ -73,7 +73,7 @@ func Main(ctx context.Context, archive io.Reader, tools Tools) error {
 	return l.tell("Finished", out)
 }
 
-// inCheckout calls f with a runner for a new copy of the source. A stack's copy is
+// inCheckout calls f with a runner for a clean copy of the source. A stack's copy is
 // always at the same path, which a tool's plan may have in it.
 func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner, here string) error) error {
 	for name, text := range j.Settings.Env {
@@ -95,8 +95,17 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 		return err
 	}
 	top := filepath.Join(dir, "repository")
-	if err := j.unpack(top); err != nil {
+	shelf := source.Shelf(filepath.Join(string(j.Home), "work", "checkouts"))
+	if j.unpacked, err = shelf.Take(j.Commit, j.archive, top); err != nil {
 		return err
+	}
+	defer shelf.Return(j.Commit, j.unpacked)
+	// A stored plan gets the checkout as its planning left it: a hook or the tool may
+	// have built a file that the apply needs.
+	if j.Step != nil && len(j.Step.Written) > 0 {
+		if err := source.Replay(j.Step.Written, top); err != nil {
+			return err
+		}
 	}
 	p, err := j.load(top)
 	if err != nil {
@@ -112,21 +121,6 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 	}
 	defer r.Close() // what stays is swept by the next job
 	return f(r, p.here)
-}
-
-// unpack gives a stored plan the checkout as its planning left it: a hook or the
-// tool may have built a file that the apply needs.
-func (j *job) unpack(top string) (err error) {
-	if err := source.Unpack(j.archive, top); err != nil || j.Step == nil {
-		return err
-	}
-	if j.Step.Keep || j.Step.Task == run.TaskApproved {
-		j.unpacked, err = source.NewBaseline(top)
-	}
-	if err != nil || len(j.Step.Written) == 0 {
-		return err
-	}
-	return source.Replay(j.Step.Written, top)
 }
 
 func (j *job) host(plain bool) (h *run.Host, err error) {

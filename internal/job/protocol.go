@@ -62,6 +62,7 @@ type Found[T any] struct {
 type Order struct {
 	Run        string
 	Deployment string
+	Commit     string
 	Request    api.RunRequest
 	// Settings has no GitURL, which may hold a credential.
 	Settings api.Settings

@@ -44,7 +44,7 @@ func NewBaseline(top string) (*Baseline, error) {
 			return err
 		case info.IsDir():
 			b.files[name] = mark{mode: fs.ModeDir}
-		case info.Mode().IsRegular() || info.Mode()&fs.ModeSymlink != 0:
+		default:
 			b.files[name] = mark{info.Mode(), info.Size(), info.ModTime().UnixNano()}
 		}
 		return nil
@@ -84,6 +84,8 @@ func (b *Baseline) write(w *tar.Writer, name string) error {
 	path, m := filepath.Join(b.top, name), b.files[name]
 	if m.mode.IsDir() {
 		return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
+	} else if !m.mode.IsRegular() && m.mode&fs.ModeSymlink == 0 {
+		return nil // a socket or a pipe
 	} else if !m.mode.IsRegular() {
 		target, err := os.Readlink(path)
 		return errors.Join(err, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}))

@@ -118,7 +118,7 @@ func (t *turn) newOrder() (job.Order, error) {
 	l := t.lease
 	home, err := t.sandbox.home(l.Deployment, l.Key)
 	order := job.Order{
-		Run: l.Job.Run, Deployment: l.Deployment, Request: l.Terms.Request, Settings: l.Terms.Settings, Key: l.Key,
+		Run: l.Job.Run, Deployment: l.Deployment, Commit: l.Terms.Commit, Request: l.Terms.Request, Settings: l.Terms.Settings, Key: l.Key,
 		Home: run.Home(home), Shared: t.Store.Shared(), Pool: t.Pool, Repos: t.repos(),
 	}
 	if order.Settings.GitURL = ""; !l.Prepares() {

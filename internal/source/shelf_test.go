@@ -1,0 +1,49 @@
+package source
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestShelfGivesEachJobItsCommitAlone(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir := t.TempDir()
+	must(os.WriteFile(filepath.Join(dir, "own"), []byte("committed"), 0o644))
+	archive, _, err := Pack(dir)
+	must(err)
+	shelf := Shelf(filepath.Join(t.TempDir(), "shelf"))
+	// use takes a checkout, checks it, and returns it after f. A spare needs no archive.
+	use := func(commit string, spare bool, f func(top string) error) {
+		t.Helper()
+		top, from := filepath.Join(t.TempDir(), "top"), archive
+		if spare {
+			from = []byte(strings.Repeat("no archive", 100))
+		}
+		b, err := shelf.Take(commit, bytes.NewReader(from), top)
+		must(err)
+		entries, _ := os.ReadDir(top)
+		if text, _ := os.ReadFile(filepath.Join(top, "own")); len(entries) != 1 || string(text) != "committed" {
+			t.Fatalf("the checkout has %v, and its file %q", entries, text)
+		}
+		must(f(top))
+		shelf.Return(commit, b)
+	}
+	use("a", false, func(top string) error { return os.MkdirAll(filepath.Join(top, "added", "deep"), 0o755) })
+	use("a", true, func(top string) error { return syscall.Mkfifo(filepath.Join(top, "pipe"), 0o600) })
+	use("a", true, func(top string) error { return os.WriteFile(filepath.Join(top, "own"), []byte("edited"), 0o644) })
+	use("a", false, func(top string) error { return os.Remove(filepath.Join(top, "own")) })
+	use("a", false, func(string) error { return nil })
+	use("b", false, func(string) error { return nil })
+	if spares, _ := os.ReadDir(string(shelf)); len(spares) != 1 || spares[0].Name()[0] != 'b' {
+		t.Errorf("the shelf has %v", spares)
+	}
+}
