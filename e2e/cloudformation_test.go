@@ -11,7 +11,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
-func standIn(t *testing.T) *cfntest.Server {
+func standIn(t testing.TB) *cfntest.Server {
 	aws := cfntest.Start(cfntest.Options{})
 	t.Cleanup(aws.Close)
 	return aws

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -63,21 +64,22 @@ func newProject(t *testing.T, files string) *project {
 func newExample(t *testing.T, name string) *project {
 	t.Helper()
 	p := newProject(t, "")
-	example := filepath.Join("..", "examples", name)
-	err := filepath.WalkDir(example, func(path string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() && d.Name() != ".corbel" {
-			return err
-		} else if d.IsDir() {
-			return filepath.SkipDir
-		}
-		data, err := os.ReadFile(path)
-		p.write(path[len(example)+1:], string(data))
-		return err
-	})
-	if err != nil {
+	if err := copyExample(name, p.dir); err != nil {
 		t.Fatal(err)
 	}
 	return p
+}
+
+// copyExample leaves out what a run in the checkout has left there.
+func copyExample(name, dir string) error {
+	return os.CopyFS(dir, withoutHome{os.DirFS(filepath.Join("..", "examples", name))})
+}
+
+type withoutHome struct{ fs.FS }
+
+func (f withoutHome) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(f.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".corbel" }), err
 }
 
 func (p *project) write(name, content string) {

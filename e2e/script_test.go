@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,11 +36,43 @@ func TestSopsScripts(t *testing.T) {
 //	statuses ADDR=STATUS...  check the summary that the last --json run printed
 //	edit FILE OLD NEW        replace text that must be there
 //	nosecret TEXT PATH...    check that no file but a tool's state holds TEXT
-func runScripts(t *testing.T, dir string, env ...string) {
-	testscript.Run(t, testscript.Params{
-		Dir: filepath.Join("testdata", dir),
+func runScripts(t *testing.T, dir string, env ...string) { runScriptsWith(t, dir, nil, env...) }
+
+// scriptCommand is one that takes no !.
+type scriptCommand func(ts *testscript.TestScript, args []string)
+
+func runScriptsWith(t *testing.T, dir string, more map[string]scriptCommand, env ...string) {
+	commands := map[string]scriptCommand{
+		"corbel": func(ts *testscript.TestScript, args []string) { exits(ts, append([]string{"0"}, args...)) },
+		"exits":  exits,
+		"statuses": func(ts *testscript.TestScript, args []string) {
+			summary, err := summaryOf(ts.ReadFile("stdout"))
+			ts.Check(err)
+			ts.Check(checkStatuses(summary, args))
+		},
+		"edit": func(ts *testscript.TestScript, args []string) {
+			text := ts.ReadFile(args[0])
+			if !strings.Contains(text, args[1]) {
+				ts.Fatalf("%s does not hold %q", args[0], args[1])
+			}
+			ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], strings.ReplaceAll(args[2], `\n`, "\n"))), 0o644))
+		},
+		"nosecret": func(ts *testscript.TestScript, args []string) {
+			for _, path := range args[1:] {
+				found, err := findSecret(ts.MkAbs(path), args[0])
+				if ts.Check(err); len(found) > 0 {
+					ts.Fatalf("the secret is in %v", found)
+				}
+			}
+		},
+	}
+	maps.Copy(commands, more)
+	params := testscript.Params{
+		Dir:  filepath.Join("testdata", dir),
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){},
 		Setup: func(e *testscript.Env) error {
 			e.Vars = append(append(e.Vars, testenv.Loopback(t)...), env...)
+			e.Values[testKey{}] = e.T()
 			archive, err := txtar.ParseFile(filepath.Join("testdata", dir, strings.TrimPrefix(filepath.Base(e.WorkDir), "script-")+".txtar"))
 			if err != nil {
 				return err
@@ -51,41 +84,22 @@ func runScripts(t *testing.T, dir string, env ...string) {
 			}
 			return err
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"corbel": positive(func(ts *testscript.TestScript, args []string) { exits(ts, append([]string{"0"}, args...)) }),
-			"exits":  positive(exits),
-			"statuses": positive(func(ts *testscript.TestScript, args []string) {
-				summary, err := summaryOf(ts.ReadFile("stdout"))
-				ts.Check(err)
-				ts.Check(checkStatuses(summary, args))
-			}),
-			"edit": positive(func(ts *testscript.TestScript, args []string) {
-				text := ts.ReadFile(args[0])
-				if !strings.Contains(text, args[1]) {
-					ts.Fatalf("%s does not hold %q", args[0], args[1])
-				}
-				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], strings.ReplaceAll(args[2], `\n`, "\n"))), 0o644))
-			}),
-			"nosecret": positive(func(ts *testscript.TestScript, args []string) {
-				for _, path := range args[1:] {
-					found, err := findSecret(ts.MkAbs(path), args[0])
-					if ts.Check(err); len(found) > 0 {
-						ts.Fatalf("the secret is in %v", found)
-					}
-				}
-			}),
-		},
-	})
+	}
+	for name, command := range commands {
+		params.Cmds[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			if negated {
+				ts.Fatalf("this command takes no !")
+			}
+			command(ts, args)
+		}
+	}
+	testscript.Run(t, params)
 }
 
-func positive(f func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
-	return func(ts *testscript.TestScript, negated bool, args []string) {
-		if negated {
-			ts.Fatalf("this command takes no !")
-		}
-		f(ts, args)
-	}
-}
+type testKey struct{}
+
+// testOf returns the script's own subtest.
+func testOf(ts *testscript.TestScript) testing.TB { return ts.Value(testKey{}).(testing.TB) }
 
 func exits(ts *testscript.TestScript, args []string) {
 	got := 0

@@ -12,7 +12,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
-func startSSHD(t *testing.T) *remotetest.Server {
+func startSSHD(t testing.TB) *remotetest.Server {
 	return remotetest.Start(t, remotetest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"}})
 }
 

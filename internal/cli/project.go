@@ -109,7 +109,7 @@ func (a *app) graphCommand() *cobra.Command {
 	cmd := a.inspectCommand("graph", "Draw the stacks and the outputs that flow between them", func(_ context.Context, _ *run.Runner, nodes []*eval.Node) error {
 		return a.view.Graph(nodes, format)
 	})
-	cmd.Flags().StringVar(&format, "format", "tree", "tree, dot or mermaid")
+	cmd.Flags().StringVar(&format, "format", "tree", "the `FORMAT`: tree, dot or mermaid")
 	return cmd
 }
 

@@ -63,10 +63,14 @@ func commandReference() []byte {
 	var walk func(*cobra.Command)
 	walk = func(parent *cobra.Command) {
 		for _, cmd := range parent.Commands() {
-			if walk(cmd); !cmd.HasSubCommands() {
+			if !cmd.Hidden && !cmd.HasSubCommands() {
 				fmt.Fprintf(&b, "\n## `%s %s`\n\n%s.\n", parent.CommandPath(), cmd.Use, cmd.Short)
 				flags(cmd.LocalNonPersistentFlags())
+			} else if cmd.HasPersistentFlags() {
+				fmt.Fprintf(&b, "\n## `%s`\n\n%s. Each of its commands takes these:\n", cmd.CommandPath(), cmd.Short)
+				flags(cmd.PersistentFlags())
 			}
+			walk(cmd)
 		}
 	}
 	walk(root)

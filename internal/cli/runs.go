@@ -199,7 +199,7 @@ func (a *app) applyCommand() *cobra.Command {
 		return a.applySaved(ctx, rf, file, deferred)
 	})
 	cmd.Flags().StringVar(&file, "plan", "", "apply the plan that was saved in `FILE`")
-	cmd.Flags().StringVar(&deferred, "deferred", "safe", "with --plan, which plans made later are applied: stop (none), safe or all")
+	cmd.Flags().StringVar(&deferred, "deferred", "safe", "with --plan, `WHICH` plans made later are applied: stop (none), safe or all")
 	a.addRunFlags(cmd, rf)
 	return cmd
 }
@@ -237,7 +237,7 @@ func (a *app) approveAndApply(ctx context.Context, name string, rf *runFlags, se
 	if !rf.yes && !view.IsTerminal(a.stdin) && rf.remote.wanted() {
 		return errors.New("there is no terminal to ask for approval on; pass --yes, or start and approve the run through the server's API")
 	} else if !rf.yes && !view.IsTerminal(a.stdin) {
-		return fmt.Errorf("there is no terminal to ask for approval on; pass --yes, or save a plan with `corbel plan --out FILE` and run `corbel apply --plan FILE`")
+		return errors.New("there is no terminal to ask for approval on; pass --yes, or save a plan with `corbel plan --out FILE` and run `corbel apply --plan FILE`")
 	}
 	if rf.remote.wanted() {
 		_, _, err := a.onServer(ctx, api.Action(name), rf, selectors)

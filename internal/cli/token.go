@@ -40,7 +40,7 @@ func (a *app) tokenCommand() *cobra.Command {
 	f := create.Flags()
 	f.StringVar((*string)(&wanted.Role), "role", "", "the `ROLE`: viewer, operator or admin")
 	f.StringVar(&wanted.Deployment, "deployment", "", "limit it to the deployment with this `NAME`")
-	f.StringVar(&wanted.Name, "name", "", "whose it is, as the audit log will say")
+	f.StringVar(&wanted.Name, "name", "", "its owner's `NAME`, as the audit log will say")
 	list := a.storeCommand("list", "List the tokens", cobra.NoArgs, func(ctx context.Context, s *store.Store, _ string, _ []string) error {
 		tokens, err := s.Tokens(ctx, api.Paging{Limit: math.MaxInt32 - 1})
 		if err == nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 )
@@ -117,7 +116,7 @@ func referenceBody(b *strings.Builder, body engine.Body, within string) {
 			{len(a.OneOf) > 0, "One of " + strings.Join(mapped(a.OneOf, code), ", ") + "."},
 			{a.Required, "**Required.**"},
 			{a.Static, "May not read outputs."},
-			{a.Credential && config.Common.Attribute(a.Name) == nil, "A credential: sensitive, and in no digest."},
+			{a.Credential && !strings.Contains(a.Doc, "in no digest"), "A credential: sensitive, and in no digest."},
 		} {
 			if trait.has {
 				doc += " " + trait.text
