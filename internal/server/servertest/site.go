@@ -5,6 +5,7 @@ package servertest
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,7 +153,23 @@ func (s *Site) start(ready string, args ...string) *Process {
 	if s.Postgres != nil {
 		data = strings.TrimSuffix(log.Name(), ".log")
 	}
-	p := &Process{Cmd: s.Command(append(args, "--data", data, "--pass-env", "AWS_*")...), log: log.Name(), exited: make(chan struct{})}
+	return s.launch(s.Command(append(args, "--data", data, "--pass-env", "AWS_*")...), log, ready)
+}
+
+// Start runs any command of corbel's until it has printed a text. stdin may be nil.
+func (s *Site) Start(stdin io.Reader, ready string, args ...string) *Process {
+	s.T.Helper()
+	log, err := os.CreateTemp(s.Dir, args[0]+"-*.log")
+	Check(s.T, err)
+	defer log.Close()
+	cmd := s.Command(args...)
+	cmd.Stdin = stdin
+	return s.launch(cmd, log, ready)
+}
+
+func (s *Site) launch(cmd *exec.Cmd, log *os.File, ready string) *Process {
+	s.T.Helper()
+	p, args := &Process{Cmd: cmd, log: log.Name(), exited: make(chan struct{})}, cmd.Args[1:]
 	p.Stdout, p.Stderr = log, log
 	Check(s.T, p.Start())
 	go func() {

@@ -5,7 +5,7 @@ import { h } from './libraries/preact/preact.js';
 export { createContext, render } from './libraries/preact/preact.js';
 export { useContext, useEffect, useErrorBoundary, useLayoutEffect, useMemo, useRef, useState } from './libraries/preact/hooks.js';
 
-/** @typedef {unknown} View What a template returns, or any other child of an element. */
+/** @typedef {object | string | number | boolean | null | undefined} View What a template returns, or any other child of an element. */
 
 /** @type {(strings: TemplateStringsArray, ...values: unknown[]) => View} */
 export const html = htm.bind(h);

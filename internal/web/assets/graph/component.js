@@ -48,14 +48,14 @@ export function withDagre(sizes, arcs, doors) {
   // A door's lane is an edge to a dot in the outermost column, so that it passes no node.
   const ranks = ranksOf(sizes.length, arcs), last = Math.max(...ranks);
   const ends = doors.map(({ node, out }, i) => {
-    const minlen = out ? last - ranks[node] : ranks[node], ends = out ? [`n${node}`, `d${i}`] : [`d${i}`, `n${node}`];
-    if (minlen) g.setNode(`d${i}`, { width: 1, height: 1 }).setEdge(...ends, { minlen, weight: 0.1 });
+    const minlen = out ? last - ranks[node] : ranks[node], ends = out ? { v: `n${node}`, w: `d${i}` } : { v: `d${i}`, w: `n${node}` };
+    if (minlen) g.setNode(`d${i}`, { width: 1, height: 1 }).setEdge(ends, { minlen, weight: 0.1 });
     return minlen ? ends : undefined;
   });
   layout(g);
   const lanes = ends.map((ends, i) => {
     if (!ends) return [];
-    const via = g.edge(...ends).points.slice(1, -1), { x, y } = g.node(`d${i}`);
+    const via = g.edge(ends).points.slice(1, -1), { x, y } = g.node(`d${i}`);
     return doors[i].out ? [...via, { x, y }] : [{ x, y }, ...via];
   });
   const corners = sizes.map(({ width, height }, i) => ({ x: g.node(`n${i}`).x - width / 2, y: g.node(`n${i}`).y - height / 2 }));

@@ -48,7 +48,5 @@ export function runNodes(run, stacks) {
   const upstreams = new Map(run.stacks.map((s) => [s.address, []]));
   const backwards = run.action === 'destroy' || run.request.destroy;
   for (const s of run.stacks) for (const other of s.after ?? []) upstreams.get(backwards ? other : s.address)?.push(backwards ? s.address : other);
-  return run.stacks
-    .map((turn) => inRun(run, turn, { ...turn, ...configured.get(turn.address), depends_on: upstreams.get(turn.address) ?? [] }))
-    .sort((a, b) => (a.address < b.address ? -1 : 1));
+  return run.stacks.map((turn) => inRun(run, turn, { ...turn, ...configured.get(turn.address), depends_on: upstreams.get(turn.address) ?? [] }));
 }

@@ -36,7 +36,7 @@ function FolderBox({ box, nodes, found, zoom, marks, toggle }) {
   if (box.type === 'open') {
     return html`
       <div class="folder" style=${frame(box)}>
-        <button class="quiet" aria-expanded="true" aria-label="Folder ${box.id}" onClick=${toggle}><${Icon} name="down" /><b class="clip">${box.name}</b><span class="faint">${nodes.length}</span></button>
+        <button class="quiet" data-id=${box.id} aria-expanded="true" aria-label="Folder ${box.id}" onClick=${toggle}><${Icon} name="down" /><b class="clip">${box.name}</b><span class="faint">${nodes.length}</span></button>
       </div>`;
   }
   const words = counts.map(([status, n]) => howMany(n, status)).join(', ');

@@ -2,7 +2,7 @@
 // names one that differs.
 /** @import {Point} from './component.js' */
 /** @import {Node} from './nodes.js' */
-import { html, useLayoutEffect, useMemo, useRef, useState } from '../dom.js';
+import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from '../dom.js';
 import { Icon } from '../parts/icon.js';
 import { Search, searcher, stepped } from '../parts/search.js';
 import { Pending } from '../parts/states.js';
@@ -70,6 +70,11 @@ export function Graph({ nodes }) {
     flip([id]);
     setGoal({ id, screen: camera.onScreen(layout?.boxes.find((box) => box.id === id) ?? { x: 0, y: 0 }) });
   };
+  // A folder's button is another element once it has opened or closed, and takes the focus over.
+  useEffect(() => {
+    if (!goal.screen || document.activeElement !== document.body) return;
+    /** @type {HTMLElement | null | undefined} */ (camera.port.current?.querySelector(`button[data-id="${CSS.escape(goal.id ?? '')}"]`))?.focus({ preventScroll: true });
+  }, [layout]);
   /** @param {string} fold */
   const foldAll = (fold) => {
     setQuery({ fold, flip: [] });
@@ -79,7 +84,7 @@ export function Graph({ nodes }) {
   return html`
     <section class="card graph fill">
       <div class="toolbar">
-        <${Search} label="Find a stack" found=${matches.length} at=${at} step=${step} />
+        <${Search} label=${down ? 'Find' : 'Find a stack'} found=${matches.length} at=${at} step=${step} />
         ${tree.folders.size > 0 && html`
           <div class="group">
             <${Tool} icon="expand" label="Open all folders" onClick=${() => foldAll('none')} />

@@ -1,6 +1,6 @@
 // One line of a log.
 /** @import {Line} from '../run/feed.js' */
-/** @import {Span, Style} from './ansi.js' */
+/** @import {Style} from './ansi.js' */
 import { classes, html } from '../dom.js';
 import { PLAIN } from './ansi.js';
 

@@ -75,7 +75,7 @@ export function DeploymentPage({ name, tab }) {
     <${Heading} title=${name} status=${html`<${Status} of=${d.health} pill />`} facts=${[
       sourceOf(d),
       d.ref && html`<code>${d.ref}</code>`,
-      last && html`<a href=${paths.run(last.id)}>${runTitle(last)} ${look(runStatus(last)).word.toLowerCase()}, <${Ago} time=${last.ended ?? last.created} /></a>`,
+      last && last.id !== open?.id && html`<a href=${paths.run(last.id)}>${runTitle(last)} ${look(runStatus(last)).word.toLowerCase()}, <${Ago} time=${last.ended ?? last.created} /></a>`,
     ]}><${RunButtons} name=${name} /><//>
     <${Notices} d=${d} open=${open} />
     <${Tabs} base=${base} current=${tab === 'edit' ? 'settings' : tab} tabs=${[['', 'Graph'], ['stacks', 'Stacks', stacks.length], ['runs', 'Runs'], ...(local ? [] : [['settings', 'Settings']])]} />

@@ -13,6 +13,12 @@ import { Outputs } from './stack-outputs.js';
 import { Resources } from './stack-resources.js';
 import { RunButtons, selectorOf, StartButton } from './start-run.js';
 
+/** Gives each entry of a map, such as inputs, a line of its own. @param {[string, unknown]} setting @returns {[string, unknown][]} */
+function spread([key, value]) {
+  const entries = value && Object.getPrototypeOf(value) === Object.prototype ? Object.entries(value) : [];
+  return entries.length ? entries.map(([inner, v]) => [`${key}.${inner}`, v]) : [[key, value]];
+}
+
 /** @param {{name: string, stack: StackDetail}} props */
 function Settings({ name, stack }) {
   const all = useData(() => /** @type {Promise<Stack[]>} */ (list(`${paths.deployment(name)}/stacks`)), [name]).data ?? [];
@@ -23,7 +29,7 @@ function Settings({ name, stack }) {
   };
   const before = stack.depends_on.map((address) => link(address, stack, address));
   const after = all.filter((s) => s.depends_on.includes(stack.address)).map((s) => link(s.address, s, stack.address));
-  const settings = Object.entries(stack.settings ?? {}).map(([key, value]) => [key, html`<${Value} of=${value} quoted />`]);
+  const settings = Object.entries(stack.settings ?? {}).flatMap(spread).map(([key, value]) => [key, html`<${Value} of=${value} quoted />`]);
   return html`
     <${Pairs} pairs=${[
       ['Depends on', before.length ? html`<ul>${before}</ul>` : 'No other stack'],

@@ -1,0 +1,65 @@
+package ui_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/corbel-iac/corbel/internal/server/servertest"
+	"github.com/corbel-iac/corbel/internal/web/webtest"
+)
+
+func TestALargeGraphAndALongLog(t *testing.T) {
+	t.Parallel()
+	site := servertest.New(t, corbel)
+	files := map[string]string{"corbel.hcl": `project "large" {}
+stack "exec" "loud" { apply = ["seq", "-f", "line %g.", "20000"] }
+`}
+	for team := range 50 {
+		files[fmt.Sprintf("team%d/corbel.hcl", team)] = `stack "exec" "base" { apply = ["true"] }
+stack "exec" "app" {
+  for_each = [for i in range(19) : "n${i}"]
+  apply    = ["true"]
+  inputs   = { id = stack.base.id }
+}
+`
+	}
+	dir, p := site.Repo("large", files).Dir, webtest.Open(t)
+	site.Corbel("apply", "--yes", "loud", "-C", dir)
+	p.Visit(site.UI(dir).Link)
+	p.See(".node", "team0 Not applied 20 stacks")
+
+	p.Press("/team42 n17\r")
+	p.See(".node.current", "app:n17")
+	p.Until(`((box) => box.top > 0 && box.bottom < innerHeight && box.left > 0 && box.right < innerWidth)(document.querySelector('.node.current').getBoundingClientRect())`)
+	p.Visit(webtest.Eval[string](p, `location.href`))
+	p.See(".found", "1 found")
+	p.Click("button", "Open all folders")
+	p.See(".node", "app:n0")
+	if n := webtest.Eval[int](p, `document.querySelectorAll('.node').length`); n > 200 {
+		t.Errorf("%d nodes are drawn", n)
+	}
+	p.Click("button", "Fit to the window")
+	p.Until(`document.querySelectorAll('a.node').length === 1001`)
+	p.Click("button", "Close all folders")
+	p.Click("button.node", "team0")
+	p.Until(`document.activeElement.dataset.id === 'team0/' && document.activeElement.ariaExpanded === 'true'`)
+	p.Press("\r")
+	p.Until(`document.activeElement.dataset.id === 'team0/' && document.activeElement.ariaExpanded === 'false'`)
+
+	p.Click(".facts a", "Apply succeeded")
+	p.Click(".tabs a", "Logs")
+	p.See(".log-text", "line 20000.")
+	if n := webtest.Eval[int](p, `document.querySelectorAll('.log-line').length`); n > 100 {
+		t.Errorf("%d lines are drawn", n)
+	}
+	p.Press("/LINE 777.\r")
+	p.See(".log-line.current mark", "line 777.")
+	p.See(".found", "1 of 1")
+	p.See("[aria-pressed=false]", "Follow")
+	p.Click(".log-port", "")
+	p.Press(kb.End)
+	p.See("[aria-pressed=true]", "Follow")
+	p.See(".log-text", "line 20000.")
+}

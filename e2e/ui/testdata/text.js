@@ -1,0 +1,27 @@
+const { parse, PLAIN } = await import('/assets/log/ansi.js');
+for (const [line, text, styles] of [
+  ['plain\tline', 'plain\tline'],
+  ['\x1b[1;31mbad\x1b[m fine', 'bad fine', [{ bold: true, color: 'var(--ansi-1)' }, {}]],
+  ['\x1b[38;5;196ma\x1b[48;2;1;2;999mb', 'ab', [{ color: 'rgb(255 0 0)' }, { color: 'rgb(255 0 0)', background: 'rgb(1 2 255)' }]],
+  ['\x1b[38:2::1:2:3ma\x1b[39mb', 'ab', [{ color: 'rgb(1 2 3)' }, {}]],
+  ['\x1b[2K\x1b[1A\x1b(B\x1b]0;title\x07\x1b]8;;https://a.example\x1b\\link\x1b]8;;\x1b\\', 'link'],
+  ['10%\r20%\rdone\r', 'done'],
+  ['a\u202eb\x00c\x1b', 'abc'],
+]) {
+  const parsed = parse(line, PLAIN);
+  same(JSON.stringify(line), [parsed.text, parsed.spans?.map((span) => span.style)], [text, styles]);
+}
+same('a colour that is left on', parse('b', parse('\x1b[32ma', PLAIN).style).spans, [{ text: 'b', style: { color: 'var(--ansi-2)' } }]);
+
+const { lineDiff } = await import('/assets/run/differences.js');
+same('a diff', lineDiff('a\nb\nc\nd\ne\nf\n', 'a\nb\nc\nd\ne\nF\n').map((line) => line.join('')), ['…2 unchanged lines', ' c', ' d', ' e', '−f', '+F']);
+
+const { parseJSON } = await import('/assets/api.js');
+same('a long number', JSON.stringify(parseJSON('[12345678901234567891,2]')), '[12345678901234567891,2]');
+
+const { criticalPath } = await import('/assets/run/critical-path.js');
+const turns = new Map(Object.entries({ net: { end: 1 }, fast: { end: 2 }, slow: { end: 5 }, apart: { end: 6 }, app: { end: 7 } }));
+same('the critical path', criticalPath(turns, new Map(Object.entries({ fast: ['net'], slow: ['net'], app: ['slow', 'fast', 'skipped'] }))), ['net', 'slow', 'app']);
+
+const { duration } = await import('/assets/format.js');
+same('durations', [0, 999, 9999, 59600, 3600e3].map(duration), ['0 ms', '1.0 s', '10 s', '1 min 0 s', '1 h 0 min']);
