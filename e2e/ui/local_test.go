@@ -42,6 +42,19 @@ func TestLocalProject(t *testing.T) {
 	p.See(".node", "database Applied")
 	write(files["corbel.hcl"] + `stack "exec" "added" { apply = ["true"] }`)
 	p.See(".node", "added Not applied")
+
+	// A command that has run before is asked about again, once its input is known.
+	write(strings.Replace(files["corbel.hcl"], "2", "1", 1))
+	p.Click(".heading button", "Plan and apply")
+	p.Click(".approval button", "Approve")
+	p.See("dialog", "Approve 1 to delete, 1 to replace?")
+	p.Click("dialog button", "Approve")
+	p.See(".approval", "1 stack planned after the approval: 1 to run")
+	p.Lacks(".destructive", "replica")
+	p.Click(".approval button", "Approve")
+	p.See(".title", "Apply Succeeded")
+
+	p.Click(".crumbs a", "shop")
 	p.Click(".heading button", "Other runs")
 	p.Click("dialog label", "Destroy")
 	p.Click("dialog button", "Start")
@@ -49,7 +62,7 @@ func TestLocalProject(t *testing.T) {
 	p.Click(".approval button", "Cancel")
 	p.Click("dialog button", "Cancel the run")
 	p.See(".title", "Destroy Cancelled")
-	if resources := site.Corbel("state", "list", "prod/database", "-C", dir); strings.Count(resources, "terraform_data.") != 3 {
+	if resources := site.Corbel("state", "pull", "prod/database", "-C", dir); !strings.Contains(resources, `"primary"`) {
 		t.Errorf("a cancelled destroy left\n%s", resources)
 	}
 }

@@ -65,7 +65,7 @@ resource "terraform_data" "replica" {
   count            = var.replicas
   triggers_replace = var.replicas
 }
-output "id" { value = terraform_data.primary.id }
+output "id" { value = terraform_data.replica[0].id }
 output "password" {
   value     = "` + password + `"
   sensitive = true

@@ -27,16 +27,21 @@ stack "exec" "app" {
 	}
 	dir, p := site.Repo("large", files).Dir, webtest.Open(t)
 	site.Corbel("apply", "--yes", "loud", "-C", dir)
+	search := func(text string) {
+		p.Press("/")
+		p.Until(`document.activeElement.type === 'search'`)
+		p.Press(kb.Backspace + text + kb.Enter) // chromedp types a key even if the page has taken it
+	}
 	p.Visit(site.UI(dir).Link)
 	p.See(".node", "team0 Not applied 20 stacks")
 
-	p.Press("/team42 n17\r")
+	search("team42 n17")
 	p.See(".node.current", "app:n17")
 	p.Until(`((box) => box.top > 0 && box.bottom < innerHeight && box.left > 0 && box.right < innerWidth)(document.querySelector('.node.current').getBoundingClientRect())`)
 	p.Visit(webtest.Eval[string](p, `location.href`))
 	p.See(".found", "1 found")
 	p.Click("button", "Open all folders")
-	p.See(".node", "app:n0")
+	p.See("[aria-busy=false] .folder", "team0")
 	if n := webtest.Eval[int](p, `document.querySelectorAll('.node').length`); n > 200 {
 		t.Errorf("%d nodes are drawn", n)
 	}
@@ -54,7 +59,7 @@ stack "exec" "app" {
 	if n := webtest.Eval[int](p, `document.querySelectorAll('.log-line').length`); n > 100 {
 		t.Errorf("%d lines are drawn", n)
 	}
-	p.Press("/LINE 777.\r")
+	search("LINE 777.")
 	p.See(".log-line.current mark", "line 777.")
 	p.See(".found", "1 of 1")
 	p.See("[aria-pressed=false]", "Follow")

@@ -29,8 +29,6 @@ func firstApply(t *testing.T, p *webtest.Page, g gate) {
 	p.Click(".heading button", "Plan and apply")
 	p.See(".approval", "Changes in 1 stack: 3 to create", "1 deferred stack")
 	p.Lacks("h2", "deleted")
-	p.Click(".approval button", "Approve")
-	p.See(".approval", "1 stack planned after the approval: 1 to run")
 	p.Click(".tabs a", "Logs")
 	p.Click(".approval button", "Approve")
 	p.See(".log-text", "connected to the database")

@@ -147,8 +147,9 @@ func (o *ownRun) carryOut(ctx context.Context) {
 			o.Decline(notApproved)
 			return
 		}
-		o.ApplyApproved(ctx, f, false, func(ctx context.Context, _ *plan.Plan, shown *event.Plan) error {
-			if !o.ask(ctx, shown.Address) {
+		o.ApplyApproved(ctx, f, false, func(ctx context.Context, p *plan.Plan, shown *event.Plan) error {
+			// As on a server, whose pages these are.
+			if !p.Safe() && !o.ask(ctx, shown.Address) {
 				return engine.Held(laterNotApproved)
 			}
 			return nil

@@ -42,7 +42,7 @@ export function Approval({ run, plans, changed }) {
       <${Notice} tone="warn" icon="asking" action=${action}
         title=${run.approved_by ? `${plural(planned.length, 'stack')} planned after the approval:` : planned.length ? `Changes in ${plural(planned.length, 'stack')}:` : 'Nothing can be planned yet.'}>
         <${Counts} changes=${planned.flatMap((s) => plans.get(s.address)?.changes ?? [])} />
-        ${deferred > 0 && html`<small>${plural(deferred, 'deferred stack')} will be planned later, and any changes put up for approval then.</small>`}
+        ${deferred > 0 && html`<small>${plural(deferred, 'deferred stack')} will be planned later. What only creates, updates or runs for the first time then goes ahead; anything else asks again.</small>`}
       <//>
       <${Refused} text=${error} />
     </div>
