@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -100,7 +101,8 @@ func (t *turn) hooks(ctx context.Context, h hookRun) (ran bool, err error) {
 // failureHooks cannot make matters worse: their own failure is only a warning.
 func (t *turn) failureHooks(ctx context.Context, cause error) {
 	const maxVariableBytes = 16 << 10
-	text := t.secrets().Scrub(Message(cause))
+	// A tool may have printed NUL, which no variable can hold.
+	text := strings.ReplaceAll(t.secrets().Scrub(Message(cause)), "\x00", " ")
 	if _, err := t.hooks(ctx, hookRun{event: "failure", failure: text[:min(len(text), maxVariableBytes)]}); err != nil {
 		t.p.session.Log.Warn(Message(err))
 	}

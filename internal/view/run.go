@@ -19,6 +19,9 @@ type Run struct {
 	// output is its result.
 	aside bool
 	input *bufio.Reader
+	// replies is where the line that is being read will arrive. A read cannot be
+	// ended, so it outlives a question that is withdrawn.
+	replies chan reply
 
 	mu sync.Mutex
 	// held gathers what happens while a question waits for its answer.
@@ -26,6 +29,11 @@ type Run struct {
 	asking bool
 	// blank is true if the last line printed was empty.
 	blank bool
+}
+
+type reply struct {
+	text string
+	err  error
 }
 
 // Run returns the view of a run: JSON, live on a terminal, or else plain.
@@ -144,26 +152,31 @@ func (r *Run) Confirm(ctx context.Context, in io.Reader, question string) bool {
 func (r *Run) Ask(ctx context.Context, in io.Reader, question string) (string, error) {
 	r.pause(true)
 	defer r.pause(false)
+	r.listen(in)
 	_, _ = io.WriteString(r.v.Err, r.v.paint(bold, question)+" ")
-	if r.input == nil {
-		r.input = bufio.NewReader(in)
-	}
-	type reply struct {
-		text string
-		err  error
-	}
-	replies := make(chan reply, 1)
-	go func() {
-		text, err := r.input.ReadString('\n')
-		replies <- reply{strings.TrimSpace(text), err}
-	}()
 	defer r.v.Note("")
 	select {
-	case got := <-replies:
+	case got := <-r.replies:
+		r.replies = nil
 		return got.text, got.err
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
+}
+
+// listen has one line read. One that came too late for an earlier question is dropped.
+func (r *Run) listen(in io.Reader) {
+	if r.replies != nil && len(r.replies) == 0 {
+		return
+	} else if r.input == nil {
+		r.input = bufio.NewReader(in)
+	}
+	replies := make(chan reply, 1)
+	r.replies = replies
+	go func() {
+		text, err := r.input.ReadString('\n')
+		replies <- reply{strings.TrimSpace(text), err}
+	}()
 }
 
 func (r *Run) pause(on bool) {
