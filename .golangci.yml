@@ -58,7 +58,7 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/store, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/worker, desc: routes reach storage through a Backend }
         leaves-are-leaves:
-          files: ["**/internal/{addr,compose,function,git,graph,inventory,jinja,kube,lock,plan,proc,remote,secret,source,suggest,textfile,value}/**", "!$test"]
+          files: ["**/internal/{addr,compose,function,git,graph,inventory,jinja,kube,lock,plan,proc,pytext,remote,secret,source,suggest,textfile,value}/**", "!$test"]
           deny:
             - { pkg: github.com/corbel-iac/corbel/internal/api, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/config, desc: a leaf imports only leaves }

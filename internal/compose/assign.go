@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/corbel-iac/corbel/internal/compose/interp"
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 // set replaces n's value with a copy of v.
@@ -101,7 +102,7 @@ func (n *node) checked(v value) value {
 		return n.checked(starlark.String(x))
 	case starlark.Float:
 		if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
-			n.fail("ValueError: %s cannot hold %s, which JSON has no number for", n.describe(), interp.FloatText(float64(x)))
+			n.fail("ValueError: %s cannot hold %s, which JSON has no number for", n.describe(), pytext.Float(float64(x)))
 		}
 		return numberOf(float64(x))
 	case starlark.Int:

@@ -2,15 +2,12 @@ package compose
 
 import (
 	"encoding/json"
-	"fmt"
 	"math/big"
-	"strings"
-	"unicode/utf16"
 
 	"go.starlark.net/starlark"
 
-	"github.com/corbel-iac/corbel/internal/compose/interp"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 // json returns n as Python's json.dumps writes it, so that a policy document
@@ -25,7 +22,7 @@ func (n *node) json(indented bool) value {
 		}
 		switch v := n.scalar.(type) {
 		case starlark.String:
-			w.Add(quoteJSON(string(v)))
+			w.Add(pytext.JSON(string(v)))
 			return
 		case nil:
 		default:
@@ -33,7 +30,7 @@ func (n *node) json(indented bool) value {
 			return
 		}
 		if !n.known() {
-			w.Add(quoteJSON(w.Text(n.Plain())))
+			w.Add(pytext.JSON(w.Text(n.Plain())))
 			return
 		} else if n.form == mapping {
 			brackets, kids = "{}", n.entries()
@@ -44,9 +41,9 @@ func (n *node) json(indented bool) value {
 				w.Add(",")
 			}
 			if w.Add(inner); n.form == mapping && indented {
-				w.Add(quoteJSON(kid.key) + ": ")
+				w.Add(pytext.JSON(kid.key) + ": ")
 			} else if n.form == mapping {
-				w.Add(quoteJSON(kid.key) + ":")
+				w.Add(pytext.JSON(kid.key) + ":")
 			}
 			write(kid, inner)
 		}
@@ -61,22 +58,6 @@ func (n *node) json(indented bool) value {
 		write(n, "")
 	}
 	return w.Value()
-}
-
-func quoteJSON(s string) string {
-	b := []byte{'"'}
-	for _, r := range s {
-		if i := strings.IndexRune("\"\\\b\f\n\r\t", r); i >= 0 {
-			b = append(b, '\\', `"\bfnrt`[i])
-		} else if ' ' <= r && r <= 0x7f {
-			b = append(b, byte(r))
-		} else {
-			for _, unit := range utf16.AppendRune(nil, r) {
-				b = fmt.Appendf(b, `\u%04x`, unit)
-			}
-		}
-	}
-	return string(append(b, '"'))
 }
 
 func (r *run) parseJSON(text string) value {
@@ -135,7 +116,7 @@ func (n *node) export(unknown func(*node) any) any {
 	case starlark.Int:
 		return json.Number(v.String())
 	case starlark.Float:
-		return json.Number(interp.FloatText(float64(v)))
+		return json.Number(pytext.Float(float64(v)))
 	}
 	switch n.form {
 	case waiting:

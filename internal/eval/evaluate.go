@@ -3,7 +3,6 @@ package eval
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -48,28 +47,6 @@ func (p *Project) Evaluate(n *Node, outputs Outputs, depth Depth) (*Result, hcl.
 		p.opts.Secrets.AddValue(v.Value)
 	}
 	return b.result, config.Tidy(b.diags)
-}
-
-// Standalone evaluates one stack outside any project. body is what stands
-// inside its block, and vars are its vars.
-func Standalone(root string, e engine.Engine, id, body string, vars map[string]cty.Value) (*Result, error) {
-	engines := map[string]engine.Engine{"standalone": e}
-	text := fmt.Sprintf("project \"test\" {}\nstack \"standalone\" %q {\n%s\n}\n", id, body)
-	cfg, diags := config.LoadText(root, text, Kinds(engines))
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	p, diags := build(&Project{Config: cfg, opts: Options{Engines: engines}, fixedVars: vars})
-	if diags.HasErrors() {
-		return nil, diags
-	} else if len(p.Nodes) != 1 {
-		return nil, errors.New("a standalone stack must have one enabled instance")
-	}
-	result, diags := p.Evaluate(p.Nodes[0], nil, Full)
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	return result, nil
 }
 
 // Known reports whether the stack can be planned: nothing that it needs is unknown.

@@ -71,8 +71,6 @@ type Project struct {
 	byAddr map[addr.Stack]*Node
 	byID   map[string]*Node
 	groups map[addr.Stack]*group
-	// fixedVars holds values that are given outright, for Standalone.
-	fixedVars map[string]cty.Value
 	// folderVars caches, by folderVar, each var that is the same for all the
 	// stacks of a folder.
 	folderVars sync.Map
@@ -140,10 +138,7 @@ func Kinds(engines map[string]engine.Engine) config.Kinds {
 
 // Build expands and links a configuration, and reports all its faults together.
 func Build(cfg *config.Project, opts Options) (*Project, hcl.Diagnostics) {
-	return build(&Project{Config: cfg, opts: opts})
-}
-
-func build(p *Project) (*Project, hcl.Diagnostics) {
+	p := &Project{Config: cfg, opts: opts}
 	if p.opts.Secrets == nil {
 		p.opts.Secrets = &secret.Scrubber{}
 	}

@@ -287,11 +287,7 @@ func (s *scope) self() cty.Value {
 	}
 	if s.node.ID != "" {
 		fields["id"] = cty.StringVal(s.node.ID)
-		labels := make([]cty.Value, len(s.node.Labels))
-		for i, label := range s.node.Labels {
-			labels[i] = cty.StringVal(label)
-		}
-		fields["labels"] = cty.TupleVal(labels)
+		fields["labels"] = value.Strings(s.node.Labels)
 	}
 	if s.selfOutputs != cty.NilVal {
 		fields["outputs"] = s.selfOutputs

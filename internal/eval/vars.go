@@ -62,9 +62,6 @@ func folderName(folder string) string {
 
 // variable evaluates a var in the stack's folder, once.
 func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defined bool) {
-	if v, ok := s.p.fixedVars[name]; ok {
-		return evaluatedVar{value: v}, true
-	}
 	key := folderVar{s.node.Address.Folder, name, s.depth}
 	if cached, ok := s.p.folderVars.Load(key); ok && !s.fresh {
 		return cached.(evaluatedVar), true

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 const unsupportedFilters = "filesizeformat pprint random striptags urlize wordwrap xmlattr"
@@ -206,7 +208,7 @@ func toFloat(v Value) (float64, bool) {
 	s = strip(s, nil, true, true)
 	if word := strings.TrimLeft(lower(s), "+-"); word == "nan" || word == "inf" || word == "infinity" ||
 		strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf && unicode.IsDigit(r) }) {
-		refuse("reading %s as a number", quote(s))
+		refuse("reading %s as a number", pytext.Quote(s))
 	}
 	f, _ := strconv.ParseFloat(strings.ReplaceAll(s, "_", ""), 64) // out of range is infinite, as in Python
 	return f, floatLiteral().MatchString(s)
@@ -219,7 +221,7 @@ func toInt(v []Value) Value {
 		s, base := lower(strip(s, nil, true, true)), small(v[2])
 		prefix, supported := map[int]string{2: "0b", 8: "0o", 10: "", 16: "0x"}[base]
 		if !supported || base != 10 && strings.ContainsAny(s, "_+-") {
-			refuse("reading %s in base %d", quote(s), base)
+			refuse("reading %s in base %d", pytext.Quote(s), base)
 		} else if floatLiteral().MatchString(s) {
 			s = strings.ReplaceAll(s, "_", "")
 		}

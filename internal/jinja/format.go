@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf16"
+
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 type formatPatterns struct{ percent, field, spec *regexp.Regexp }
@@ -41,7 +42,7 @@ func truncated(v Value) *big.Int {
 func formatNumber(v Value, verb, precision string) string {
 	if verb == "f" || verb == "e" {
 		if f := float(v); math.IsInf(f, 0) || math.IsNaN(f) {
-			refuse("formatting %s", floatText(f))
+			refuse("formatting %s", pytext.Float(f))
 		}
 		return strconv.FormatFloat(float(v), verb[0], number(cmp.Or(precision, "6")), 64)
 	}
@@ -81,7 +82,7 @@ func percent(format string, args Value) string {
 			}
 			v, queue = found, nil
 		case len(queue) == 0:
-			fail("the format %s needs more values", quote(format))
+			fail("the format %s needs more values", pytext.Quote(format))
 		default:
 			v, queue = queue[0], queue[1:]
 		}
@@ -112,7 +113,7 @@ func percent(format string, args Value) string {
 		return pad(s, width, " ", '>')
 	})
 	if len(queue) > 0 && !typeIs[*Dict](args) && !typeIs[*List](args) && !isUndefined(args) {
-		fail("the format %s does not use all its values", quote(format))
+		fail("the format %s does not use all its values", pytext.Quote(format))
 	}
 	return out
 }
@@ -124,7 +125,7 @@ func braces(format string, a arguments) string {
 		if field == "{{" || field == "}}" {
 			return field[:1]
 		} else if len(field) == 1 {
-			refuse("the format %s, with a lone brace or a field that is more than a name or a number,", quote(format))
+			refuse("the format %s, with a lone brace or a field that is more than a name or a number,", pytext.Quote(format))
 		}
 		m := formats().field.FindStringSubmatch(field)
 		v, ok := a.named.get(m[1])
@@ -136,7 +137,7 @@ func braces(format string, a arguments) string {
 			numbered = true
 		}
 		if !ok || numbered && next > 0 {
-			fail("the format %s has no value for %s", quote(format), field)
+			fail("the format %s has no value for %s", pytext.Quote(format), field)
 		}
 		switch m[2] {
 		case "!r":
@@ -192,7 +193,7 @@ func toJSON(v, indent Value, depth int) string {
 	case float64:
 		return strings.NewReplacer("inf", "Infinity", "nan", "NaN").Replace(str(v))
 	case string:
-		return jsonString(v)
+		return pytext.JSON(v)
 	case *List, tuple:
 		return wrap("[", "]", mapped(items(v), func(e Value) string { return toJSON(e, indent, depth+1) }))
 	case *Dict:
@@ -203,27 +204,11 @@ func toJSON(v, indent Value, depth int) string {
 			} else if !ok {
 				name = toJSON(k, nil, 0)
 			}
-			return jsonString(name) + ": " + toJSON(v.at(k), indent, depth+1)
+			return pytext.JSON(name) + ": " + toJSON(v.at(k), indent, depth+1)
 		}))
 	}
 	fail("a %s cannot be written as JSON", typeName(v))
 	return ""
-}
-
-func jsonString(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if short := strings.IndexRune("\"\\\n\r\t\b\f", r); short >= 0 {
-			b.WriteString(`\` + `"\nrtbf`[short:short+1])
-		} else if r >= ' ' && r <= '~' {
-			b.WriteRune(r)
-		} else {
-			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(&b, `\u%04x`, unit)
-			}
-		}
-	}
-	return `"` + b.String() + `"`
 }
 
 // indentation is a string as it is, or that many spaces.

@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/big"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 // Value is a Python value: nil (None), bool, *big.Int, float64, string, *List,
@@ -320,11 +320,11 @@ func repr(v Value, depth int) string {
 	case *big.Int:
 		return v.String()
 	case float64:
-		return floatText(v)
+		return pytext.Float(v)
 	case string:
-		return quote(v)
+		return pytext.Quote(v)
 	case markup:
-		return "Markup(" + quote(string(v)) + ")"
+		return "Markup(" + pytext.Quote(string(v)) + ")"
 	case *List:
 		return "[" + list(v.Items) + "]"
 	case tuple, group:
@@ -343,41 +343,4 @@ func repr(v Value, depth int) string {
 	}
 	refuse("printing a %s", typeName(v))
 	return ""
-}
-
-func floatText(f float64) string {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return strings.ToLower(strings.TrimPrefix(fmt.Sprint(f), "+"))
-	case size >= 1e16 || size < 1e-4 && size != 0:
-		return strconv.FormatFloat(f, 'e', -1, 64)
-	case f == math.Trunc(f):
-		return strconv.FormatFloat(f, 'f', -1, 64) + ".0"
-	}
-	return strconv.FormatFloat(f, 'f', -1, 64)
-}
-
-func quote(s string) string {
-	mark := '\''
-	if strings.Contains(s, "'") && !strings.Contains(s, `"`) {
-		mark = '"'
-	}
-	var b strings.Builder
-	for _, r := range s {
-		switch short := strings.IndexRune("\n\r\t", r); {
-		case r == mark || r == '\\':
-			b.WriteString(`\` + string(r))
-		case short >= 0:
-			b.WriteString(`\` + "nrt"[short:short+1])
-		case unicode.IsPrint(r):
-			b.WriteRune(r)
-		case r <= 0xff:
-			fmt.Fprintf(&b, `\x%02x`, r)
-		case r <= 0xffff:
-			fmt.Fprintf(&b, `\u%04x`, r)
-		default:
-			fmt.Fprintf(&b, `\U%08x`, r)
-		}
-	}
-	return string(mark) + b.String() + string(mark)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/api"
-	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/event"
@@ -206,9 +205,10 @@ func Nodes(p *eval.Project) []api.Node {
 
 // warn shows a configuration's warnings, once in a run.
 func (j *job) warn(diags hcl.Diagnostics) {
-	for _, d := range config.Tidy(diags) {
-		if j.Step == nil {
-			event.StackLog{Log: j.events}.Warn(run.Message(hcl.Diagnostics{d}))
-		}
+	if j.Step != nil {
+		return
+	}
+	for _, d := range diags {
+		event.StackLog{Log: j.events}.Warn(run.Message(hcl.Diagnostics{d}))
 	}
 }

@@ -58,7 +58,7 @@ func (j *job) load(top string) (*project, error) {
 			return nil, err
 		}
 		cfg, diags = config.LoadText(dir, plainProject, kinds)
-		cfg.Fence, values = fence, map[string]cty.Value{"vars": cty.ObjectVal(values), "var_files": textList(j.Settings.VarFiles)}
+		cfg.Fence, values = fence, map[string]cty.Value{"vars": cty.ObjectVal(values), "var_files": value.Strings(j.Settings.VarFiles)}
 	} else if err != nil {
 		return nil, err
 	} else if values, err = withFiles(fence, dir, j.Settings.VarFiles, values); err != nil {
@@ -101,14 +101,6 @@ func plainModule(dir, shown string) (string, error) {
 		return "", fmt.Errorf("the folder %q of the repository has neither a %s nor Terraform files; set the deployment's path to the one that does", filepath.Clean(shown), config.FileName)
 	}
 	return filepath.EvalSymlinks(dir)
-}
-
-func textList(texts []string) cty.Value {
-	elements := make([]cty.Value, len(texts))
-	for i, text := range texts {
-		elements[i] = cty.StringVal(text)
-	}
-	return cty.TupleVal(elements)
 }
 
 func valuesOf(given map[string]json.RawMessage) (map[string]cty.Value, error) {

@@ -28,7 +28,7 @@ import (
 // Runner carries out one command on one project. Close it when that is done.
 type Runner struct {
 	Project *eval.Project
-	// Ledger may be nil for what only inspects stacks: Validate, Render, Describe.
+	// Ledger may be nil for what only inspects stacks: Validate, Render, Since, Inspect.
 	Ledger Ledger
 	// History keeps each run's events. A server keeps them itself, and sets Host.
 	History *ledger.Ledger

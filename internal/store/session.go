@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // session is a series of statements. After the first error the rest do nothing
@@ -199,8 +200,7 @@ func Transient(err error) bool {
 		const standby, idleTooLong, lockedTooLong = "25006", "25P03", "55P03"
 		return slices.Contains([]string{"08", "40", "53", "57"}, refusal.Code[:2]) || slices.Contains([]string{standby, idleTooLong, lockedTooLong}, refusal.Code)
 	} else if refusal, ok := errors.AsType[*sqlite.Error](err); ok {
-		const busy, full = 5, 13
-		return slices.Contains([]int{busy, full}, refusal.Code()&0xff)
+		return slices.Contains([]int{sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL}, refusal.Code()&0xff)
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	_, network := errors.AsType[*net.OpError](err)

@@ -41,7 +41,7 @@ func (s *Store) StateDatabase(ctx context.Context, id engine.Identity) (engine.D
 	}
 	err = s.write(ctx, func(c *session) error {
 		// Grants on one object fail, rather than wait, when they meet.
-		if c.exec(`SELECT pg_advisory_xact_lock(1668248162, 3)`); len(c.texts(made, schema)) == 0 {
+		if c.exec(`SELECT pg_advisory_xact_lock(` + stateSchemaLock + `)`); len(c.texts(made, schema)) == 0 {
 			c.makeStateSchema(schema, role, password)
 			c.exec(`INSERT INTO corbel_state_schemas VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, schema, id.Deployment, role)
 		}
@@ -138,7 +138,7 @@ func (c *session) dropStateSchemas(deployment string) {
 		made[schema] = role
 	}
 	for schema, role := range made {
-		c.exec(`SELECT pg_advisory_xact_lock(1668248162, 3)`)
+		c.exec(`SELECT pg_advisory_xact_lock(` + stateSchemaLock + `)`)
 		c.exec(`DROP SCHEMA IF EXISTS ` + pgx.Identifier{schema}.Sanitize() + ` CASCADE`)
 		if len(c.texts(`SELECT rolname FROM pg_roles WHERE rolname = $1`, role)) > 0 {
 			c.exec(`DROP OWNED BY ` + pgx.Identifier{role}.Sanitize())

@@ -70,6 +70,13 @@ const (
 
 const maxConnections = 8
 
+// The keys of PostgreSQL's advisory locks. The first number is "corb", and keeps them
+// apart from other programs'.
+const (
+	queueMigrationLock = `1668248162, 2`
+	stateSchemaLock    = `1668248162, 3`
+)
+
 // lockLimits have PostgreSQL take back the rows that a vanished or frozen machine
 // has locked, or waits for, well before its worker is given up.
 var lockLimits = []string{`SET idle_in_transaction_session_timeout = '10s'`, `SET lock_timeout = '7s'`, `SET tcp_user_timeout = '15s'`}
@@ -142,7 +149,7 @@ func (s *Store) migrateQueue(ctx context.Context) error {
 		defer conn.Close(ctx)
 		_, encrypted := conn.PgConn().Conn().(*tls.Conn)
 		s.postgres.sslMode = sslMode(s.postgres.config, encrypted)
-		if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(1668248162, 2)`); err != nil {
+		if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(`+queueMigrationLock+`)`); err != nil {
 			return err
 		}
 	}

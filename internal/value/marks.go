@@ -123,6 +123,15 @@ func Text(v cty.Value) (string, bool) {
 	return "", false
 }
 
+// Strings returns a tuple of texts.
+func Strings(texts []string) cty.Value {
+	elements := make([]cty.Value, len(texts))
+	for i, text := range texts {
+		elements[i] = cty.StringVal(text)
+	}
+	return cty.TupleVal(elements)
+}
+
 // Leaves calls f with every leaf of v, as Map does.
 func Leaves(v cty.Value, f func(cty.Value)) {
 	switch {

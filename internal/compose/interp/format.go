@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"go.starlark.net/starlark"
+
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 // spec is a format specification, such as ">8.2f".
@@ -186,7 +188,7 @@ func (s spec) float(f float64) string {
 	var text string
 	switch {
 	case math.IsNaN(size) || math.IsInf(size, 0) || verb == "" && s.precision < 0:
-		text = FloatText(size)
+		text = pytext.Float(size)
 	case verb == "e" || verb == "f":
 		text = strconv.FormatFloat(size, verb[0], precision, 64)
 	default:

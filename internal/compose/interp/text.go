@@ -1,13 +1,12 @@
 package interp
 
 import (
-	"fmt"
-	"math"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"go.starlark.net/starlark"
+
+	"github.com/corbel-iac/corbel/internal/pytext"
 )
 
 // Writer builds a string within the memory limit, and remembers an unknown that goes into it.
@@ -66,25 +65,28 @@ func (m *Machine) convert(v Value, conversion string) Value {
 	case "s":
 		return m.Format(v, "")
 	case "r", "a":
-		w := m.Writer()
-		w.repr(v, conversion == "a", 0)
+		w, form := m.Writer(), pytext.Repr
+		if conversion == "a" {
+			form = pytext.ASCII
+		}
+		w.repr(v, form, 0)
 		return w.Value()
 	}
 	m.Fail("ValueError: unknown conversion !%s; write !s, !r or !a", conversion)
 	return nil
 }
 
-func (w *Writer) repr(v Value, ascii bool, depth int) {
+func (w *Writer) repr(v Value, form pytext.Form, depth int) {
 	w.m.Nest(depth)
 	each := func(open, end string, items starlark.Iterable) {
 		w.Add(open)
 		separator := ""
 		for item := range starlark.Elements(items) {
 			w.Add(separator)
-			w.repr(item, ascii, depth+1)
+			w.repr(item, form, depth+1)
 			if d, ok := items.(*starlark.Dict); ok {
 				w.Add(": ")
-				w.repr(w.m.lookup(d, item), ascii, depth+1)
+				w.repr(w.m.lookup(d, item), form, depth+1)
 			}
 			separator = ", "
 		}
@@ -94,12 +96,12 @@ func (w *Writer) repr(v Value, ascii bool, depth int) {
 	case *Unknown:
 		w.Add(w.Text(v))
 	case starlark.String:
-		w.quote(string(v), ascii, false)
+		pytext.AddQuoted(w.Add, string(v), form)
 	case starlark.Bytes:
 		w.Add("b")
-		w.quote(string(v), true, true)
+		pytext.AddQuoted(w.Add, string(v), pytext.Bytes)
 	case starlark.Float:
-		w.Add(FloatText(float64(v)))
+		w.Add(pytext.Float(float64(v)))
 	case *starlark.List:
 		each("[", "]", v)
 	case *starlark.Dict:
@@ -125,53 +127,6 @@ func (w *Writer) repr(v Value, ascii bool, depth int) {
 			w.Add("<" + v.Type() + " object>")
 		}
 	}
-}
-
-func (w *Writer) quote(s string, ascii, bytes bool) {
-	mark := '\''
-	if strings.Contains(s, "'") && !strings.Contains(s, `"`) {
-		mark = '"'
-	}
-	add := func(r rune) {
-		switch i := strings.IndexRune("\t\n\r", r); {
-		case r == mark || r == '\\':
-			w.Add(`\` + string(r))
-		case i >= 0:
-			w.Add(`\` + "tnr"[i:i+1])
-		case unicode.IsPrint(r) && (r < 128 || !ascii):
-			w.Add(string(r))
-		case r < 1<<8:
-			w.Add(fmt.Sprintf(`\x%02x`, r))
-		case r < 1<<16:
-			w.Add(fmt.Sprintf(`\u%04x`, r))
-		default:
-			w.Add(fmt.Sprintf(`\U%08x`, r))
-		}
-	}
-	w.Add(string(mark))
-	if bytes {
-		for i := range len(s) {
-			add(rune(s[i]))
-		}
-	} else {
-		for _, r := range s {
-			add(r)
-		}
-	}
-	w.Add(string(mark))
-}
-
-// FloatText is repr of a float.
-func FloatText(f float64) string {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(f, 'g', -1, 64), "+"))
-	case size >= 1e16 || size < 1e-4 && f != 0:
-		return strconv.FormatFloat(f, 'e', -1, 64)
-	case f == math.Trunc(f):
-		return strconv.FormatFloat(f, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(f, 'f', -1, 64)
 }
 
 // fstring joins TEXT, VALUE, CONVERSION, SPEC, TEXT and so on.

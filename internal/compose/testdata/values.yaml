@@ -72,7 +72,7 @@
   body: |
     m = Map(b=List(1, 'é', None), a=Map())
     m.c.d = 'yes'
-    self.status.json = [format(m, 'json'), format(m, 'jsonc')]
+    self.status.json = [format(m, 'json'), format(m, 'jsonc'), format(List('\x7f'), 'jsonc')]
     self.status.yaml = str(Map(text='a\nb\n', n='12', b=List(1.5, True), c=m.c))
     self.status.parsed = [Json('{"a": [1, 2.5]}').a, Yaml('x: &x {a: on, b: "on", c: 010, d: 1e3}\ny: {<<: *x, a: 2}').y, YamlAll('1\n---\na: b'), Yaml('')]
     self.status.base64 = [B64Encode('é'), B64Decode(Map(x='aGk=').x)]
@@ -82,6 +82,7 @@
       json:
         - "{\n  \"a\": {},\n  \"b\": [\n    1,\n    \"\\u00e9\",\n    null\n  ],\n  \"c\": {\n    \"d\": \"yes\"\n  }\n}"
         - '{"a":{},"b":[1,"\u00e9",null],"c":{"d":"yes"}}'
+        - '["\u007f"]'
       yaml: "b:\n- 1.5\n- true\nc:\n  d: 'yes'\nn: '12'\ntext: |\n  a\n  b\n"
       parsed: [[1, 2.5], {a: 2, b: "on", c: 8, d: "1e3"}, [1, {a: b}], null]
       base64: [w6k=, hi]

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/plan"
@@ -77,9 +79,30 @@ func (h *Harness) Write(name, content string) {
 	}
 }
 
+// evaluate makes a project of the one stack.
+func (h *Harness) evaluate() (*eval.Result, error) {
+	engines := map[string]engine.Engine{"standalone": h.Engine}
+	text := fmt.Sprintf("project \"test\" {}\nstack \"standalone\" %q {\n%s\n}\n", h.ID, h.Body)
+	cfg, diags := config.LoadText(h.Root, text, eval.Kinds(engines))
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	p, diags := eval.Build(cfg, eval.Options{Engines: engines, Values: h.Vars, AnyVars: true})
+	if diags.HasErrors() {
+		return nil, diags
+	} else if len(p.Nodes) != 1 {
+		return nil, errors.New("the stack must have one enabled instance")
+	}
+	result, diags := p.Evaluate(p.Nodes[0], nil, eval.Full)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return result, nil
+}
+
 // Session evaluates the stack and completes it as the lifecycle does.
 func (h *Harness) Session(ctx context.Context) (*engine.Session, error) {
-	got, err := eval.Standalone(h.Root, h.Engine, h.ID, h.Body, h.Vars)
+	got, err := h.evaluate()
 	if err != nil {
 		return nil, err
 	}

@@ -95,11 +95,7 @@ func planDestroy(p *plan.Plan, set settings, m memory, req engine.Request) {
 	change := plan.Change{Address: "apply", Type: "exec", Action: plan.Forget, Reason: "it has no destroy command"}
 	if set.Destroy != nil {
 		change = plan.Change{Address: "destroy", Type: "exec", Action: plan.Run}
-		argv := make([]cty.Value, len(set.Destroy))
-		for i, arg := range set.Destroy {
-			argv[i] = cty.StringVal(arg)
-		}
-		change.After = value.Store(cty.ObjectVal(map[string]cty.Value{"command": cty.TupleVal(argv)}))
+		change.After = value.Store(cty.ObjectVal(map[string]cty.Value{"command": value.Strings(set.Destroy)}))
 		if m.Running == plan.Destroy && !req.RetryUnknown {
 			p.Hold = holdReason(m.Running)
 		}
