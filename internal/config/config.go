@@ -4,7 +4,6 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -162,15 +161,3 @@ func ParentDir(p string) string {
 	}
 	return ""
 }
-
-// Errorf returns a fault at a span: a fixed title, then the reason and remedy.
-func Errorf(at hcl.Range, title, detail string, args ...any) *hcl.Diagnostic {
-	d := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: title, Detail: fmt.Sprintf(detail, args...)}
-	if at.Filename != "" {
-		d.Subject = &at
-	}
-	return d
-}
-
-// Place prints the file and line of a span.
-func Place(at hcl.Range) string { return fmt.Sprintf("%s:%d", at.Filename, at.Start.Line) }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -214,15 +213,4 @@ func (l *loader) include(folder *Folder, f *file, chain []string, done map[strin
 		l.include(folder, l.files[name], append(slices.Clip(chain), name), done)
 		l.lay(folder, &l.files[name].content)
 	}
-}
-
-// Tidy sorts faults by place and drops repeats, of which one blueprint in many
-// folders makes many.
-func Tidy(diags hcl.Diagnostics) hcl.Diagnostics {
-	compare := func(a, b *hcl.Diagnostic) int {
-		x, y := cmp.Or(a.Subject, &hcl.Range{}), cmp.Or(b.Subject, &hcl.Range{})
-		return cmp.Or(cmp.Compare(x.Filename, y.Filename), cmp.Compare(x.Start.Byte, y.Start.Byte), cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.Detail, b.Detail))
-	}
-	slices.SortStableFunc(diags, compare)
-	return slices.CompactFunc(diags, func(a, b *hcl.Diagnostic) bool { return compare(a, b) == 0 })
 }

@@ -2,15 +2,12 @@ package run
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/graph"
 	"github.com/corbel-iac/corbel/internal/ledger"
-	"github.com/corbel-iac/corbel/internal/plan"
 )
 
 // orphansOf returns the records that no configured stack has.
@@ -89,113 +86,4 @@ func (t *turn) checkOrphanPlace() error {
 		return engine.Held("the configured stack %s now lives at %s, so destroying the orphan would destroy that; `corbel forget %s` drops the old record", user, target.Location, t.m.node.Address)
 	}
 	return nil
-}
-
-// How much an orphan must resemble a new stack to be mentioned, and to hold it.
-const (
-	possibleRename = 3
-	likelyRename   = 4
-)
-
-// formerSelf returns the orphan that a new stack most resembles, and how much.
-func (t *turn) formerSelf() (best *ledger.Record, bestScore int) {
-	self, content := t.m.node.Address, contentOf(t.p.Stack)
-	for _, o := range t.orphans {
-		if o.Kind != t.m.node.Kind {
-			continue
-		}
-		score := 0
-		for _, sign := range []struct {
-			shows  bool
-			weight int
-		}{
-			{o.Address == self, 10},
-			{o.Digest.Settings == t.p.digest.Settings, 4},
-			{content != "" && o.Content == content, 2},
-			{o.Address.Name == self.Name && (o.Address.Key == self.Key || o.Address.Key == "" || self.Key == ""), 2},
-			{o.Address.Group() == self.Group() && (o.Address.Key == "") != (self.Key == ""), 1},
-			{o.Address.Folder == self.Folder, 1},
-		} {
-			if sign.shows {
-				score += sign.weight
-			}
-		}
-		if score > bestScore {
-			best, bestScore = o, score
-		}
-	}
-	return best, bestScore
-}
-
-// contentOf sums up a stack's source, or else its pins, wherever they are.
-func contentOf(st *engine.Stack) string {
-	var hashes []string
-	for _, f := range st.Source {
-		hashes = append(hashes, f.Hash)
-	}
-	if len(hashes) == 0 {
-		hashes = slices.Collect(maps.Values(st.Pins))
-	}
-	if len(hashes) == 0 {
-		return ""
-	}
-	slices.Sort(hashes)
-	return plan.Sum(hashes...)
-}
-
-// Known is what the ledger says of one stack, configured or not.
-type Known struct {
-	Address addr.Stack
-	Kind    string
-	Orphan  bool
-	// Running is true while a corbel on this machine is working on it.
-	Running bool
-	// Record is nil for a stack that was never applied.
-	Record *ledger.Record
-}
-
-// Status returns every configured stack, and then every orphan.
-func (r *Runner) Status(ctx context.Context) ([]Known, error) {
-	records, err := r.Ledger.Records(ctx)
-	if err != nil {
-		return nil, err
-	}
-	byID := map[string]*ledger.Record{}
-	for _, record := range records {
-		byID[record.ID] = record
-	}
-	var all []Known
-	for _, n := range r.Project.Nodes {
-		k := Known{Address: n.Address, Kind: n.Kind}
-		if record := byID[n.ID]; record != nil && record.Kind == n.Kind {
-			k.Record = record
-		}
-		all = append(all, k)
-	}
-	orphans := r.orphansOf(records)
-	for _, orphan := range orphans {
-		all = append(all, Known{Address: orphanName(orphans, orphan), Kind: orphan.Kind, Orphan: true, Record: orphan})
-	}
-	for i, k := range all {
-		if k.Record != nil && k.Record.Status == plan.Unknown {
-			all[i].Running = r.Home.locks().IfFree(r.slug(k.Record.ID), func() {}) != nil
-		}
-	}
-	return all, nil
-}
-
-// Forget drops a stack's record, and leaves what it made and its state alone.
-func (r *Runner) Forget(ctx context.Context, k Known) error {
-	if k.Record == nil {
-		return fmt.Errorf("the ledger has no record of %s", k.Address)
-	}
-	if err := r.start(); err != nil {
-		return err
-	}
-	c, err := r.lockStack(ctx, k.Record.ID)
-	if err != nil {
-		return err
-	}
-	defer c.Release()
-	return r.Ledger.Delete(ctx, k.Record.ID)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
-	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -139,94 +137,4 @@ func (rd *reader) try(ctx context.Context, n *eval.Node, seen upstreams) (*prepa
 	defer cancel()
 	outputs, err := p.engine.Outputs(ctx, p.session)
 	return p, outputs, err
-}
-
-// accept takes outputs from an engine. Each that is sensitive in any part, or
-// that contains a secret of the stack's own, becomes sensitive as a whole.
-func (r *Runner) accept(p *prepared, outputs cty.Value, err error) (cty.Value, error) {
-	if err != nil || outputs == cty.NilVal {
-		return cty.EmptyObjectVal, err
-	}
-	if !value.IsMap(outputs) {
-		return outputs, nil
-	}
-	if size := len(value.Canonical(outputs)); size > value.MaxOutputBytes {
-		return cty.EmptyObjectVal, fmt.Errorf("its outputs take %d MB, and the limit is %d MB; pass on a path instead of the content", size>>20, value.MaxOutputBytes>>20)
-	}
-	var own secret.Scrubber
-	var short []cty.Value
-	for _, v := range []cty.Value{p.Stack.Settings.Value, p.Stack.Env.Value, p.Stack.Credentials.Value, outputs} {
-		own.AddValue(v)
-		short = append(short, shortSecrets(v)...)
-	}
-	fields := value.Fields(outputs)
-	for name, v := range fields {
-		if value.IsSensitive(markEqual(own.Mark(v), short)) {
-			// Only the secret parts are scrubbed from logs, not all that travels with them.
-			r.secrets().AddValue(v)
-			fields[name] = v.Mark(value.Sensitive)
-		}
-	}
-	return cty.ObjectVal(fields), nil
-}
-
-// shortSecrets returns the sensitive values that are too short to be looked for
-// inside other text. A value that equals one is still sensitive.
-func shortSecrets(v cty.Value) (found []cty.Value) {
-	if !value.IsSensitive(v) {
-		return nil
-	}
-	value.Leaves(v, func(leaf cty.Value) {
-		if text, _ := value.Text(leaf); leaf.HasMark(value.Sensitive) && text != "" && len(text) < secret.MinLength {
-			found = append(found, value.Plain(leaf))
-		}
-	})
-	return found
-}
-
-// markEqual marks each leaf of v that is one of the secrets.
-func markEqual(v cty.Value, secrets []cty.Value) cty.Value {
-	if len(secrets) == 0 {
-		return v
-	}
-	return value.Map(v, func(leaf cty.Value) cty.Value {
-		if slices.ContainsFunc(secrets, value.Plain(leaf).RawEquals) {
-			return leaf.Mark(value.Sensitive)
-		}
-		return leaf
-	})
-}
-
-// withMarksOf makes each output sensitive that was so when it was recorded.
-func withMarksOf(outputs, recorded cty.Value) cty.Value {
-	fields := value.Fields(outputs)
-	for name, was := range value.Fields(recorded) {
-		if v, ok := fields[name]; ok && value.IsSensitive(was) {
-			fields[name] = v.Mark(value.Sensitive)
-		}
-	}
-	return cty.ObjectVal(fields)
-}
-
-// timeoutError is the cause of a context that a stack's timeout ended.
-type timeoutError struct{ after time.Duration }
-
-func (e timeoutError) Error() string { return fmt.Sprintf("timed out after %s", e.after) }
-
-func withTimeout(ctx context.Context, st *engine.Stack) (context.Context, context.CancelFunc) {
-	if st.Timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeoutCause(ctx, st.Timeout, timeoutError{st.Timeout})
-}
-
-// limited calls f under the stack's timeout, and says so if that is what ended it.
-func limited(ctx context.Context, st *engine.Stack, f func(context.Context) error) error {
-	ctx, cancel := withTimeout(ctx, st)
-	defer cancel()
-	err := f(ctx)
-	if timeout, ok := errors.AsType[timeoutError](context.Cause(ctx)); ok && err != nil && !errors.Is(err, timeout) {
-		return fmt.Errorf("%w (the stack's timeout): %w", timeout, err)
-	}
-	return err
 }

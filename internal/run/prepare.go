@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
@@ -252,23 +251,4 @@ func (r *Runner) freshCredentials(stored cty.Value) cty.Value {
 		}
 	}
 	return cty.ObjectVal(fields)
-}
-
-// Message is an error as the user sees it: faults with their place, a line each.
-func Message(err error) string {
-	diags, ok := errors.AsType[hcl.Diagnostics](err)
-	if !ok {
-		return err.Error()
-	}
-	text := ""
-	for _, d := range diags {
-		if text != "" {
-			text += "\n"
-		}
-		if d.Subject != nil {
-			text += fmt.Sprintf("%s:%d: ", d.Subject.Filename, d.Subject.Start.Line)
-		}
-		text += d.Summary + ". " + d.Detail
-	}
-	return text
 }

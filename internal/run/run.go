@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/graph"
@@ -177,19 +175,6 @@ func (run *Run) attend(ctx context.Context, m *member, turn func(context.Context
 		m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
 	}
 	m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
-}
-
-func statusOf(ctx context.Context, err error) plan.Status {
-	_, held := errors.AsType[*engine.HeldError](err)
-	switch {
-	case errors.Is(err, engine.ErrUnknownOutcome):
-		return plan.Unknown
-	case held:
-		return plan.Held
-	case ctx.Err() != nil:
-		return plan.Interrupted
-	}
-	return plan.Failed
 }
 
 func (run *Run) phase(m *member, phase string) {

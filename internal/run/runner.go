@@ -6,10 +6,7 @@ package run
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -71,65 +68,7 @@ type Ledger interface {
 	Lock(ctx context.Context, id string, holder lock.Holder) (ledger.Lock, error)
 }
 
-// Home is a project's .corbel folder.
-type Home string
-
-// HomeOf returns the folder of the project at root.
-func HomeOf(root string) Home { return Home(filepath.Join(root, ".corbel")) }
-
-func (h Home) path(parts ...string) string {
-	return filepath.Join(append([]string{string(h)}, parts...)...)
-}
-
-// Ledger is the path of the SQLite ledger.
-func (h Home) Ledger() string { return h.path("ledger.db") }
-
-func (h Home) locks() lock.Dir { return lock.Dir(h.path("locks")) }
-
-// Going reports whether a run of the history that was begun from this folder still
-// has its process.
-func (h Home) Going(runID string) bool {
-	_, held := errors.AsType[*lock.HeldError](h.locks().IfFree(goingLock(runID), func() {}))
-	return held
-}
-
 func goingLock(runID string) string { return "going." + runID }
-
-// temp is the folder that belongs to the lock of the same name.
-func (h Home) temp(lockName string) string { return h.path("work", "tmp", lockName) }
-
-// Make creates the folder, private and ignored by git whatever the repository's
-// own rules are.
-func (h Home) Make() error {
-	ignore := h.path(".gitignore")
-	if _, err := os.Stat(ignore); err == nil {
-		return nil
-	}
-	if err := os.MkdirAll(string(h), 0o700); err != nil {
-		return fmt.Errorf("corbel keeps its files in %s, and cannot make it: %w", h, err)
-	}
-	return os.WriteFile(ignore, []byte("*\n"), 0o644)
-}
-
-// Reserve takes a lock of the caller's own, with an empty folder that goes when it
-// is released, and is swept after a crash. It waits for a holder up to patience.
-func (h Home) Reserve(ctx context.Context, name string, patience time.Duration) (dir string, held ledger.Lock, err error) {
-	if err := h.Make(); err != nil {
-		return "", nil, err
-	}
-	c, err := retryWhileHeld(ctx, patience, func() (*claim, error) {
-		local, err := h.locks().Acquire(name, lock.Me("job"))
-		return &claim{local: local, temp: h.temp(name)}, err
-	})
-	if err != nil {
-		return "", nil, err
-	}
-	if err := errors.Join(os.RemoveAll(c.temp), os.MkdirAll(c.temp, 0o700)); err != nil {
-		c.Release()
-		return "", nil, err
-	}
-	return c.temp, c, nil
-}
 
 func (r *Runner) start() error {
 	r.once.Do(func() {
@@ -153,73 +92,3 @@ func (r *Runner) Close() error {
 }
 
 func (r *Runner) secrets() *secret.Scrubber { return r.Project.Options().Secrets }
-
-// claim is a held lock with its temporary folder. It is a proc.Guard.
-type claim struct {
-	local  *lock.Lock
-	shared ledger.Lock
-	temp   string
-}
-
-// lockStack takes the lock that every change to a stack, and every plan, needs.
-func (r *Runner) lockStack(ctx context.Context, id string) (*claim, error) {
-	return retryWhileHeld(ctx, r.LockTimeout, func() (*claim, error) {
-		c, err := r.lockLocally(r.slug(id))
-		if err != nil {
-			return nil, err
-		}
-		if c.shared, err = r.Ledger.Lock(ctx, id, lock.Me(r.Command)); err != nil {
-			c.Release()
-			return nil, err
-		}
-		return c, nil
-	})
-}
-
-func (r *Runner) lockLocally(name string) (*claim, error) {
-	local, err := r.Home.locks().Acquire(name, lock.Me(r.Command))
-	if err != nil {
-		return nil, err
-	}
-	c := &claim{local: local, temp: r.Home.temp(name)}
-	if err := r.clearTemp(name); err != nil {
-		local.Release()
-		return nil, err
-	}
-	return c, nil
-}
-
-func retryWhileHeld(ctx context.Context, patience time.Duration, take func() (*claim, error)) (*claim, error) {
-	for deadline := time.Now().Add(patience); ; {
-		c, err := take()
-		if _, held := errors.AsType[*lock.HeldError](err); !held || time.Now().After(deadline) {
-			return c, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
-}
-
-func (c *claim) Inherit() []*os.File {
-	if c.shared == nil {
-		return c.local.Inherit()
-	}
-	return append(c.local.Inherit(), c.shared.Inherit()...)
-}
-
-func (c *claim) Started(pid int, name string) {
-	if c.local.Started(pid, name); c.shared != nil {
-		c.shared.Started(pid, name)
-	}
-}
-
-func (c *claim) Release() {
-	_ = os.RemoveAll(c.temp) // what stays is swept by the next run
-	if c.shared != nil {
-		c.shared.Release()
-	}
-	c.local.Release()
-}

@@ -2,12 +2,7 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"time"
-
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
@@ -18,20 +13,6 @@ import (
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
-
-// Host is the server that a Runner works for.
-type Host struct {
-	*engine.Hosting
-	// Run is the id that the server gave the run.
-	Run string
-	// Reaches is true of the pools that this worker serves. The outputs of a stack
-	// in any other come from the ledger.
-	Reaches func(pool string) bool
-	// Timeout, if set, caps that of each stack.
-	Timeout time.Duration
-	// Claim refuses an exclusive location that a stack on another worker has.
-	Claim func(location string) error
-}
 
 // Task is what a turn is for.
 type Task string
@@ -202,57 +183,4 @@ func (t *turn) discardReplaced(ctx context.Context, old *plan.Plan) {
 		t.m.dropPlan()
 		t.m.discard = current
 	}
-}
-
-// listResources asks the tool what the stack has, if that may have changed.
-func (t *turn) listResources(ctx context.Context, out *Outcome) {
-	if t.p == nil || t.claim == nil || t.m.entry.Plan == nil {
-		return
-	}
-	lister, ok := t.p.engine.(engine.Lister)
-	if settled := t.record != nil && t.record.Status == plan.Applied; !ok || !t.m.changed && settled {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
-	defer cancel()
-	found, err := lister.Resources(ctx, t.p.session)
-	if err != nil && !errors.Is(err, engine.ErrNotApplied) {
-		t.p.session.Warnf("Its resources could not be listed: %s", Message(err))
-		return
-	}
-	for i := range found {
-		found[i].Address = t.secrets().Scrub(found[i].Address)
-	}
-	out.Resources, out.Listed = found, true
-}
-
-// ResourcesAfter returns what a stack has after an apply, given what it had. Where
-// the tool has no list, that follows from the changes.
-func (o *Outcome) ResourcesAfter(had []engine.Resource) []engine.Resource {
-	if o.Listed {
-		return o.Resources
-	} else if o.Result.Status != plan.Applied && o.Result.Status != plan.Destroyed {
-		return had
-	}
-	touched := map[string]bool{}
-	var now []engine.Resource
-	for _, c := range o.Result.Changes {
-		if touched[c.Address] = true; c.Action != plan.Delete && c.Action != plan.Forget && c.Action != plan.Run {
-			now = append(now, engine.Resource{Address: c.Address, Type: c.Type})
-		}
-	}
-	return append(slices.DeleteFunc(had, func(r engine.Resource) bool { return touched[r.Address] }), now...)
-}
-
-// recordedElsewhere returns the ledger's outputs of a stack that this worker may
-// not be able to reach; ok is false if the tool is to be asked.
-func (r *Runner) recordedElsewhere(ctx context.Context, n *eval.Node) (outputs cty.Value, ok bool, err error) {
-	if r.Host == nil || r.Host.Reaches(n.Pool) {
-		return cty.NilVal, false, nil
-	}
-	if outputs, err = r.Ledger.Outputs(ctx, n.ID); err == nil && outputs == cty.NilVal {
-		err = engine.ErrNotApplied
-	}
-	r.secrets().AddValue(outputs)
-	return outputs, true, err
 }

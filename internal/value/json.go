@@ -13,33 +13,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// MaxDepth is how deeply a value or a configuration may nest.
-const MaxDepth = 200
-
-// TooDeep reports whether a value nests more than MaxDepth deep.
-func TooDeep(v cty.Value) bool { return v != cty.NilVal && deeper(v.Type(), MaxDepth) }
-
-func deeper(t cty.Type, room int) bool {
-	switch {
-	case room < 0:
-		return true
-	case t.IsCollectionType():
-		return deeper(t.ElementType(), room-1)
-	case t.IsTupleType():
-		return slices.ContainsFunc(t.TupleElementTypes(), func(e cty.Type) bool { return deeper(e, room-1) })
-	case t.IsObjectType():
-		for _, a := range t.AttributeTypes() {
-			if deeper(a, room-1) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// MaxOutputBytes is the most JSON that one stack's outputs may take.
-const MaxOutputBytes = 64 << 20
-
 // JSON writes v as plain JSON with sorted keys and every digit of each number.
 // Sensitive parts are written in clear. A part that is not known is an error.
 func JSON(v cty.Value) ([]byte, error) {
@@ -75,33 +48,6 @@ func Canonical(v cty.Value) []byte {
 		}
 		return ""
 	})
-}
-
-// Same reports whether two values have the same Canonical form.
-func Same(a, b cty.Value) bool { return bytes.Equal(Canonical(a), Canonical(b)) }
-
-// Refines reports whether now has all that was known of before.
-func Refines(now, before cty.Value) bool {
-	switch {
-	case before != cty.NilVal && !before.IsKnown():
-		return true
-	case IsMap(before) && IsMap(now):
-		was, is := Fields(before), Fields(now)
-		for k := range is {
-			if _, ok := was[k]; !ok {
-				was[k] = cty.NilVal
-			}
-		}
-		for k, e := range was {
-			if !Refines(is[k], e) {
-				return false
-			}
-		}
-		return true
-	case IsList(before) && IsList(now):
-		return slices.EqualFunc(Elements(now), Elements(before), Refines)
-	}
-	return Same(now, before)
 }
 
 func appendJSON(b []byte, v cty.Value, standIn func(cty.Value) string) []byte {

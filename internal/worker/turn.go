@@ -159,19 +159,6 @@ func (t *turn) runProcess(source []byte, done func()) error {
 	return fmt.Errorf("its process ended without a result (%v) %s", err, cause) //nolint:errorlint // err may be nil
 }
 
-// killIfDeaf follows the third stop, at which a job kills its tools; or the first,
-// if it has none. Reading a configuration, for one, cannot be interrupted.
-func (t *turn) killIfDeaf(process *os.Process) {
-	gentle := 2
-	if t.lease.Prepares() {
-		gentle = 0
-	}
-	if t.stops.beyond(gentle) {
-		time.Sleep(killPatience)
-		_ = process.Kill() // it does nothing to one that has been waited for
-	}
-}
-
 func socketPair() (own net.Conn, theirs *os.File, err error) {
 	// No process may be started between making these and marking them.
 	syscall.ForkLock.RLock()
@@ -198,54 +185,4 @@ func (h *head) Write(p []byte) (int, error) {
 	const limit = 1 << 10
 	h.Builder.Write(p[:min(len(p), limit-h.Len())])
 	return len(p), nil
-}
-
-// stops counts the times that a job has been told to stop, from all causes.
-type stops struct {
-	mu sync.Mutex
-	n  int
-	// over is true once the job has ended.
-	over    bool
-	changed chan struct{}
-}
-
-func (s *stops) update(f func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f()
-	close(s.changed)
-	s.changed = make(chan struct{})
-}
-
-func (s *stops) atLeast(n int) { s.update(func() { s.n = max(s.n, n) }) }
-
-// beyond waits until the count has passed seen; it is false if the job ends first.
-func (s *stops) beyond(seen int) bool {
-	for {
-		s.mu.Lock()
-		n, over, changed := s.n, s.over, s.changed
-		if s.mu.Unlock(); n > seen || over {
-			return n > seen
-		}
-		<-changed
-	}
-}
-
-func (t *turn) gatherStops(ctx context.Context) {
-	defer t.stops.update(func() { t.stops.over = true })
-	cancels, lost := t.lease.Cancels(ctx), t.alive.Done()
-	for interrupts := 0; ; {
-		select {
-		case n := <-cancels:
-			t.stops.atLeast(n)
-		case <-t.Interrupts.Next():
-			interrupts++
-			t.stops.atLeast(interrupts)
-		case <-lost:
-			lost = nil
-			t.stops.atLeast(1)
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -1,0 +1,44 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+func statusOf(ctx context.Context, err error) plan.Status {
+	_, held := errors.AsType[*engine.HeldError](err)
+	switch {
+	case errors.Is(err, engine.ErrUnknownOutcome):
+		return plan.Unknown
+	case held:
+		return plan.Held
+	case ctx.Err() != nil:
+		return plan.Interrupted
+	}
+	return plan.Failed
+}
+
+// Message is an error as the user sees it: faults with their place, a line each.
+func Message(err error) string {
+	diags, ok := errors.AsType[hcl.Diagnostics](err)
+	if !ok {
+		return err.Error()
+	}
+	text := ""
+	for _, d := range diags {
+		if text != "" {
+			text += "\n"
+		}
+		if d.Subject != nil {
+			text += fmt.Sprintf("%s:%d: ", d.Subject.Filename, d.Subject.Start.Line)
+		}
+		text += d.Summary + ". " + d.Detail
+	}
+	return text
+}

@@ -1,0 +1,67 @@
+package run
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// Known is what the ledger says of one stack, configured or not.
+type Known struct {
+	Address addr.Stack
+	Kind    string
+	Orphan  bool
+	// Running is true while a corbel on this machine is working on it.
+	Running bool
+	// Record is nil for a stack that was never applied.
+	Record *ledger.Record
+}
+
+// Status returns every configured stack, and then every orphan.
+func (r *Runner) Status(ctx context.Context) ([]Known, error) {
+	records, err := r.Ledger.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byID := map[string]*ledger.Record{}
+	for _, record := range records {
+		byID[record.ID] = record
+	}
+	var all []Known
+	for _, n := range r.Project.Nodes {
+		k := Known{Address: n.Address, Kind: n.Kind}
+		if record := byID[n.ID]; record != nil && record.Kind == n.Kind {
+			k.Record = record
+		}
+		all = append(all, k)
+	}
+	orphans := r.orphansOf(records)
+	for _, orphan := range orphans {
+		all = append(all, Known{Address: orphanName(orphans, orphan), Kind: orphan.Kind, Orphan: true, Record: orphan})
+	}
+	for i, k := range all {
+		if k.Record != nil && k.Record.Status == plan.Unknown {
+			all[i].Running = r.Home.locks().IfFree(r.slug(k.Record.ID), func() {}) != nil
+		}
+	}
+	return all, nil
+}
+
+// Forget drops a stack's record, and leaves what it made and its state alone.
+func (r *Runner) Forget(ctx context.Context, k Known) error {
+	if k.Record == nil {
+		return fmt.Errorf("the ledger has no record of %s", k.Address)
+	}
+	if err := r.start(); err != nil {
+		return err
+	}
+	c, err := r.lockStack(ctx, k.Record.ID)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	return r.Ledger.Delete(ctx, k.Record.ID)
+}
