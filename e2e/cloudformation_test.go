@@ -73,7 +73,7 @@ func TestCloudFormationAfterACrash(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the creation", func() bool { return aws.Calls()["CreateStack"] == 1 })
+	testenv.Eventually(t, "the creation", func() bool { return aws.Calls()["CreateStack"] == 1 })
 	_, _ = cmd.Process.Kill(), cmd.Wait()
 	polls, ended := aws.Calls()["DescribeStackEvents"], t.Context()
 	go func() {

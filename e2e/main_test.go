@@ -11,11 +11,9 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
@@ -64,22 +62,8 @@ func newProject(t *testing.T, files string) *project {
 func newExample(t *testing.T, name string) *project {
 	t.Helper()
 	p := newProject(t, "")
-	if err := copyExample(name, p.dir); err != nil {
-		t.Fatal(err)
-	}
+	testenv.CopyExample(t, "../examples/"+name, p.dir)
 	return p
-}
-
-// copyExample leaves out what a run in the checkout has left there.
-func copyExample(name, dir string) error {
-	return os.CopyFS(dir, withoutHome{os.DirFS(filepath.Join("..", "examples", name))})
-}
-
-type withoutHome struct{ fs.FS }
-
-func (f withoutHome) ReadDir(name string) ([]fs.DirEntry, error) {
-	entries, err := fs.ReadDir(f.FS, name)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".corbel" }), err
 }
 
 func (p *project) write(name, content string) {
@@ -180,14 +164,4 @@ func findSecret(dir, text string) (found []string, err error) {
 		return err
 	})
 	return found, err
-}
-
-// eventually waits for something that another process will do.
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

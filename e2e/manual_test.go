@@ -61,7 +61,9 @@ func TestManual(t *testing.T) {
 				ts.Fatalf("give the reason")
 			}
 		}),
-		"example": func(ts *testscript.TestScript, args []string) { ts.Check(copyExample(args[0], ts.MkAbs("."))) },
+		"example": func(ts *testscript.TestScript, args []string) {
+			testenv.CopyExample(testOf(ts), "../examples/"+args[0], ts.MkAbs("."))
+		},
 		"needs": func(ts *testscript.TestScript, tools []string) {
 			for _, tool := range tools {
 				testenv.Tool(testOf(ts), tool)

@@ -53,7 +53,7 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 	for name, stop := range map[string]func(p *project, corbel, pulumi int, open func()){
 		"Ctrl-C": func(p *project, corbel, _ int, open func()) {
 			_ = syscall.Kill(-corbel, syscall.SIGINT)
-			eventually(p.t, "corbel to stop", func() bool { return strings.Contains(p.read("log"), "Stopping") })
+			testenv.Eventually(p.t, "corbel to stop", func() bool { return strings.Contains(p.read("log"), "Stopping") })
 			open()
 		},
 		"kill -9": func(_ *project, corbel, _ int, open func()) {
@@ -82,7 +82,7 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 			}
 			cmd, pulumi := p.started(nil, "apply", "--yes")
 			var gate *os.File
-			eventually(t, "the program to be halfway", func() bool {
+			testenv.Eventually(t, "the program to be halfway", func() bool {
 				if gate == nil {
 					gate, _ = os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 				}
@@ -92,7 +92,7 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 				_, _ = gate.WriteString("text")
 				gate.Close()
 				_ = cmd.Wait()
-				eventually(t, "Pulumi to end", func() bool { return !running(pulumi) })
+				testenv.Eventually(t, "Pulumi to end", func() bool { return !running(pulumi) })
 				_ = os.Remove(path)
 				p.write("program/gate", "text")
 			})

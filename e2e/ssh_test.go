@@ -57,7 +57,7 @@ stack "ssh" "s" {
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
-			eventually(t, "the command to start", func() bool { return p.read("counter") == "bx" })
+			testenv.Eventually(t, "the command to start", func() bool { return p.read("counter") == "bx" })
 			switch how {
 			case "cut":
 				proxy.Cut()

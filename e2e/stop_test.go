@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
 
@@ -55,7 +56,7 @@ func (p *project) started(prepare func(*exec.Cmd), args ...string) (*exec.Cmd, i
 		p.t.Fatal(err)
 	}
 	p.t.Cleanup(func() { _ = cmd.Process.Kill() })
-	eventually(p.t, "the command to start", func() bool { return p.read("pid") != "" })
+	testenv.Eventually(p.t, "the command to start", func() bool { return p.read("pid") != "" })
 	pid, _ := strconv.Atoi(strings.TrimSpace(p.read("pid")))
 	return cmd, pid
 }
@@ -176,12 +177,12 @@ exit 1
 	cmd, _ := p.started(nil, "apply", "--yes")
 	for _, want := range []string{"INT\n", "INT\nINT\n"} {
 		p.signalGroup(cmd, syscall.SIGINT)
-		eventually(t, "the signal, and the warning", func() bool {
+		testenv.Eventually(t, "the signal, and the warning", func() bool {
 			return len(p.read("signals")) >= len(want) && strings.Contains(p.read("log"), "A second Ctrl-C")
 		})
 		turn := func() int { n, _ := strconv.Atoi(strings.TrimSpace(p.read("alive"))); return n }
 		first := max(turn(), turn())
-		eventually(t, "the command to go on", func() bool { return turn() > first+3 })
+		testenv.Eventually(t, "the command to go on", func() bool { return turn() > first+3 })
 		if got := p.read("signals"); got != want {
 			t.Fatalf("the command got %q, want %q", got, want)
 		}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 // onTerminal starts corbel on a pseudo-terminal of 80x24, whose output goes to
@@ -64,7 +66,7 @@ stack "exec" "b" {
 `)
 	shows := func(text string) {
 		t.Helper()
-		eventually(t, fmt.Sprintf("the terminal to show %q", text), func() bool { return strings.Contains(p.read("log"), text) })
+		testenv.Eventually(t, fmt.Sprintf("the terminal to show %q", text), func() bool { return strings.Contains(p.read("log"), text) })
 	}
 	for keys, status := range map[string]int{"no\n": 1, "\x03": 130} {
 		cmd, terminal := p.onTerminal("apply")

@@ -2,7 +2,6 @@ package kubernetes_test
 
 import (
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,13 +10,12 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 func TestCompositionExample(t *testing.T) {
 	cluster, p := kubetest.Shared(t), newProject(t, "shop announce")
-	if err := os.CopyFS(p.root, os.DirFS("../../examples/composition")); err != nil {
-		t.Fatal(err)
-	}
+	testenv.CopyExample(t, "../../examples/composition", p.root)
 	p.write("kubeconfig", cluster.Kubeconfig(kubetest.AdminToken))
 	p.setenv("KUBECONFIG="+filepath.Join(p.root, "kubeconfig"), "KUBE_CONTEXT=test", "DB_PASSWORD=pa55word-of-the-shop")
 	const namespace = "/api/v1/namespaces/default/"

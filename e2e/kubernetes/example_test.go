@@ -23,9 +23,7 @@ func TestKopsClusterExample(t *testing.T) {
 	testenv.Tool(t, "tofu")
 	cluster, cloud, temp := kubetest.Shared(t), t.TempDir(), t.TempDir()
 	p := newProject(t, "network:staging cluster:staging objects:staging network:prod cluster:prod objects:prod")
-	if err := os.CopyFS(p.root, os.DirFS("../../examples/kops-cluster")); err != nil {
-		t.Fatal(err)
-	}
+	testenv.CopyExample(t, "../../examples/kops-cluster", p.root)
 	if err := os.MkdirAll(filepath.Join(cloud, "buckets", "example-kops-state"), 0o700); err != nil {
 		t.Fatal(err)
 	}

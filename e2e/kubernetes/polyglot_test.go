@@ -2,7 +2,6 @@ package kubernetes_test
 
 import (
 	"encoding/base64"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -18,9 +17,7 @@ func TestPolyglotExample(t *testing.T) {
 		testenv.Tool(t, tool)
 	}
 	cluster, p := kubetest.Shared(t), newProject(t, "database service secret")
-	if err := os.CopyFS(p.root, os.DirFS("../../examples/polyglot")); err != nil {
-		t.Fatal(err)
-	}
+	testenv.CopyExample(t, "../../examples/polyglot", p.root)
 	p.setenv("KUBE_CONTEXT=test", "KUBECONFIG="+cluster.KubeconfigFile)
 	p.run("plan", 0, "changes deferred deferred")
 	p.run("apply --yes --verbose", 0, "applied applied applied")

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
@@ -69,14 +68,10 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Eventually waits for a condition, and ends the test if that takes minutes.
+// Eventually is testenv's, for the tests that import this package with a dot.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
+	testenv.Eventually(t, what, holds)
 }
 
 // Command returns corbel with the site's environment.
