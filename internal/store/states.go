@@ -21,13 +21,21 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine"
 )
 
+// stateNames follow from a stack and the data key. They must never change: state is
+// found, and opened, by them.
+type stateNames struct{ schema, role, password, passphrase string }
+
+func (s *Store) stateNames(id engine.Identity) stateNames {
+	derive := func(what string) string { return s.book.Derive(what + "\x00" + id.Key()) }
+	return stateNames{"corbel_" + id.Slug('_', 56), "corbel_" + derive("role")[:24], derive("password"), derive("passphrase")}
+}
+
 // StateDatabase returns the schema and the role for one stack's default state,
-// making what is missing of them. The names and the password follow from the
-// stack and the data key, and must never change: state is found by them.
+// making what is missing of them.
 func (s *Store) StateDatabase(ctx context.Context, id engine.Identity) (engine.Database, error) {
-	schema := "corbel_" + id.Slug('_', 56)
-	role, password := "corbel_"+s.book.Derive("role\x00" + id.Key())[:24], s.book.Derive("password\x00"+id.Key())
-	db := engine.Database{URL: s.postgres.urlFor(role, password), Schema: schema, Passphrase: s.book.Derive("passphrase\x00" + id.Key())}
+	names := s.stateNames(id)
+	schema, role, password := names.schema, names.role, names.password
+	db := engine.Database{URL: s.postgres.urlFor(role, password), Schema: schema, Passphrase: names.passphrase}
 	// A restored dump has the schemas, but not the roles.
 	const made = `SELECT s.name FROM corbel_state_schemas s JOIN pg_roles r ON r.rolname = s.role JOIN pg_namespace n ON n.nspname = s.name
 		WHERE s.name = $1 AND has_schema_privilege(r.oid, n.oid, 'CREATE')`
