@@ -8,6 +8,10 @@ import (
 // A server keeps tables of its own in the ledger's database, under the same data
 // key, and gives each deployment a scope.
 
+// ServerScope is that of a server's data key. No project has it, since a project's
+// name has no colon.
+const ServerScope = "server:"
+
 // DB returns the database.
 func (l *Ledger) DB() *sql.DB { return l.db }
 

@@ -16,7 +16,11 @@ import (
 	"github.com/corbel-iac/corbel/internal/secret"
 )
 
-type sqliteBackend struct{ path string }
+type sqliteBackend struct {
+	path string
+	// server is true if the file has a server's tables too.
+	server bool
+}
 
 // OpenSQLite opens the ledger in a file, making it if need be.
 func OpenSQLite(ctx context.Context, path, scope string, keys *secret.Keyring) (*Ledger, error) {
@@ -37,14 +41,14 @@ func OpenSQLite(ctx context.Context, path, scope string, keys *secret.Keyring) (
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	return open(ctx, db, sqliteBackend{path}, scope, keys)
+	return open(ctx, db, sqliteBackend{path, scope == ServerScope}, scope, keys)
 }
 
 func (b sqliteBackend) describe() string { return "the ledger " + b.path }
 
 func (sqliteBackend) blobType() string { return "BLOB" }
 
-func (sqliteBackend) explain(err error) error {
+func (b sqliteBackend) explain(err error) error {
 	code := 0
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		code = e.Code() & 0xff
@@ -54,6 +58,9 @@ func (sqliteBackend) explain(err error) error {
 	// or that gets a value of the wrong type, has met damage too.
 	case code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_ERROR ||
 		errors.Is(err, errDamaged) || strings.HasPrefix(err.Error(), "sql: Scan error"):
+		if b.server {
+			return fmt.Errorf("%w. Restore the data folder from a backup: this file holds the deployments, their secrets and their keys", err)
+		}
 		return fmt.Errorf("%w. Restore it from a backup, or move it aside: no tool's state is in it, so only history is lost, and exec and ssh stacks run again", err)
 	case code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_LOCKED:
 		return fmt.Errorf("%w. Another program is keeping it locked: close that, and run again", err)

@@ -24,6 +24,7 @@ import (
 	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/secret"
 )
 
@@ -62,11 +63,8 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// No project can have these scopes, since a project's name has no colon.
-const (
-	serverScope     = "server:"
-	deploymentScope = "deployment:"
-)
+// deploymentScope starts a scope that no project can have, since its name has no colon.
+const deploymentScope = "deployment:"
 
 const maxConnections = 8
 
@@ -85,16 +83,16 @@ var lockLimits = []string{`SET idle_in_transaction_session_timeout = '10s'`, `SE
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	s := &Store{log: o.Log}
 	if o.URL != "" {
-		s.book, err = ledger.OpenPostgres(ctx, o.URL, serverScope, o.Keys, lockLimits...)
+		s.book, err = ledger.OpenPostgres(ctx, o.URL, ledger.ServerScope, o.Keys, lockLimits...)
 	} else if err = MakeDir(o.Dir); err == nil {
-		s.book, err = ledger.OpenSQLite(ctx, filepath.Join(o.Dir, "server.db"), serverScope, o.Keys)
+		s.book, err = ledger.OpenSQLite(ctx, filepath.Join(o.Dir, "server.db"), ledger.ServerScope, o.Keys)
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.db = s.book.DB()
 	s.lifetime, s.close = context.WithCancel(context.Background())
-	if err := s.setUp(ctx, o.URL); err != nil {
+	if err := s.setUp(ctx, o); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -109,9 +107,9 @@ func MakeDir(dir string) error {
 	return nil
 }
 
-func (s *Store) setUp(ctx context.Context, url string) error {
-	if s.driver = riversqlite.New(s.db); url != "" {
-		config, err := pgxpool.ParseConfig(url)
+func (s *Store) setUp(ctx context.Context, o Options) error {
+	if s.driver = riversqlite.New(s.db); o.URL != "" {
+		config, err := pgxpool.ParseConfig(o.URL)
 		if err != nil {
 			return errors.New("CORBEL_DATABASE_URL has a pool setting that is not valid")
 		}
@@ -127,7 +125,7 @@ func (s *Store) setUp(ctx context.Context, url string) error {
 	if err := s.book.Migrate(ctx, "corbel_server_version", migrations); err != nil {
 		return err
 	}
-	if err := s.migrateQueue(ctx); err != nil {
+	if err := s.migrateQueue(ctx, o.Dir); err != nil {
 		return s.book.Explain(fmt.Errorf("setting up the queue: %w", err))
 	}
 	var err error
@@ -136,7 +134,7 @@ func (s *Store) setUp(ctx context.Context, url string) error {
 }
 
 // migrateQueue takes turns, because River's migrator does not.
-func (s *Store) migrateQueue(ctx context.Context) error {
+func (s *Store) migrateQueue(ctx context.Context, dir string) error {
 	migrator, err := rivermigrate.New(s.driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
@@ -152,6 +150,12 @@ func (s *Store) migrateQueue(ctx context.Context) error {
 		if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(`+queueMigrationLock+`)`); err != nil {
 			return err
 		}
+	} else {
+		release, err := lock.Wait(ctx, filepath.Join(dir, "server.db-migrate"))
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
 	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
 	return err
