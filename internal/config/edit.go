@@ -63,11 +63,12 @@ func (p *Project) SetExpression(s *Stack, schema *engine.Body, keys []string, ex
 	if len(src) > 0 && src[len(src)-1] != '\n' {
 		src = append(slices.Clip(src), '\n')
 	}
+	broken := fmt.Errorf("%s cannot be edited without breaking it; set the value by hand, with `corbel secret encrypt`", name)
 	// Each round adds one missing block, until the value itself is in place.
 	for done := false; !done; {
 		body, diags := ParseSyntax(src, name)
 		if diags.HasErrors() {
-			return "", fmt.Errorf("%s cannot be edited without breaking it; set the value by hand, with `corbel secret encrypt`", name)
+			return "", broken
 		}
 		i := slices.IndexFunc(body.Blocks, func(b *hclsyntax.Block) bool {
 			return b.Type == "stack" && slices.Equal(b.Labels, []string{s.Kind, s.Address.Name})
@@ -82,7 +83,7 @@ func (p *Project) SetExpression(s *Stack, schema *engine.Body, keys []string, ex
 		}
 	}
 	if _, diags := ParseSyntax(src, name); diags.HasErrors() {
-		return "", fmt.Errorf("%s cannot be edited without breaking it; set the value by hand, with `corbel secret encrypt`", name)
+		return "", broken
 	}
 	return name, p.Rewrite(name, src)
 }

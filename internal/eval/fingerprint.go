@@ -83,7 +83,10 @@ func (f *fingerprint) expression(name string, e hclsyntax.Expression) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && (call.Name == "sops" || strings.Contains(call.Name, "file")) {
 			arg, _ := f.s.expr(call.Args[0], nil)
 			path, _ := value.Text(arg)
-			content, _ := os.ReadFile(source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root))
+			var content []byte
+			if abs := source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root); cfg.Fence.Check(abs) == nil {
+				content, _ = os.ReadFile(abs) // evaluation reports a file that cannot be read
+			}
 			parts = append(parts, source.Hash(content))
 		}
 		return nil
