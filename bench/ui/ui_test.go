@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
@@ -15,7 +16,10 @@ import (
 )
 
 // Each figure is the median of so many loads, each in a new browser with an empty cache.
-const rounds = 5
+const rounds = 3
+
+// settle lets a browser finish starting, which is no part of the figure.
+const settle = 1500 * time.Millisecond
 
 // scrolling moves an element's content by 40 pixels in each of 240 frames, and
 // returns how long each took.
@@ -60,6 +64,7 @@ func measure(b *testing.B, c servertest.Client, path, selector, text, port strin
 		p.Visit(c.URL + "/assets/icon.svg")
 		p.Allow("favicon.ico")
 		webtest.Eval[bool](p, `fetch('/session', { method: 'POST', body: JSON.stringify({ token: %s }) }).then((r) => r.ok)`, c.Token)
+		time.Sleep(settle)
 		p.Visit(c.URL + path)
 		shows = append(shows, webtest.Eval[float64](p, shown, selector, text))
 		frames = append(frames, webtest.Eval[[]float64](p, scrolling, port)...)

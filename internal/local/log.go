@@ -14,6 +14,7 @@ import (
 // runLog is an event.Sink that keeps one run's events, and works out from them how
 // the run stands. It does not care whether they come from the run or from the ledger.
 type runLog struct {
+	// id is set in a log that is read from the ledger.
 	id string
 	// reading lets one request at a time add what the ledger has.
 	reading sync.Mutex

@@ -1,4 +1,4 @@
-const { parse, PLAIN } = await import('/assets/log/ansi.js');
+const { parse, PLAIN, styleAfter } = await import('/assets/log/ansi.js');
 for (const [line, text, styles] of [
   ['plain\tline', 'plain\tline'],
   ['\x1b[1;31mbad\x1b[m fine', 'bad fine', [{ bold: true, color: 'var(--ansi-1)' }, {}]],
@@ -11,7 +11,7 @@ for (const [line, text, styles] of [
   const parsed = parse(line, PLAIN);
   same(JSON.stringify(line), [parsed.text, parsed.spans?.map((span) => span.style)], [text, styles]);
 }
-same('a colour that is left on', parse('b', parse('\x1b[32ma', PLAIN).style).spans, [{ text: 'b', style: { color: 'var(--ansi-2)' } }]);
+same('a colour that is left on', parse('b', styleAfter('no code', styleAfter('\x1b[0m\x1b[32ma', PLAIN))).spans, [{ text: 'b', style: { color: 'var(--ansi-2)' } }]);
 
 const { lineDiff } = await import('/assets/run/differences.js');
 same('a diff', lineDiff('a\nb\nc\nd\ne\nf\n', 'a\nb\nc\nd\ne\nF\n').map((line) => line.join('')), ['…2 unchanged lines', ' c', ' d', ' e', '−f', '+F']);

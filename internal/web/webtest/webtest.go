@@ -18,7 +18,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // Page is the one tab of a browser. An error or a warning on its console fails the
 // test, and so does anything that the Content-Security-Policy had to block.

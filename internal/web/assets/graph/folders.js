@@ -13,8 +13,8 @@ const COMFORTABLE = 60;
 const MANY_INSTANCES = 8;
 const LONGEST_LABEL = 24;
 
-/** Puts team2 before team10. */
-const naturally = new Intl.Collator('en', { numeric: true }).compare;
+/** Sorts addresses with team2 before team10. @param {Node[]} nodes */
+const inOrder = (nodes) => nodes.map(({ address }) => [address.replace(/\d+/g, (n) => n.padStart(12, '0')), address]).sort(([a], [b]) => (a < b ? -1 : 1)).map(([, address]) => address);
 
 /** A key, after a colon, may hold slashes. @param {string} address */
 const blockOf = (address) => address.replace(/:.*/s, '');
@@ -30,7 +30,7 @@ export function treeOf(nodes) {
   /** @type {Map<string, string[]>} */ const around = new Map();
   /** @type {Map<string, number>} */ const instances = new Map();
   for (const { address } of nodes) instances.set(blockOf(address), (instances.get(blockOf(address)) ?? 0) + 1);
-  for (const address of nodes.map((node) => node.address).sort(naturally)) {
+  for (const address of inOrder(nodes)) {
     const names = blockOf(address).split('/'), block = names.pop(), ids = [];
     if ((instances.get(blockOf(address)) ?? 0) >= MANY_INSTANCES) names.push(`${block}:*`);
     let folder = top;

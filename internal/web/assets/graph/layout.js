@@ -13,7 +13,9 @@ import { costOf, GAP, inColumns, withDagre } from './component.js';
 
 const NODE = { width: 232, height: 78 }, PADDING = 16, TITLE = 38, LETTER = 6.7, TIP = 7;
 /** The most that dagre is given in one part, and in all. */
-const PART_COST = 250, TOTAL_COST = 700;
+const PART_COST = 250, TOTAL_COST = 400;
+/** A node that feeds more than this reads best at the top of plain columns: dagre would put it in the middle, out of view. */
+const WIDEST_FAN = 16;
 
 /** @param {number} count @param {Arc[]} arcs @returns {number[][]} */
 function connectedParts(count, arcs) {
@@ -64,7 +66,8 @@ export function layOut({ items, links, down, aspect }) {
     if (!arcs.length) return { ...sizes[0], corners: [{ x: 0, y: 0 }], routes: [] };
     const shape = JSON.stringify([sizes, arcs, doors]), known = shapes.get(shape);
     if (known) return known;
-    const cost = costOf(sizes, arcs) + 2 * doors.length, affordable = cost <= Math.min(PART_COST, budget);
+    const fans = sizes.map(() => 0), cost = costOf(sizes, arcs) + 2 * doors.length;
+    const affordable = cost <= Math.min(PART_COST, budget) && arcs.every(({ from }) => ++fans[from] <= WIDEST_FAN);
     budget -= affordable ? cost : 0;
     const placed = affordable ? withDagre(sizes, arcs, doors) : inColumns(sizes, arcs);
     shapes.set(shape, placed);

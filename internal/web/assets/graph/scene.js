@@ -53,8 +53,11 @@ function FolderBox({ box, nodes, found, zoom, marks, toggle }) {
     </div>`;
 }
 
-/** All the wires of one look are one path. @param {{wires: Wire[], kind: string}} props */
-const Wires = ({ wires, kind }) => html`<g class=${kind}><path class="wire" d=${wires.map((w) => w.path).join('')} /><path class="tip" d=${wires.map((w) => w.tip).join('')} /></g>`;
+/** Each wire is a path of its own, so that scrolling repaints only new ones; from afar, where there are many, all are one. @param {{wires: Wire[], kind: string, far: boolean}} props */
+const Wires = ({ wires, kind, far }) => html`
+  <g class=${kind}>
+    ${far ? html`<path class="wire" d=${wires.map((w) => w.path).join('')} />` : wires.map((w) => html`<g key=${w.path}><path class="wire" d=${w.path} /><path class="tip" d=${w.tip} /></g>`)}
+  </g>`;
 
 /**
  * @param {object} props
@@ -87,7 +90,7 @@ export function Scene({ layout, nodes, folders, visible, zoom, matches, current,
       onPointerOver=${enter} onPointerLeave=${() => point('')} onFocusIn=${enter} onFocusOut=${() => point('')}>
       ${layout.boxes.filter((box) => overlap(box, visible)).map(draw)}
       <svg class="wires" aria-hidden="true" width="1" height="1">
-        ${['still', 'awaited', 'lit'].map((kind) => html`<${Wires} kind=${kind} wires=${wires.filter((wire) => kindOf(wire) === kind)} />`)}
+        ${['still', 'awaited', 'lit'].map((kind) => html`<${Wires} kind=${kind} far=${zoom < RECOGNISABLE} wires=${wires.filter((wire) => kindOf(wire) === kind)} />`)}
       </svg>
       ${zoom >= LEGIBLE && wires.filter((wire) => wire.label && overlap({ ...wire.at, width: 0, height: 0 }, visible)).map((wire) => html`
         <span key="${wire.from}\n${wire.to}" class="flow ${kindOf(wire)}" style=${{ left: `${wire.at.x}px`, top: `${wire.at.y}px` }} title="${wire.from} → ${wire.to}\n${wire.outputs.join(', ')}">${wire.label}</span>`)}

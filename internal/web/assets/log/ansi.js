@@ -40,6 +40,13 @@ function restyle(style, parameters) {
   return Object.values(style).some(Boolean) ? style : PLAIN;
 }
 
+/** Returns the style that a line leaves on, mostly without parsing it. @param {string} line @param {Style} style */
+export function styleAfter(line, style) {
+  const last = line.lastIndexOf('\x1b');
+  if (last < 0) return style;
+  return line.startsWith('[0m', last + 1) || line.startsWith('[m', last + 1) ? PLAIN : parse(line, style).style;
+}
+
 /** Returns what a tool printed, of any number of lines, without its codes. @param {string} text */
 export const stripped = (text) => text.split('\n').map((line) => parse(line, PLAIN).text).join('\n');
 

@@ -1,6 +1,6 @@
 // A run's plans: what is destroyed first, and then each stack.
 /** @import {Change, Plan, Run, RunStack} from '../types.js' */
-/** @import {Line} from './feed.js' */
+/** @import {Feed} from './feed.js' */
 import { html, useEffect, useRef, useState } from '../dom.js';
 import { few, plural } from '../format.js';
 import { stripped } from '../log/ansi.js';
@@ -102,7 +102,7 @@ function StackCard({ run, stack, plan, early, wanted }) {
     </section>`;
 }
 
-/** @param {{run: Run, plans: Map<string, Plan>, warnings: Line[]}} props */
+/** @param {{run: Run, plans: Map<string, Plan>, warnings: Feed['warnings']}} props */
 export function Changes({ run, plans, warnings }) {
   const wanted = query('stack'), matches = searcher(), asking = run.status === 'awaiting_approval';
   const lost = destructive(run.stacks.filter((s) => !asking || s.asking), plans), losing = new Set(lost.map(({ stack }) => stack));

@@ -3,30 +3,54 @@
 /** @import {Style} from '../log/ansi.js' */
 import { useEffect, useMemo, useState } from '../dom.js';
 import { capital, person } from '../format.js';
-import { parse, PLAIN } from '../log/ansi.js';
+import { parse, PLAIN, styleAfter } from '../log/ansi.js';
 import { look, remark } from '../parts/status.js';
 import { follow } from './stream.js';
 
+/** A line of the log. It is parsed when it is first shown or searched. */
+export class Line {
+  #raw;
+  #style;
+  /** @type {ReturnType<typeof parse> | undefined} */
+  #parsed;
+
+  /**
+   * @param {string} stack empty for a line about the whole run
+   * @param {string} time
+   * @param {string} kind a stream, or the tone of one of corbel's own lines
+   * @param {string} raw
+   * @param {Style} style the one that it starts in
+   */
+  constructor(stack, time, kind, raw, style) {
+    this.stack = stack;
+    this.time = time;
+    this.kind = kind;
+    this.#raw = raw;
+    this.#style = style;
+  }
+
+  get text() {
+    return (this.#parsed ??= parse(this.#raw, this.#style)).text;
+  }
+
+  get spans() {
+    return (this.#parsed ??= parse(this.#raw, this.#style)).spans;
+  }
+}
+
 /**
- * @typedef {object} Line
- * @property {string} stack empty for a line about the whole run
- * @property {string} time
- * @property {string} text with no escape codes
- * @property {string} kind a stream, or the tone of one of corbel's own lines
- * @property {import('../log/ansi.js').Span[]} [spans] set if any of it has a style
- *
  * @typedef {{phase: string, start: number, end?: number}} Stretch
  * @typedef {{start: number, end?: number, status?: string, stretches: Stretch[]}} Turn
  * @typedef {{phase: string, start: number, turns: Map<string, Turn>}} Pass
  */
 
 /** How often those who watch are told of new lines, and of anything else. */
-const LINES_MS = 50, PROGRESS_MS = 250;
+const LINES_MS = 100, PROGRESS_MS = 250;
 
 export class Feed {
   /** @type {Line[]} */ lines = [];
   /** @type {Pass[]} */ passes = [];
-  /** @type {Line[]} */ warnings = [];
+  /** @type {{stack: string, text: string}[]} */ warnings = [];
   /** Whether no more events will come. */
   complete = false;
   /** The style that each stack's last line left on. @type {Map<string, Style>} */
@@ -69,9 +93,9 @@ export class Feed {
 
   /** @param {RunEvent} e @param {string} kind @param {string} raw */
   #add({ stack = '', time, type }, kind, raw) {
-    const { text, spans, style } = parse(raw, (type === 'output' && this.#styles.get(stack)) || PLAIN);
-    this.#styles.set(stack, style);
-    this.lines.push({ stack, time, text, kind, spans });
+    const style = (type === 'output' && this.#styles.get(stack)) || PLAIN;
+    this.#styles.set(stack, styleAfter(raw, style));
+    this.lines.push(new Line(stack, time, kind, raw, style));
   }
 
   /** @param {RunEvent} e @param {string} tone @param {string} text */
@@ -98,7 +122,7 @@ export class Feed {
       turns?.set(stack, { ...turn, start, end: time, status: result.status });
       this.#say(e, look(result.status).tone, [look(result.status).word, result.error ?? remark(result)].filter(Boolean).join(': '));
     } else if (e.type === 'warning') {
-      this.warnings = [...this.warnings, { stack, time: e.time, text: message, kind: 'warn' }];
+      this.warnings = [...this.warnings, { stack, text: message }];
       this.#say(e, 'warn', `Warning: ${message}`);
     } else if (e.type === 'error') {
       this.#say(e, 'bad', message);

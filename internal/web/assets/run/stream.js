@@ -19,7 +19,7 @@ async function read(url, attempt, opened, take) {
     if (done) return;
     const lines = (rest + value).split('\n');
     rest = lines.pop() ?? '';
-    take(lines.filter((line) => line.startsWith('data: ')).map((line) => JSON.parse(line.slice(6))));
+    take(JSON.parse(`[${lines.filter((line) => line.startsWith('data: ')).map((line) => line.slice(6))}]`));
   }
 }
 
