@@ -4,8 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
 	"maps"
@@ -24,6 +26,8 @@ const typeRemoved = tar.TypeFifo
 type Baseline struct {
 	top   string
 	files map[string]mark
+	// sum is stricter than files: it also has folders' modes, and a time that no command can set.
+	sum hash.Hash
 }
 
 // mark has no size or time for a folder.
@@ -34,7 +38,7 @@ type mark struct {
 
 // NewBaseline notes what is below top, reading no file.
 func NewBaseline(top string) (*Baseline, error) {
-	b := &Baseline{top: top, files: map[string]mark{}}
+	b := &Baseline{top: top, files: map[string]mark{}, sum: sha256.New()}
 	return b, fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -44,8 +48,10 @@ func NewBaseline(top string) (*Baseline, error) {
 			return err
 		case info.IsDir():
 			b.files[name] = mark{mode: fs.ModeDir}
+			_, _ = fmt.Fprintf(b.sum, "%s\x00%d\n", name, info.Mode())
 		default:
 			b.files[name] = mark{info.Mode(), info.Size(), info.ModTime().UnixNano()}
+			_, _ = fmt.Fprintf(b.sum, "%s\x00%d %d %d\n", name, info.Mode(), info.Size(), lastTouched(info))
 		}
 		return nil
 	})

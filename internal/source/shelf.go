@@ -3,6 +3,7 @@ package source
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,12 +15,23 @@ import (
 // Several processes may share it, since a rename succeeds for one alone.
 type Shelf string
 
-// Take puts a checkout of a commit at top: a spare one, or else the archive's.
+// label begins the name of a spare.
+func (b *Baseline) label(commit string) string { return fmt.Sprintf("%s.%x.", commit, b.sum.Sum(nil)) }
+
+// Take puts a checkout of a commit at top: a spare one that is still as it was
+// unpacked, or else the archive's.
 func (s Shelf) Take(commit string, archive io.Reader, top string) (*Baseline, error) {
 	spares, _ := os.ReadDir(string(s)) // there may be none
 	for _, spare := range spares {
-		if strings.HasPrefix(spare.Name(), commit+".") && os.Rename(filepath.Join(string(s), spare.Name()), top) == nil {
-			return NewBaseline(top)
+		if !strings.HasPrefix(spare.Name(), commit+".") || os.Rename(filepath.Join(string(s), spare.Name()), top) != nil {
+			continue
+		}
+		if b, err := NewBaseline(top); err == nil && strings.HasPrefix(spare.Name(), b.label(commit)) {
+			return b, nil
+		}
+		// As one of no commit, it is cleared away by Return.
+		if err := os.Rename(top, filepath.Join(string(s), "spoilt."+rand.Text())); err != nil {
+			return nil, err
 		}
 	}
 	if err := Unpack(archive, top); err != nil {
@@ -29,16 +41,16 @@ func (s Shelf) Take(commit string, archive io.Reader, top string) (*Baseline, er
 }
 
 // Return shelves a checkout that Take gave, less what was added to it, unless any of
-// its own files has changed. In its place it may leave a spare of another commit.
-// Either way the caller removes what is there.
+// its own files has changed or a process is still in it. In its place it may leave the
+// spares of other commits. Either way the caller removes what is there.
 func (s Shelf) Return(commit string, b *Baseline) {
-	if b.strip() != nil || os.MkdirAll(string(s), 0o700) != nil || os.Rename(b.top, filepath.Join(string(s), commit+"."+rand.Text())) != nil {
+	if occupied(b.top) || b.strip() != nil || os.MkdirAll(string(s), 0o700) != nil || os.Rename(b.top, filepath.Join(string(s), b.label(commit)+rand.Text())) != nil {
 		return
 	}
 	spares, _ := os.ReadDir(string(s)) // the next job tries again
 	for _, spare := range spares {
-		if !strings.HasPrefix(spare.Name(), commit+".") && os.Rename(filepath.Join(string(s), spare.Name()), b.top) == nil {
-			return
+		if !strings.HasPrefix(spare.Name(), commit+".") && os.MkdirAll(b.top, 0o700) == nil {
+			_ = os.Rename(filepath.Join(string(s), spare.Name()), filepath.Join(b.top, spare.Name())) // or another job has it
 		}
 	}
 }

@@ -3,10 +3,13 @@ package source
 import (
 	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 func TestShelfGivesEachJobItsCommitAlone(t *testing.T) {
@@ -34,6 +37,9 @@ func TestShelfGivesEachJobItsCommitAlone(t *testing.T) {
 		if text, _ := os.ReadFile(filepath.Join(top, "own")); len(entries) != 1 || string(text) != "committed" {
 			t.Fatalf("the checkout has %v, and its file %q", entries, text)
 		}
+		if info, err := os.Stat(top); err != nil || info.Mode().Perm() == 0o777 {
+			t.Fatalf("the checkout has the mode of an earlier job: %v", err)
+		}
 		must(f(top))
 		shelf.Return(commit, b)
 	}
@@ -41,6 +47,30 @@ func TestShelfGivesEachJobItsCommitAlone(t *testing.T) {
 	use("a", true, func(top string) error { return syscall.Mkfifo(filepath.Join(top, "pipe"), 0o600) })
 	use("a", true, func(top string) error { return os.WriteFile(filepath.Join(top, "own"), []byte("edited"), 0o644) })
 	use("a", false, func(top string) error { return os.Remove(filepath.Join(top, "own")) })
+	use("a", false, func(top string) error { return os.Chmod(top, 0o777) })
+	use("a", false, func(top string) error {
+		own := filepath.Join(top, "own")
+		was, err := os.Stat(own)
+		must(err)
+		// The clock of a file system ticks only every few milliseconds.
+		testenv.Eventually(t, "the clock to tick", func() bool {
+			must(os.WriteFile(own, []byte("same size"), 0o644))
+			is, err := os.Stat(own)
+			return err == nil && is.ModTime().After(was.ModTime())
+		})
+		return os.Chtimes(own, was.ModTime(), was.ModTime())
+	})
+	// A process that stays behind could write to the next job's checkout.
+	stays := exec.Command("sleep", "60")
+	use("a", false, func(top string) error { stays.Dir = top; return stays.Start() })
+	t.Cleanup(func() { _, _ = stays.Process.Kill(), stays.Wait() })
+	if spares, _ := filepath.Glob(filepath.Join(string(shelf), "a.*")); len(spares) > 0 {
+		t.Errorf("a checkout in use was shelved: %v", spares)
+	}
+	use("a", false, func(string) error { return nil })
+	// A loss of power may leave a spare's files empty.
+	owns, _ := filepath.Glob(filepath.Join(string(shelf), "a.*", "own"))
+	must(os.Truncate(owns[0], 0))
 	use("a", false, func(string) error { return nil })
 	use("b", false, func(string) error { return nil })
 	if spares, _ := os.ReadDir(string(shelf)); len(spares) != 1 || spares[0].Name()[0] != 'b' {
