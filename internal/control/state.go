@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/api"
@@ -57,6 +58,12 @@ func (c *Control) States(ctx context.Context, actor, name string, stacks []api.S
 			states = append(states, api.State{Stack: s.Address, Kind: s.Kind, State: state, Error: s.Error})
 		}
 	}
+	for _, s := range stacks {
+		if s.Orphan && !slices.ContainsFunc(results, func(r api.RunStack) bool { return r.Address == s.Address && r.Kind == s.Kind }) {
+			states = append(states, api.State{Stack: s.Address, Kind: s.Kind, Error: "it is an orphan, so any state that it has cannot be read; configure and apply it again first"})
+		}
+	}
+	slices.SortStableFunc(states, func(a, b api.State) int { return cmp.Compare(a.Stack, b.Stack) })
 	return states, err
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
@@ -71,6 +72,8 @@ func (s *Store) Forget(ctx context.Context, actor, name string, stack api.Stack)
 			return err
 		} else if open := c.nextChanging(name); open != "" {
 			return api.Conflict("the run %s may change it; wait for that to end, or cancel it", open)
+		} else if recorded, err := c.Ledger(name).Has(ctx, tx, stack.ID); !recorded {
+			return cmp.Or(err, api.Conflict("there is no record of %s to forget: it is not applied", stack.Address))
 		}
 		c.exec(`DELETE FROM corbel_deployed WHERE deployment = $1 AND id = $2`, name, stack.ID)
 		c.exec(`UPDATE corbel_deployment_keys SET abandoned = TRUE WHERE name = $1`, name)
@@ -85,6 +88,13 @@ func (c *session) noteOutcome(l *Lease, out *run.Outcome) {
 	if l.Task == run.TaskDrift && status.OK() {
 		c.exec(`INSERT INTO corbel_deployed (deployment, id, drifted) VALUES ($1, $2, $3)
 			ON CONFLICT (deployment, id) DO UPDATE SET drifted = excluded.drifted`, l.Deployment, l.id, len(out.Result.Drift) > 0)
+	}
+	if l.Task == run.TaskPush {
+		// No record counts state that was pushed and not yet applied, so it must outlive its deployment.
+		if recorded, err := c.Ledger(l.Deployment).Has(c.ctx, c.tx, l.id); !recorded {
+			c.check(err)
+			c.exec(`UPDATE corbel_deployment_keys SET abandoned = TRUE WHERE name = $1`, l.Deployment)
+		}
 	}
 	if !l.Task.Changes() {
 		return

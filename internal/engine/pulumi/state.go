@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,13 +17,13 @@ import (
 
 var errNoState = errors.New("the stack has no state yet")
 
-// PullState exports the state, with its secrets encrypted.
+// PullState exports the state, with its secrets encrypted unless nobody could open them.
 func (Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, error) {
 	w, err := open(s)
 	if err != nil {
 		return nil, err
 	}
-	data, err := w.export(ctx)
+	data, err := w.export(ctx, fmt.Sprint("--show-secrets=", w.hasServersPassphrase()))
 	if err == nil && data == nil {
 		err = errNoState
 	}
@@ -41,7 +42,11 @@ func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, for
 	if err != nil {
 		return err
 	}
-	if there, err := w.export(ctx); err != nil {
+	if w.hasServersPassphrase() && pushed.Deployment.Secrets.Type == "passphrase" && !hasCiphertext(data) {
+		if data, err = w.forOwnPassphrase(ctx, data); err != nil {
+			return err
+		}
+	} else if there, err := w.export(ctx); err != nil {
 		return err
 	} else if there == nil {
 		// The new stack must encrypt as the state does.
@@ -53,6 +58,50 @@ func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, for
 		}
 	}
 	return w.importState(ctx, data, force)
+}
+
+// hasServersPassphrase is true if a server makes the passphrase, which it shows to nobody.
+func (w *workspace) hasServersPassphrase() bool {
+	return w.Hosting != nil && w.file.Salt == "" && (w.passphrase != "" || w.lacksPassphrase())
+}
+
+// hasCiphertext reports whether any secret in a state is encrypted.
+func hasCiphertext(state []byte) bool {
+	var within func(v any) bool
+	within = func(v any) bool {
+		if object, ok := v.(map[string]any); ok {
+			return object[signatureKey] == secretSignature && object["ciphertext"] != nil || slices.ContainsFunc(slices.Collect(maps.Values(object)), within)
+		}
+		list, _ := v.([]any)
+		return slices.ContainsFunc(list, within)
+	}
+	var whole any
+	return json.Unmarshal(state, &whole) != nil || within(whole)
+}
+
+// forOwnPassphrase gives a state whose secrets are in clear the salt of this stack,
+// which it makes if need be, so that an import encrypts them for it.
+func (w *workspace) forOwnPassphrase(ctx context.Context, data []byte) ([]byte, error) {
+	current, err := w.existing(ctx)
+	if err != nil {
+		return nil, err
+	}
+	salt := w.file.Salt
+	if current != nil {
+		salt = current.encryption().Salt
+	}
+	// Raw fields, so that all else in the state stays just as it is.
+	var state, deployment map[string]json.RawMessage
+	err = json.Unmarshal(data, &state)
+	if err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment)); err != nil || salt == "" {
+		return data, err
+	}
+	quoted, _ := json.Marshal(salt) // strings always encode
+	deployment["secrets_providers"] = json.RawMessage(`{"type":"passphrase","state":{"salt":` + string(quoted) + `}}`)
+	if state["deployment"], err = json.Marshal(deployment); err != nil {
+		return nil, err
+	}
+	return json.Marshal(state)
 }
 
 func (w *workspace) importState(ctx context.Context, data []byte, force bool) error {
