@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"context"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/api"
-	"github.com/corbel-iac/corbel/internal/event"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
@@ -29,6 +27,7 @@ stack "pulumi" "s" {
 if [ "$1" = up ] && [ -e "$GATES/up.held" ]; then
   rm gate; mkfifo gate
   echo $PPID $$ > "$GATES/pids"
+  ln -s "$PWD/gate" "$GATES/pipe"
 fi
 exec pulumi "$@"
 `,
@@ -59,13 +58,13 @@ func TestPulumiIsRepairedAndMoved(t *testing.T) {
 
 	g.hold("up")
 	id := c.Begin("a", unasked)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	_ = c.Follow(ctx, id, SinkFunc(func(e event.Event) {
-		if strings.Contains(logOf([]event.Event{e}), "first: create done") {
-			stop()
+	Eventually(t, "the program to be halfway", func() bool {
+		pipe, err := os.OpenFile(filepath.Join(g.dir, "pipe"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		if err == nil {
+			t.Cleanup(func() { pipe.Close() })
 		}
-	}))
+		return err == nil
+	})
 	text, err := os.ReadFile(filepath.Join(g.dir, "pids"))
 	Check(t, err)
 	// The worker, the job and the tool go at once, with no word to one another.

@@ -51,6 +51,14 @@ func TestLocalProject(t *testing.T) {
 	p.Click("dialog button", "Approve")
 	p.See(".approval", "1 stack planned after the approval: 1 to run")
 	p.Lacks(".destructive", "replica")
+	if webtest.Eval[bool](p, `((real, asked) => {
+		window.fetch = (...all) => (asked = true) && real(...all);
+		document.querySelector('.approval .primary').dispatchEvent(new MouseEvent('click', { detail: 2 }));
+		window.fetch = real;
+		return asked;
+	})(fetch, false)`) {
+		t.Fatal("the second half of a double click approved the next question")
+	}
 	p.Click(".approval button", "Approve")
 	p.See(".title", "Apply Succeeded")
 

@@ -32,10 +32,12 @@ export function Approval({ run, plans, changed }) {
   const asking = run.stacks.filter((s) => s.asking), lost = destructive(asking, plans);
   const planned = asking.filter((s) => s.status !== 'deferred'), deferred = asking.length - planned.length;
   const approve = () => call('POST', `${paths.run(run.id)}/approve`, { digest: run.digest }).finally(changed);
+  /** The next question may take this one's place between the halves of a double click. @param {MouseEvent} event */
+  const press = (event) => event.detail > 1 || (lost.length ? setConfirming(true) : perform(approve));
   const action = useMay('operator')
     ? html`
       <${CancelButton} run=${run} changed=${changed} />
-      <button class="primary" aria-busy=${busy} onClick=${() => (lost.length ? setConfirming(true) : perform(approve))}>${lost.length ? 'Approve…' : 'Approve'}</button>`
+      <button class="primary" aria-busy=${busy} onClick=${press}>${lost.length ? 'Approve…' : 'Approve'}</button>`
     : html`<span class="muted">An operator can approve it.</span>`;
   return html`
     <div class="approval">
