@@ -143,8 +143,11 @@ func (w *Worker) work(ctx context.Context, job *river.Job[store.Job]) error {
 	})
 	if errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrFenced) {
 		return river.JobSnooze(200 * time.Millisecond)
-	} else if err != nil || lease == nil {
+	} else if err != nil {
+		w.Log.Error("a job cannot be claimed, and will be queued again", "run", job.Args.Run, "stack", job.Args.Address, "error", err)
 		return err
+	} else if lease == nil {
+		return nil
 	}
 	started, log := time.Now(), w.Log.With("worker", l.id, "run", job.Args.Run, "deployment", lease.Deployment, "stack", job.Args.Address, "task", lease.Task)
 	t := &turn{Worker: w, lease: lease, alive: l.ctx}
