@@ -191,7 +191,7 @@ func (f *follower) ask(ctx context.Context, digest string, first bool) error {
 	var questions []string
 	if first {
 		f.shown.Review(run.Summary())
-		questions = []string{view.Question(run.Summary())}
+		questions = []string{view.ServerQuestion(run.Summary())}
 	}
 	for _, s := range run.Stacks {
 		if s.Asking && !first {

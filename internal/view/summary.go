@@ -114,6 +114,14 @@ func Question(s *event.Summary) string {
 	return "Apply this plan?"
 }
 
+// ServerQuestion is Question for a server, which applies a later plan that is safe.
+func ServerQuestion(s *event.Summary) string {
+	if s.Command == "destroy" || s.Count(plan.Deferred) == 0 {
+		return Question(s)
+	}
+	return "Apply this plan? A deferred stack that only creates, updates or runs for the first time then goes ahead; any other asks again."
+}
+
 // LaterQuestion asks about a plan that was made after the first question.
 func LaterQuestion(p *event.Plan) string {
 	return fmt.Sprintf("Apply the new plan of %s (%s)?", p.Address, countActions(p.Changes, false))
