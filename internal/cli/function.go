@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -93,6 +94,9 @@ func (a *app) functionServeCommand(flags *functionFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// The heap is so small that it would be collected every few calls. These pages
+		// are never touched; a higher GOGC would also swell the heap of a greedy script.
+		defer runtime.KeepAlive(make([]byte, 32<<20))
 		runner.Log.Info("serving", "address", listener.Addr().String(), "mtls", !insecure, "version", version())
 		if err := server.Serve(ctx, listener); err != nil {
 			return err
