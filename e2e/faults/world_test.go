@@ -94,7 +94,9 @@ func (w *world) useProxiedDatabase() {
 	_, err := fmt.Sscanf(address, "127.0.0.1:%d", &port)
 	must(w.t, err)
 	w.toLedger = remotetest.NewProxyTo(w.t, port)
-	w.env = append(w.env, "CORBEL_DATABASE_URL="+strings.Replace(w.database, fmt.Sprint(":", port, "/"), fmt.Sprint(":", w.toLedger.Port, "/"), 1))
+	url := strings.Replace(w.database, fmt.Sprint(":", port, "/"), fmt.Sprint(":", w.toLedger.Port, "/"), 1)
+	// A server that is slow to answer on a busy machine is none of the campaign's faults.
+	w.env = append(w.env, "CORBEL_DATABASE_URL="+url+"&connect_timeout=120")
 }
 
 func (w *world) ledger() string { return filepath.Join(w.project, ".corbel", "ledger.db") }
