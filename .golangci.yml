@@ -21,16 +21,11 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/cli, desc: imports point from cli to the rest }
             - { pkg: github.com/corbel-iac/corbel/internal/view, desc: imports point from cli to the rest }
         lifecycle-knows-no-server:
-          files: ["**/internal/run/**", "**/internal/ledger/**", "**/internal/event/**", "**/internal/eval/**", "**/internal/config/**", "**/internal/engine/**", "!$test"]
+          files: ["**/internal/{config,engine,eval,event,ledger,run}/**", "**/internal/kube/cluster/**", "!$test"]
           deny:
-            - { pkg: github.com/corbel-iac/corbel/internal/api, desc: the server builds on the lifecycle }
-            - { pkg: github.com/corbel-iac/corbel/internal/control, desc: the server builds on the lifecycle }
-            - { pkg: github.com/corbel-iac/corbel/internal/job, desc: the server builds on the lifecycle }
-            - { pkg: github.com/corbel-iac/corbel/internal/server, desc: the server builds on the lifecycle }
-            - { pkg: github.com/corbel-iac/corbel/internal/store, desc: the server builds on the lifecycle }
-            - { pkg: github.com/corbel-iac/corbel/internal/worker, desc: the server builds on the lifecycle }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/, desc: the server builds on the lifecycle }
         engines-know-no-graph:
-          files: ["**/internal/engine/**", "!$test"]
+          files: ["**/internal/engine/**", "**/internal/kube/cluster/**", "!$test"]
           deny:
             - { pkg: github.com/corbel-iac/corbel/internal/run, desc: an engine has only its session }
             - { pkg: github.com/corbel-iac/corbel/internal/graph, desc: an engine has only its session }
@@ -43,35 +38,31 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/ledger, desc: evaluation comes before any run }
             - { pkg: github.com/corbel-iac/corbel/internal/event, desc: evaluation comes before any run }
         jobs-have-no-database:
-          files: ["**/internal/job/**", "!$test"]
+          files: ["**/internal/server/job/**", "!$test"]
           deny:
-            - { pkg: github.com/corbel-iac/corbel/internal/store, desc: a job asks its worker }
-            - { pkg: github.com/corbel-iac/corbel/internal/worker, desc: a job asks its worker }
-            - { pkg: github.com/corbel-iac/corbel/internal/control, desc: a job asks its worker }
-            - { pkg: github.com/corbel-iac/corbel/internal/server, desc: a job asks its worker }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/control, desc: a job asks its worker }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/routes, desc: a job asks its worker }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: a job asks its worker }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/worker, desc: a job asks its worker }
         routes-know-no-storage:
-          files: ["**/internal/server/**", "**/internal/api/**", "!$test"]
+          files: ["**/internal/server/{api,routes}/**", "!$test"]
           deny:
-            - { pkg: github.com/corbel-iac/corbel/internal/control, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/ledger, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/run, desc: routes reach storage through a Backend }
-            - { pkg: github.com/corbel-iac/corbel/internal/store, desc: routes reach storage through a Backend }
-            - { pkg: github.com/corbel-iac/corbel/internal/worker, desc: routes reach storage through a Backend }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/control, desc: routes reach storage through a Backend }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: routes reach storage through a Backend }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/worker, desc: routes reach storage through a Backend }
         leaves-are-leaves:
-          files: ["**/internal/{addr,compose,function,git,graph,inventory,jinja,kube,lock,plan,proc,pytext,remote,secret,source,suggest,textfile,value}/**", "!$test"]
+          files: ["**/internal/{addr,crossplane,git,graph,kube,lang,lock,plan,proc,secret,source,ssh,suggest,textfile,value}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
           deny:
-            - { pkg: github.com/corbel-iac/corbel/internal/api, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/config, desc: a leaf imports only leaves }
-            - { pkg: github.com/corbel-iac/corbel/internal/control, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/engine, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/eval, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/event, desc: a leaf imports only leaves }
-            - { pkg: github.com/corbel-iac/corbel/internal/job, desc: a leaf imports only leaves }
+            - { pkg: github.com/corbel-iac/corbel/internal/kube/cluster, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/ledger, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/run, desc: a leaf imports only leaves }
-            - { pkg: github.com/corbel-iac/corbel/internal/server, desc: a leaf imports only leaves }
-            - { pkg: github.com/corbel-iac/corbel/internal/store, desc: a leaf imports only leaves }
-            - { pkg: github.com/corbel-iac/corbel/internal/worker, desc: a leaf imports only leaves }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/, desc: a leaf imports only leaves }
   exclusions:
     presets: [std-error-handling]
     rules:

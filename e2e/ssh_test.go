@@ -8,12 +8,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
-func startSSHD(t testing.TB) *remotetest.Server {
-	return remotetest.Start(t, remotetest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"}})
+func startSSHD(t testing.TB) *sshtest.Server {
+	return sshtest.Start(t, sshtest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"}})
 }
 
 func sshSays(t *testing.T, text string, parts ...string) {
@@ -37,7 +37,7 @@ func TestSSHCommandRunsOnce(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			server := startSSHD(t)
-			proxy := remotetest.NewProxy(t, server)
+			proxy := sshtest.NewProxy(t, server)
 			p := newProject(t, fmt.Sprintf(`-- hold --
 -- corbel.hcl --
 project "p" {}

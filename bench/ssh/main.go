@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/corbel-iac/corbel/bench/internal/race"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 )
 
 const (
@@ -38,13 +38,13 @@ func main() { race.Main(run) }
 type fleet struct {
 	dir     string
 	env     []string
-	key     remotetest.Key
-	daemons []*remotetest.Server
+	key     sshtest.Key
+	daemons []*sshtest.Server
 	names   []string
 }
 
 func run(dir string, env []string) error {
-	f := &fleet{dir: dir, env: append(env, "LC_ALL=C.UTF-8"), key: remotetest.NewKey()}
+	f := &fleet{dir: dir, env: append(env, "LC_ALL=C.UTF-8"), key: sshtest.NewKey()}
 	defer func() {
 		for _, d := range f.daemons {
 			d.Stop()
@@ -116,7 +116,7 @@ func (f *fleet) grow(n int) error {
 			addresses = append(addresses, fmt.Sprintf("127.0.%d.%d", len(f.daemons), len(addresses)+1))
 		}
 		// Hosts that share a daemon must not share its limit, which plain ssh would trip.
-		d, err := remotetest.Listen(remotetest.Options{Addresses: addresses, ClientKey: &f.key, Config: []string{"MaxStartups 100"}})
+		d, err := sshtest.Listen(sshtest.Options{Addresses: addresses, ClientKey: &f.key, Config: []string{"MaxStartups 100"}})
 		if err != nil {
 			return err
 		}

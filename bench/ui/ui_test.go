@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
-	"github.com/corbel-iac/corbel/internal/web/webtest"
+	"github.com/corbel-iac/corbel/internal/server/web/webtest"
 )
 
 // Each figure is the median of so many loads, each in a new browser with an empty cache.

@@ -13,7 +13,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/services"
 )
@@ -61,7 +61,7 @@ func newKinds(t *testing.T) *kinds {
 	// moto cannot update a stack that has parameters.
 	aws := cfntest.Start(cfntest.Options{})
 	t.Cleanup(aws.Close)
-	running := &services.Services{Host: remotetest.Start(t, remotetest.Options{}), Cluster: kubetest.Shared(t)}
+	running := &services.Services{Host: sshtest.Start(t, sshtest.Options{}), Cluster: kubetest.Shared(t)}
 	k := &kinds{hooks: t.TempDir()}
 	k.cli = newCLI(t, slices.Concat(running.Env(), aws.Env(), []string{
 		"HOOKS=" + k.hooks, "KOPS=" + kopstest.Install(t) + "/kops", "KOPS_STORE=file://" + t.TempDir(), "GORACE=atexit_sleep_ms=0",

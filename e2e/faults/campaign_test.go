@@ -17,7 +17,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
 
@@ -27,7 +27,7 @@ func TestCampaign(t *testing.T) {
 		campaign = 1 + rand.Uint64N(1e9)
 	}
 	t.Logf("seed %d", campaign)
-	s := &services{sshd: remotetest.Start(t, remotetest.Options{}), database: pgtest.Start(t)}
+	s := &services{sshd: sshtest.Start(t, sshtest.Options{}), database: pgtest.Start(t)}
 	control := newWorld(t, s, nil, setup{})
 	p := control.apply()
 	if p.wait().status != 0 {

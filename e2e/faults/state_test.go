@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 )
 
 // A disk that fills when corbel is dead leaves what no campaign run can recover
 // from. The stack must then be held, and not made a second time.
 func TestTornStateHoldsItsStack(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, &services{sshd: remotetest.Start(t, remotetest.Options{})}, nil, setup{update: true})
+	w := newWorld(t, &services{sshd: sshtest.Start(t, sshtest.Options{})}, nil, setup{update: true})
 	w.apply().wait()
 	found, _ := filepath.Glob(filepath.Join(w.project, ".corbel", "state", "*", "terraform.tfstate"))
 	if len(found) != 1 {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
@@ -20,7 +20,7 @@ const secretText = "campaign-s3cret-5e1f"
 
 // services are shared by the runs of a campaign.
 type services struct {
-	sshd *remotetest.Server
+	sshd *sshtest.Server
 	// database is PostgreSQL's URL.
 	database string
 	// events is how many events an unbroken apply prints.
@@ -38,7 +38,7 @@ type world struct {
 	env          []string
 	// private are the folders in which corbel may write.
 	private           []string
-	toSSHD, toLedger  *remotetest.Proxy
+	toSSHD, toLedger  *sshtest.Proxy
 	generation        int
 	mayBeUnknown      bool
 	tainted           map[string]bool
@@ -67,7 +67,7 @@ func newWorld(t *testing.T, s *services, r *rand.Rand, how setup) *world {
 	must(t, os.WriteFile(config, fmt.Appendf(text, "project \"p%x\" {}\n", rand.Uint64()), 0o644))
 	home, temp := t.TempDir(), filepath.Join(w.project, ".tmp")
 	must(t, os.Mkdir(temp, 0o700))
-	w.private, w.toSSHD = []string{w.project, home}, remotetest.NewProxy(t, s.sshd)
+	w.private, w.toSSHD = []string{w.project, home}, sshtest.NewProxy(t, s.sshd)
 	w.env = append(testenv.Loopback(t), "HOME="+home, "TMPDIR="+temp, "WORLD="+w.dir, "PROJECT="+w.project,
 		"CORBEL_TERRAFORM="+testenv.Tool(t, "tofu"), "SSH_CONFIG="+s.sshd.Config, fmt.Sprint("SSH_HOST=127.0.0.1:", w.toSSHD.Port))
 	if how.postgres {
@@ -93,7 +93,7 @@ func (w *world) useProxiedDatabase() {
 	_, address, _ := strings.Cut(w.database, "@")
 	_, err := fmt.Sscanf(address, "127.0.0.1:%d", &port)
 	must(w.t, err)
-	w.toLedger = remotetest.NewProxyTo(w.t, port)
+	w.toLedger = sshtest.NewProxyTo(w.t, port)
 	url := strings.Replace(w.database, fmt.Sprint(":", port, "/"), fmt.Sprint(":", w.toLedger.Port, "/"), 1)
 	// A server that is slow to answer on a busy machine is none of the campaign's faults.
 	w.env = append(w.env, "CORBEL_DATABASE_URL="+url+"&connect_timeout=120")

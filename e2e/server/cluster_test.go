@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"

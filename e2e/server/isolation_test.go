@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )

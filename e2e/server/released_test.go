@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )

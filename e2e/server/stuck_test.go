@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )

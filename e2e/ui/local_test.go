@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
-	"github.com/corbel-iac/corbel/internal/web/webtest"
+	"github.com/corbel-iac/corbel/internal/server/web/webtest"
 )
 
 func TestLocalProject(t *testing.T) {

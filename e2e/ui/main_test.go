@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )

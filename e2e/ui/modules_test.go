@@ -6,8 +6,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/web"
-	"github.com/corbel-iac/corbel/internal/web/webtest"
+	"github.com/corbel-iac/corbel/internal/server/web"
+	"github.com/corbel-iac/corbel/internal/server/web/webtest"
 )
 
 // TestModules runs each of testdata/*.js in the browser, with same(what, got, want).

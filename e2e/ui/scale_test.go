@@ -7,7 +7,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/corbel-iac/corbel/internal/server/servertest"
-	"github.com/corbel-iac/corbel/internal/web/webtest"
+	"github.com/corbel-iac/corbel/internal/server/web/webtest"
 )
 
 func TestALargeGraphAndALongLog(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
-	"github.com/corbel-iac/corbel/internal/web/webtest"
+	"github.com/corbel-iac/corbel/internal/server/web/webtest"
 )
 
 // firstApply takes shop from a plan to its end, from the page of the deployment.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/corbel-iac/corbel/internal/compose"
-	"github.com/corbel-iac/corbel/internal/compose/interp"
-	"github.com/corbel-iac/corbel/internal/function"
+	"github.com/corbel-iac/corbel/internal/crossplane/function"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
+	"github.com/corbel-iac/corbel/internal/lang/interp"
 	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
@@ -47,7 +47,7 @@ func (a *app) functionCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) functionRunner(flags *functionFlags, structured bool) (*compose.Runner, error) {
+func (a *app) functionRunner(flags *functionFlags, structured bool) (*pythonic.Runner, error) {
 	if flags.limits.Steps == 0 || flags.limits.Time <= 0 || flags.memoryMiB <= 0 || flags.memoryMiB > 1<<20 {
 		return nil, errors.New("--max-steps, --max-memory and --max-time must be more than 0, and --max-memory is in mebibytes")
 	}
@@ -55,7 +55,7 @@ func (a *app) functionRunner(flags *functionFlags, structured bool) (*compose.Ru
 	if flags.debug {
 		level = slog.LevelDebug
 	}
-	runner := &compose.Runner{Limits: flags.limits, CrossplaneV1: flags.crossplaneV1, Log: a.view.FunctionLog(level, structured)}
+	runner := &pythonic.Runner{Limits: flags.limits, CrossplaneV1: flags.crossplaneV1, Log: a.view.FunctionLog(level, structured)}
 	runner.Limits.Memory = flags.memoryMiB << 20
 	for _, dir := range flags.modulePath {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {

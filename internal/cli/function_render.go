@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/corbel-iac/corbel/internal/function"
+	"github.com/corbel-iac/corbel/internal/crossplane/function"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/textfile"
 )

@@ -14,14 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/corbel-iac/corbel/internal/control"
 	"github.com/corbel-iac/corbel/internal/eval"
-	"github.com/corbel-iac/corbel/internal/job"
 	"github.com/corbel-iac/corbel/internal/lock"
-	"github.com/corbel-iac/corbel/internal/server"
-	"github.com/corbel-iac/corbel/internal/store"
-	"github.com/corbel-iac/corbel/internal/web"
-	"github.com/corbel-iac/corbel/internal/worker"
+	"github.com/corbel-iac/corbel/internal/server/control"
+	"github.com/corbel-iac/corbel/internal/server/job"
+	"github.com/corbel-iac/corbel/internal/server/routes"
+	"github.com/corbel-iac/corbel/internal/server/store"
+	"github.com/corbel-iac/corbel/internal/server/web"
+	"github.com/corbel-iac/corbel/internal/server/worker"
 )
 
 func addDataFlag(cmd *cobra.Command, dir *string) {
@@ -190,7 +190,7 @@ func (a *app) serve(ctx context.Context, flags *serverFlags) error {
 	backend := &control.Control{Store: c.Store, Repos: c.Repos, Kinds: eval.Kinds(a.engines()), Dir: c.Dir, Log: c.Log}
 	a.inBackground(backend.Schedule)
 	c.Log.Info("server started", "url", url, "version", version(), "data", c.Dir)
-	return serveHTTP(ctx, listener, server.New(server.Config{Backend: backend, Admin: backend, Pages: web.Handler(), Log: c.Log, Version: version()}), c.Log, drain)
+	return serveHTTP(ctx, listener, routes.New(routes.Config{Backend: backend, Admin: backend, Pages: web.Handler(), Log: c.Log, Version: version()}), c.Log, drain)
 }
 
 // serveHTTP serves until ctx has ended and drain has returned, so that a run that

@@ -13,16 +13,16 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/corbel-iac/corbel/internal/inventory"
 	"github.com/corbel-iac/corbel/internal/proc"
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
+	"github.com/corbel-iac/corbel/internal/ssh/inventory"
 	"github.com/corbel-iac/corbel/internal/view"
 )
 
 // sshFlags are the flags of `corbel ssh`.
 type sshFlags struct {
 	defaults           inventory.Access
-	command            remote.Command
+	command            client.Command
 	inventory, jump    string
 	options, env       []string
 	parallel           int
@@ -74,11 +74,11 @@ func (f *sshFlags) register(set *pflag.FlagSet) {
 	set.StringArrayVarP(&f.options, "ssh-option", "o", nil, "set an ssh_config keyword, as `NAME=VALUE`; may be repeated")
 	set.StringVar(&h.Trust.KnownHosts, "known-hosts", "", "check host keys against `FILE`")
 	set.StringVar(&h.Trust.Checking, "host-key-checking", "", "`MODE` is strict (the default), accept-new or off")
-	set.StringVar(&h.Transport, "transport", remote.Native, "`NAME` is native or openssh")
+	set.StringVar(&h.Transport, "transport", client.Native, "`NAME` is native or openssh")
 	set.DurationVar(&h.ConnectTimeout, "connect-timeout", 0, "limit each attempt to connect (default: ssh_config's, else 30s)")
-	set.IntVar(&h.Retries, "retries", remote.DefaultRetries, "try again `N` times after a failure before the command starts")
+	set.IntVar(&h.Retries, "retries", client.DefaultRetries, "try again `N` times after a failure before the command starts")
 	set.BoolVarP(&f.defaults.Becomes, "become", "b", false, "run as another user")
-	set.StringVar(&b.Method, "become-method", "sudo", "`NAME` is "+strings.Join(remote.BecomeMethods, ", "))
+	set.StringVar(&b.Method, "become-method", "sudo", "`NAME` is "+strings.Join(client.BecomeMethods, ", "))
 	set.StringVar(&b.User, "become-user", "root", "become `NAME`")
 	set.BoolVarP(&f.askBecome, "ask-become-password", "K", false, "ask for the become password")
 	set.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE` for the command; a bare NAME passes on the local value")
@@ -149,10 +149,10 @@ func (a *app) completeSSH(f *sshFlags, words []string) (err error) {
 		if !ok {
 			return fmt.Errorf("--ssh-option %s must be NAME=VALUE", pair)
 		}
-		h.Options = append(h.Options, remote.Option{Name: name, Value: text})
+		h.Options = append(h.Options, client.Option{Name: name, Value: text})
 	}
 	if f.jump != "" {
-		if h.Jumps, err = remote.ParseJumps(f.jump); err != nil {
+		if h.Jumps, err = client.ParseJumps(f.jump); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (f *sshFlags) hosts(pattern string, out *view.SSH) ([]inventory.Access, err
 			if h.Host.Name = strings.TrimSpace(name); h.Host.Name == "" || slices.ContainsFunc(hosts, func(o inventory.Access) bool { return o.Host.Name == h.Host.Name }) {
 				continue
 			}
-			written, err := remote.ParseEndpoint(name)
+			written, err := client.ParseEndpoint(name)
 			if err != nil {
 				return nil, fmt.Errorf("%w; a pattern needs an inventory (-i)", err)
 			}

@@ -8,20 +8,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/corbel-iac/corbel/internal/inventory"
-	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
+	"github.com/corbel-iac/corbel/internal/ssh/inventory"
 	"github.com/corbel-iac/corbel/internal/view"
 )
 
 // sshRun is one command for many hosts.
 type sshRun struct {
-	command remote.Command
+	command client.Command
 	// input, if not nil, goes to every host.
 	input    []byte
 	parallel int
 	view     *view.SSH
-	pool     remote.Pool
+	pool     client.Pool
 }
 
 func (r *sshRun) onAll(ctx context.Context, hosts []inventory.Access) []view.SSHResult {
@@ -57,16 +57,16 @@ func (r *sshRun) on(ctx context.Context, h inventory.Access) view.SSHResult {
 	if h.Becomes {
 		cmd.Become = &h.Become
 	}
-	client := r.pool.Client(h.Host)
-	client.OnRetry = func(err error, wait time.Duration) {
+	conn := r.pool.Client(h.Host)
+	conn.OnRetry = func(err error, wait time.Duration) {
 		r.view.Note(name + ": " + err.Error() + "; trying again in " + wait.Round(100*time.Millisecond).String())
 	}
-	status, err := client.Run(ctx, cmd)
+	status, err := conn.Run(ctx, cmd)
 	result := view.SSHResult{Host: name, Status: "failed"}
 	switch {
 	case err == nil && status == 0:
 		result.Status = "ok"
-	case errors.Is(err, remote.ErrUnknown):
+	case errors.Is(err, client.ErrUnknown):
 		result.Status = "unknown"
 	case err != nil && ctx.Err() != nil:
 		result.Status = "interrupted"

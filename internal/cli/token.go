@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/lock"
-	"github.com/corbel-iac/corbel/internal/store"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/store"
 )
 
 // storeCommand is a command that works on a server's database itself, as whoever

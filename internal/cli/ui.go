@@ -15,13 +15,13 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/ledger"
-	"github.com/corbel-iac/corbel/internal/local"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/run"
 	"github.com/corbel-iac/corbel/internal/secret"
-	"github.com/corbel-iac/corbel/internal/server"
+	"github.com/corbel-iac/corbel/internal/server/local"
+	"github.com/corbel-iac/corbel/internal/server/routes"
+	"github.com/corbel-iac/corbel/internal/server/web"
 	"github.com/corbel-iac/corbel/internal/view"
-	"github.com/corbel-iac/corbel/internal/web"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -53,7 +53,7 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 		Open: func(command string) (*run.Runner, func() error, error) { return a.reopen(command, r.History) },
 	})
 	printLink := func() {
-		link := server.Link(address, backend.NewLink())
+		link := routes.Link(address, backend.NewLink())
 		a.view.Result(struct {
 			URL string `json:"url"`
 		}{link}, "%s", link)
@@ -71,7 +71,7 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 	if !a.view.Verbose {
 		log = slog.New(warningsOnly{log.Handler()})
 	}
-	handler := server.New(server.Config{Backend: backend, Pages: web.Handler(), Loopback: address, Log: log, Version: version()})
+	handler := routes.New(routes.Config{Backend: backend, Pages: web.Handler(), Loopback: address, Log: log, Version: version()})
 	return serveHTTP(ctx, listener, handler, log, func() error { backend.Wait(); return nil })
 }
 

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/corbel-iac/corbel/internal/api"
+	"github.com/corbel-iac/corbel/internal/server/api"
 )
 
 // Logger returns the log of a server or worker, on standard error: text on a

@@ -17,7 +17,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
-	"github.com/corbel-iac/corbel/internal/jinja"
+	"github.com/corbel-iac/corbel/internal/lang/jinja"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"

@@ -8,10 +8,10 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -31,7 +31,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	}
 	if p.Mode == plan.Destroy {
 		if err := set.Destroy(ctx, approved.Steps); err != nil {
-			return cty.NilVal, kubernetes.AsHeld(err)
+			return cty.NilVal, cluster.AsHeld(err)
 		}
 		return cty.EmptyObjectVal, set.DeleteRecord(ctx)
 	}
@@ -46,7 +46,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 		return cty.NilVal, err
 	}
 	outputs, err := a.finish(ctx, d)
-	return outputs, kubernetes.AsHeld(err)
+	return outputs, cluster.AsHeld(err)
 }
 
 // application is one apply.
@@ -140,7 +140,7 @@ func (d *draft) obstacles(ready bool) (obstacles []kube.Obstacle) {
 		}
 	}
 	for _, u := range d.awaited() {
-		add(kube.Ref{ID: kube.ID{Kind: "output", Name: u.Path}}, kube.Readiness{Reason: "it " + waitsFor([]compose.Unknown{u})})
+		add(kube.Ref{ID: kube.ID{Kind: "output", Name: u.Path}}, kube.Readiness{Reason: "it " + waitsFor([]pythonic.Unknown{u})})
 	}
 	if ready && obstacles == nil && d.Ready != nil && !*d.Ready {
 		add(kube.Ref{ID: kube.ID{Kind: "composite", Name: "self"}}, kube.Readiness{Reason: "the script sets self.ready to false"})

@@ -15,7 +15,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -29,7 +29,7 @@ type world map[kube.ID]manifest.Fields
 
 // draft is what the script makes of a world.
 type draft struct {
-	*compose.Response
+	*pythonic.Response
 	// observed is what it was shown, by its names.
 	observed map[string]manifest.Fields
 	// objects are those that can be applied now.
@@ -76,10 +76,10 @@ func (c *composer) learnSecret(o manifest.Fields) {
 }
 
 // run runs the script once.
-func (c *composer) run(ctx context.Context, runner *compose.Runner, observed map[string]manifest.Fields) (*compose.Response, error) {
-	return runner.Compose(ctx, compose.Request{
+func (c *composer) run(ctx context.Context, runner *pythonic.Runner, observed map[string]manifest.Fields) (*pythonic.Response, error) {
+	return runner.Compose(ctx, pythonic.Request{
 		Input: c.input, File: c.script.file, Composite: c.composite, Resources: observed,
-		Find:  func(s compose.Selector) ([]manifest.Fields, error) { return c.find(ctx, s) },
+		Find:  func(s pythonic.Selector) ([]manifest.Fields, error) { return c.find(ctx, s) },
 		Ready: func(name string) bool { return readiness(observed[name]).Ready() },
 		Derived: func(from, to string) {
 			if c.s.Secrets.Contains(from) {
@@ -89,7 +89,7 @@ func (c *composer) run(ctx context.Context, runner *compose.Runner, observed map
 	})
 }
 
-func (c *composer) find(ctx context.Context, s compose.Selector) ([]manifest.Fields, error) {
+func (c *composer) find(ctx context.Context, s pythonic.Selector) ([]manifest.Fields, error) {
 	key := fmt.Sprintf("%q", s)
 	if found, ok := c.required[key]; ok || c.set.Client == nil { // Render has no client
 		return found, nil
@@ -224,7 +224,7 @@ func (c *composer) check(d *draft) error {
 	}
 	for _, name := range d.names() {
 		for _, u := range d.Resources[name].Unknowns {
-			field := compose.Origin{Resource: name, Path: u.Path}
+			field := pythonic.Origin{Resource: name, Path: u.Path}
 			if _, composed := d.Resources[u.Source.Resource]; u.Source.Given() {
 				return fmt.Errorf("%s: %s takes %s, which is not set; set it, or give the script a default: self.%[3]s or DEFAULT", c.script.file, field, u.Source)
 			} else if u.Source.Resource != "" && !composed {
@@ -256,8 +256,8 @@ func (d *draft) cycle(name string, chain []string, visited map[string]bool) []st
 }
 
 // awaited returns the fields of the status and the connection that may yet be known.
-func (d *draft) awaited() []compose.Unknown {
-	return slices.DeleteFunc(slices.Clone(d.Unknowns), func(u compose.Unknown) bool {
+func (d *draft) awaited() []pythonic.Unknown {
+	return slices.DeleteFunc(slices.Clone(d.Unknowns), func(u pythonic.Unknown) bool {
 		_, composed := d.Resources[u.Source.Resource]
 		return !composed && u.Source.Required == ""
 	})
@@ -275,7 +275,7 @@ func (c *composer) outputs(d *draft) cty.Value {
 // the script is shown nothing, then what it could make from nothing, and so on.
 // That finds an order which hides in an if statement, too.
 func (c *composer) waves(ctx context.Context, d *draft) map[string]int {
-	quiet := compose.Runner{Path: c.runner.Path}
+	quiet := pythonic.Runner{Path: c.runner.Path}
 	waves, shown, last := map[string]int{}, map[string]manifest.Fields{}, 0
 	for grew := true; grew && len(waves) < len(d.objects); last++ {
 		rsp, err := c.run(ctx, &quiet, shown)

@@ -7,15 +7,15 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-var _ kubernetes.Declarer = Engine{}
+var _ cluster.Declarer = Engine{}
 
 // Declared runs the script on nothing, and then on those of its objects that
 // exist, whoever owns them, for as long as that makes it name more.
@@ -27,7 +27,7 @@ func (Engine) Declared(ctx context.Context, s *engine.Session, set *kube.Set) []
 		return nil
 	}
 	c.required = map[string][]manifest.Fields{}
-	quiet := compose.Runner{Path: c.runner.Path}
+	quiet := pythonic.Runner{Path: c.runner.Path}
 	ids, observed := map[kube.ID]bool{}, map[string]manifest.Fields{}
 	for round, grew := 0, true; grew && round < maxResends; round++ {
 		rsp, err := c.run(ctx, &quiet, observed)
@@ -37,7 +37,7 @@ func (Engine) Declared(ctx context.Context, s *engine.Session, set *kube.Set) []
 		for name, res := range rsp.Resources {
 			fields := res.Fields
 			if fields == nil {
-				fields = compose.Pictured(res.Draft, func(compose.Origin) any { return cty.DynamicVal })
+				fields = pythonic.Pictured(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal })
 			}
 			if ref := c.identify(ctx, c.object(name, fields)); !ids[ref.ID] {
 				ids[ref.ID] = true

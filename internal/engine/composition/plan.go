@@ -8,10 +8,10 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -29,7 +29,7 @@ type payload struct {
 // Plan shows what can be made now, and what waits for which field.
 func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
 	p, err := makePlan(ctx, s, req)
-	return p, kubernetes.AsHeld(err)
+	return p, cluster.AsHeld(err)
 }
 
 func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
@@ -37,7 +37,7 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 	if err != nil {
 		return nil, err
 	}
-	kubernetes.SpareHeirs(s, set, req.Mode)
+	cluster.SpareHeirs(s, set, req.Mode)
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {
@@ -91,7 +91,7 @@ func inOrder(recorded, inferred map[string]int) bool {
 func (d *draft) allReady() bool { return len(d.obstacles(true)) == 0 }
 
 func describe(mode plan.Mode, found *kube.Plan, outputs cty.Value) (*plan.Plan, error) {
-	return kubernetes.Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps()})
+	return cluster.Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps()})
 }
 
 // forecast plans the script's objects, and then again as the script would make
@@ -145,7 +145,7 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 		if res.Unknowns == nil {
 			continue
 		}
-		o := c.object(name, compose.Pictured(res.Draft, func(compose.Origin) any { return cty.DynamicVal }))
+		o := c.object(name, pythonic.Pictured(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal }))
 		id := c.identify(ctx, o).ID
 		if res.Fields != nil {
 			id = kube.RefOf(d.observed[name]).ID
@@ -180,7 +180,7 @@ func (c *composer) identify(ctx context.Context, o manifest.Object) kube.Ref {
 	return ref
 }
 
-func waitsFor(unknowns []compose.Unknown) string {
+func waitsFor(unknowns []pythonic.Unknown) string {
 	var sources []string
 	for _, u := range unknowns {
 		source := u.Source.String()

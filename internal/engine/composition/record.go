@@ -8,8 +8,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -27,7 +27,7 @@ type record struct {
 
 // open connects, and reads the record, by which the set then orders its deletions.
 func open(ctx context.Context, s *engine.Session) (*kube.Set, *record, error) {
-	set, err := kubernetes.Open(s)
+	set, err := cluster.Open(s)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,7 +3,7 @@ package composition
 import (
 	"context"
 
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
@@ -30,7 +30,7 @@ func (Engine) Render(ctx context.Context, s *engine.Session) ([]engine.Document,
 	for _, name := range d.names() {
 		fields := d.Resources[name].Fields
 		if fields == nil {
-			fields = compose.Pictured(d.Resources[name].Draft, func(source compose.Origin) any { return "(waits for " + source.String() + ")" })
+			fields = pythonic.Pictured(d.Resources[name].Draft, func(source pythonic.Origin) any { return "(waits for " + source.String() + ")" })
 		}
 		o := c.object(name, fields)
 		documents = append(documents, manifest.Redacted(o.Fields, kube.SensitivePaths(kube.RefOf(o.Fields).ID, o.Sensitive)))

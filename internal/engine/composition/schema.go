@@ -1,5 +1,5 @@
 // Package composition is the kind of stack that runs a composition's script
-// against a cluster, with no Crossplane. Package compose runs the script, and
+// against a cluster, with no Crossplane. Package pythonic runs the script, and
 // package kube keeps the objects; this one is the loop between the two.
 package composition
 
@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/compose"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 )
 
 // Engine is the composition kind.
@@ -32,28 +32,28 @@ var schema = &engine.Schema{
 			Doc: "An object, which the script reads as `self.spec`. Default: empty. A resource that takes a field that is not there fails the plan; write `self.spec.x or DEFAULT`."},
 		{Name: "parameters", Type: cty.DynamicPseudoType,
 			Doc: "An object, which the script reads as `self.parameters`. Default: empty."},
-	}, kubernetes.ClusterAttributes)},
+	}, cluster.Attributes)},
 }
 
 // Schema describes the settings.
 func (Engine) Schema() *engine.Schema { return schema }
 
 // Target is the cluster's URL and CA.
-func (Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
-	return kubernetes.Engine{}.Target(ctx, s)
+func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error) {
+	return cluster.Target(s)
 }
 
 // Validate checks the settings, and compiles the script.
 func (Engine) Validate(_ context.Context, s *engine.Session) (all hcl.Diagnostics) {
 	script, err := readScript(s.Stack)
 	if err == nil {
-		if err = compose.Check(script.file, script.text); err != nil {
+		if err = pythonic.Check(script.file, script.text); err != nil {
 			err = s.Stack.Errorf([]string{script.setting}, "Invalid script", "%v", err)
 		}
 	}
 	_, specErr := readObject(s, "spec")
 	_, parametersErr := readObject(s, "parameters")
-	for _, err := range []error{kubernetes.CheckConnection(s.Stack), err, specErr, parametersErr} {
+	for _, err := range []error{cluster.CheckConnection(s.Stack), err, specErr, parametersErr} {
 		if diagnostics, ok := errors.AsType[hcl.Diagnostics](err); ok {
 			all = append(all, diagnostics...)
 		}

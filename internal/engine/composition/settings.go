@@ -9,11 +9,11 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/compose"
-	"github.com/corbel-iac/corbel/internal/compose/python"
+	"github.com/corbel-iac/corbel/internal/crossplane/pythonic"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
+	"github.com/corbel-iac/corbel/internal/lang/python"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -84,7 +84,7 @@ type composer struct {
 	s      *engine.Session
 	set    *kube.Set
 	script script
-	runner compose.Runner
+	runner pythonic.Runner
 	// input and composite are what the script is given. The composite's status is
 	// what the script last made it.
 	input, composite manifest.Fields

@@ -2,12 +2,12 @@ package kubernetes
 
 import (
 	"context"
-	"errors"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
@@ -17,7 +17,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	if err := engine.ReadPayload(p, payloadVersion, &approved); err != nil {
 		return cty.NilVal, err
 	}
-	set, err := Open(s)
+	set, err := cluster.Open(s)
 	if err != nil {
 		return cty.NilVal, err
 	}
@@ -27,15 +27,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	} else {
 		result, err = apply(ctx, s, set, approved)
 	}
-	return result, AsHeld(err)
-}
-
-// AsHeld makes a set's refusal the stack's. It returns any other error as it is.
-func AsHeld(err error) error {
-	if held, ok := errors.AsType[*kube.HeldError](err); ok {
-		return engine.Held("%v", held)
-	}
-	return err
+	return result, cluster.AsHeld(err)
 }
 
 func apply(ctx context.Context, s *engine.Session, set *kube.Set, approved payload) (result cty.Value, err error) {

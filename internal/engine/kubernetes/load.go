@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
@@ -142,4 +143,13 @@ func loadKustomize(st *engine.Stack) (all []manifest.Object, read []source.Path,
 func (Engine) Resolve(_ context.Context, s *engine.Session) (engine.Resolution, error) {
 	_, read, _ := loadKustomize(s.Stack)
 	return engine.Resolution{Source: read}, nil
+}
+
+// Declared names the objects that load.
+func (Engine) Declared(_ context.Context, s *engine.Session, _ *kube.Set) (ids []kube.ID) {
+	d, _ := load(s.Stack) // a fault there is that stack's to report
+	for _, o := range d.objects {
+		ids = append(ids, kube.RefOf(o.Fields).ID)
+	}
+	return ids
 }

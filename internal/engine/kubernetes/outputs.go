@@ -12,6 +12,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/suggest"
@@ -219,7 +220,7 @@ func (o outputs) await(ctx context.Context, objects []kube.Object) (cty.Value, e
 
 // Outputs reads the fields as they are now.
 func (Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error) {
-	set, err := Open(s)
+	set, err := cluster.Open(s)
 	if err != nil {
 		return cty.NilVal, err
 	}

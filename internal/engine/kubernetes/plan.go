@@ -2,13 +2,12 @@ package kubernetes
 
 import (
 	"context"
-	"encoding/json"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -26,15 +25,15 @@ type payload struct {
 // Plan asks the server for a dry run of each object.
 func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
 	p, err := makePlan(ctx, s, req)
-	return p, AsHeld(err)
+	return p, cluster.AsHeld(err)
 }
 
 func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
-	set, err := Open(s)
+	set, err := cluster.Open(s)
 	if err != nil {
 		return nil, err
 	}
-	SpareHeirs(s, set, req.Mode)
+	cluster.SpareHeirs(s, set, req.Mode)
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {
@@ -73,19 +72,5 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 }
 
 func describe(mode plan.Mode, found *kube.Plan, built string, outputs cty.Value) (*plan.Plan, error) {
-	return Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps(), Built: built})
-}
-
-// Describe returns the plan of a set as the plan of its stack.
-func Describe(mode plan.Mode, found *kube.Plan, outputs cty.Value, payload any) (*plan.Plan, error) {
-	p := &plan.Plan{
-		Mode: mode, Exists: found.Exists, Pending: found.Pending, Changes: found.Describe(),
-		Hold: strings.Join(found.Holds, "\n"), Outputs: value.Store(outputs),
-	}
-	if found.Unfinished {
-		p.Notes = []string{"the last apply did not finish, so this one checks again that all is ready"}
-	}
-	var err error
-	p.Payload, err = json.Marshal(payload)
-	return p, err
+	return cluster.Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps(), Built: built})
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
-	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -26,7 +26,7 @@ func (f *fixture) elsewhere() *fixture {
 
 func (f *fixture) inventory() (path string) {
 	err := f.With(f.t.Context(), func(s *engine.Session) error {
-		set, err := kubernetes.Open(s)
+		set, err := cluster.Open(s)
 		path = "/api/v1/namespaces/default/configmaps/" + set.Inventory().Name
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 )
 
@@ -29,12 +30,12 @@ func (Engine) Render(_ context.Context, s *engine.Session) ([]engine.Document, e
 // Validate finds the faults that need no cluster to see.
 func (Engine) Validate(_ context.Context, s *engine.Session) (all hcl.Diagnostics) {
 	_, outputsErr := decodeOutputs(s, nil)
-	where, placementErr := decodePlacement(s.Stack)
+	where, placementErr := cluster.DecodePlacement(s.Stack)
 	d, loadErr := load(s.Stack)
 	if loadErr == nil || notKnown(loadErr) {
 		loadErr = kube.CheckDeclared(d.objects, where.Namespace)
 	}
-	for _, err := range []error{CheckConnection(s.Stack), outputsErr, placementErr, loadErr} {
+	for _, err := range []error{cluster.CheckConnection(s.Stack), outputsErr, placementErr, loadErr} {
 		if diagnostics, ok := errors.AsType[hcl.Diagnostics](err); ok {
 			all = append(all, diagnostics...)
 		} else if err != nil && !notKnown(err) {

@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 )
 
 // Engine is the kubernetes kind.
@@ -17,7 +18,7 @@ type Engine struct{}
 var schema = &engine.Schema{
 	Doc: "Objects in a Kubernetes cluster, applied server-side.",
 	Body: engine.Body{
-		Attributes: slices.Concat(ClusterAttributes, []engine.Attribute{
+		Attributes: slices.Concat(cluster.Attributes, []engine.Attribute{
 			{Name: "manifests", Type: cty.DynamicPseudoType,
 				Doc: "A list of objects, and of strings of YAML or JSON that may each hold several. Every value in a sensitive string is masked in plans; in an object, only the sensitive parts are."},
 			{Name: "files", Type: cty.List(cty.String), Role: engine.SourceGlob,
@@ -42,13 +43,5 @@ func (Engine) Schema() *engine.Schema { return schema }
 
 // Target is the cluster's URL and CA.
 func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error) {
-	set, err := Open(s)
-	if err != nil {
-		return engine.Target{}, err
-	}
-	location := set.Client.Server
-	if set.Client.Authority != "" {
-		location += " (CA " + set.Client.Authority + ")"
-	}
-	return engine.Target{Location: location}, nil
+	return cluster.Target(s)
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 )
 
 // Apply takes each host through its steps, deciding on each when its turn comes.
@@ -67,7 +67,7 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 		switch {
 		case !t.started:
 			result, counts, waiting = "skipped", "not started", waiting+1
-		case errors.Is(t.err, remote.ErrUnknown):
+		case errors.Is(t.err, client.ErrUnknown):
 			result, unknown = "unknown", append(unknown, t.err)
 		case t.err != nil && ctx.Err() != nil:
 			result, failed = "stopped", append(failed, t.err)
@@ -170,7 +170,7 @@ func (a *application) step(ctx context.Context, s *step) error {
 		}
 		stdout = &text
 	case doUpload:
-		var u remote.Upload
+		var u client.Upload
 		if u, err = a.upload(s); err == nil {
 			u.OnStart = func() error { return a.start(s, nil) }
 			ran, err = a.client.Upload(ctx, u)
@@ -200,7 +200,7 @@ func (a *application) step(ctx context.Context, s *step) error {
 func (a *application) command(ctx context.Context, s *step) (stdout *string, err error) {
 	own := &intent{ID: rand.Text()[:12]}
 	defer func() {
-		if a.record.Steps[s.Name].Running == own && !errors.Is(err, remote.ErrUnknown) {
+		if a.record.Steps[s.Name].Running == own && !errors.Is(err, client.ErrUnknown) {
 			a.record.update(s.Name, func(r *stepRecord) { r.Running = nil })
 		}
 	}()
@@ -210,7 +210,7 @@ func (a *application) command(ctx context.Context, s *step) (stdout *string, err
 		return nil, a.client.Reboot(ctx, reboot)
 	}
 	cmd := s.withInput()
-	cmd.OnStart = func(p remote.Process) error { own.Process = p; return a.start(s, own) }
+	cmd.OnStart = func(p client.Process) error { own.Process = p; return a.start(s, own) }
 	var kept capture
 	var said lastLines
 	outs, errs := []io.Writer{}, []io.Writer{&said}

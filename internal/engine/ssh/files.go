@@ -16,8 +16,8 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -27,15 +27,15 @@ func (t *turn) secretUpload(s *step) bool {
 }
 
 // upload returns a step's upload.
-func (t *turn) upload(s *step) (remote.Upload, error) {
-	u := remote.Upload{Dest: s.Upload.Dest, Mode: s.Upload.mode, Owner: s.Upload.Owner, Become: s.command.Become}
+func (t *turn) upload(s *step) (client.Upload, error) {
+	u := client.Upload{Dest: s.Upload.Dest, Mode: s.Upload.mode, Owner: s.Upload.Owner, Become: s.command.Become}
 	if content, ok := value.Text(s.Upload.Content); ok {
-		u.Files = []remote.File{{Sum: source.Hash([]byte(content)), NewMode: 0o644, Open: func() (io.ReadCloser, error) {
+		u.Files = []client.File{{Sum: source.Hash([]byte(content)), NewMode: 0o644, Open: func() (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader(content)), nil
 		}}}
 	} else {
-		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]remote.File, error) { return t.f.list(s.Upload.Source) }))
-		files, err := list.(func() ([]remote.File, error))()
+		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]client.File, error) { return t.f.list(s.Upload.Source) }))
+		files, err := list.(func() ([]client.File, error))()
 		if err != nil {
 			return u, err
 		}
@@ -53,9 +53,9 @@ func (t *turn) upload(s *step) (remote.Upload, error) {
 
 // list returns the files of the stack's snapshot at or below a path: those that
 // the plan's digest covers.
-func (f *fleet) list(root source.Path) ([]remote.File, error) {
+func (f *fleet) list(root source.Path) ([]client.File, error) {
 	st := f.s.Stack
-	var files []remote.File
+	var files []client.File
 	folders := map[string]bool{}
 	var addFolder func(name string)
 	addFolder = func(name string) {
@@ -63,7 +63,7 @@ func (f *fleet) list(root source.Path) ([]remote.File, error) {
 			if folders[name] = true; name != "" {
 				addFolder(path.Dir(name))
 			}
-			files = append(files, remote.File{Name: name, Folder: true})
+			files = append(files, client.File{Name: name, Folder: true})
 		}
 	}
 	err := fs.WalkDir(os.DirFS(st.Abs(root)), ".", func(name string, d fs.DirEntry, err error) error {
@@ -96,7 +96,7 @@ func (f *fleet) list(root source.Path) ([]remote.File, error) {
 		if file.Executable {
 			mode = 0o755
 		}
-		files = append(files, remote.File{Name: name, Sum: file.Hash, NewMode: mode, Open: func() (io.ReadCloser, error) { return os.Open(st.Abs(file.Path)) }})
+		files = append(files, client.File{Name: name, Sum: file.Hash, NewMode: mode, Open: func() (io.ReadCloser, error) { return os.Open(st.Abs(file.Path)) }})
 	}
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s is not a file or a folder", root.Display())
@@ -112,7 +112,7 @@ const (
 
 // describeUpload returns what a plan shows of an upload: for a folder, an object
 // with an entry for each file that differs.
-func (t *turn) describeUpload(ctx context.Context, s *step, u remote.Upload, differences []remote.Difference) (before, after cty.Value) {
+func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, differences []client.Difference) (before, after cty.Value) {
 	secret := t.secretUpload(s) || t.before != nil && t.before.Steps[s.Name].Secret
 	befores, afters := map[string]cty.Value{}, map[string]cty.Value{}
 	for i, d := range differences {
@@ -155,7 +155,7 @@ func (t *turn) describeUpload(ctx context.Context, s *step, u remote.Upload, dif
 }
 
 // localStart returns enough of a file to tell whether it can be shown, or nil.
-func localStart(f remote.File) []byte {
+func localStart(f client.File) []byte {
 	r, err := f.Open()
 	if err != nil {
 		return nil

@@ -13,17 +13,17 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/inventory"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
+	"github.com/corbel-iac/corbel/internal/ssh/inventory"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
 // fleet is a stack's settings, decoded for one call.
 type fleet struct {
 	s          *engine.Session
-	pool       *remote.Pool
+	pool       *client.Pool
 	connection connection
 	environ    []string
 	rollout    rollout
@@ -45,7 +45,7 @@ type host struct {
 
 func (e *Engine) decode(s *engine.Session) (*fleet, error) {
 	st := s.Stack
-	f := &fleet{s: s, pool: &e.pool, connection: connection{Retries: remote.DefaultRetries}}
+	f := &fleet{s: s, pool: &e.pool, connection: connection{Retries: client.DefaultRetries}}
 	// Without the variables that name the stack, stacks can share a connection.
 	f.environ = slices.DeleteFunc(append([]string{}, s.Proc.Env...), func(pair string) bool { return strings.HasPrefix(pair, "CORBEL_") })
 	scopes := value.Elements(st.Setting(engine.ScopesKey))
@@ -179,7 +179,7 @@ func (f *fleet) itinerary(m *memory, mode plan.Mode) ([]*host, error) {
 	return append(leaving, staying...), nil
 }
 
-func (f *fleet) client(h *host) *remote.Client {
+func (f *fleet) client(h *host) *client.Client {
 	target := h.access.Host
 	if h.leaving {
 		target.BootTimeout = 0

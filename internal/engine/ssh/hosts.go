@@ -12,9 +12,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/inventory"
-	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
+	"github.com/corbel-iac/corbel/internal/ssh/inventory"
 	"github.com/corbel-iac/corbel/internal/suggest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -220,19 +220,19 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 	if own.KeyFile != "" {
 		keyFile = source.Resolve(st.Root, dir, string(own.KeyFile))
 	}
-	a := inventory.Access{Becomes: c.Become != nil, Become: remote.Become(*cmp.Or(c.Become, &become{})), Host: remote.Host{
-		Name: e.Name, Endpoint: remote.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
-		Credentials: remote.Credentials{
+	a := inventory.Access{Becomes: c.Become != nil, Become: client.Become(*cmp.Or(c.Become, &become{})), Host: client.Host{
+		Name: e.Name, Endpoint: client.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
+		Credentials: client.Credentials{
 			PrivateKey: cmp.Or(own.Key, c.Key), PrivateKeyFile: st.Abs(keyFile),
 			Passphrase: cmp.Or(own.Passphrase, c.Passphrase), Password: cmp.Or(own.Password, c.Password),
 		},
-		Trust: remote.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)}, ConfigFile: st.Abs(c.Config),
+		Trust: client.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)}, ConfigFile: st.Abs(c.Config),
 		Transport: c.Transport, ConnectTimeout: c.ConnectTimeout, BootTimeout: c.BootTimeout, Retries: c.Retries,
 	}}
 	a.Become.Password = cmp.Or(own.BecomePassword, a.Become.Password)
 	for _, options := range []map[string]string{own.Options, c.Options} {
 		for _, name := range slices.Sorted(maps.Keys(options)) {
-			a.Host.Options = append(a.Host.Options, remote.Option{Name: name, Value: options[name]})
+			a.Host.Options = append(a.Host.Options, client.Option{Name: name, Value: options[name]})
 		}
 	}
 	var err error
@@ -240,8 +240,8 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 		at = []string{"inventory"}
 		a, err = (&inventory.Host{Name: e.Name, Vars: value.Fields(e.field("vars"))}).Access(a, dir)
 	} else {
-		var written remote.Endpoint
-		written, err = remote.ParseEndpoint(own.Address)
+		var written client.Endpoint
+		written, err = client.ParseEndpoint(own.Address)
 		a.Host.Endpoint = written.Or(a.Host.Endpoint)
 	}
 	pin, jump := own.HostKey, own.Jump
@@ -274,7 +274,7 @@ func (c connection) pin(names ...string) cty.Value {
 	return cty.NullVal(cty.DynamicPseudoType)
 }
 
-func (c connection) jumps(st *engine.Stack, v cty.Value) ([]remote.Jump, error) {
+func (c connection) jumps(st *engine.Stack, v cty.Value) ([]client.Jump, error) {
 	if v == cty.NilVal {
 		return nil, nil
 	}
@@ -282,7 +282,7 @@ func (c connection) jumps(st *engine.Stack, v cty.Value) ([]remote.Jump, error) 
 	if err != nil || len(chain) == 0 {
 		return nil, err
 	}
-	jumps, err := remote.ParseJumps(strings.Join(chain, ","))
+	jumps, err := client.ParseJumps(strings.Join(chain, ","))
 	if err != nil {
 		return nil, st.Errorf([]string{"jump"}, "Invalid jump host", "%s.", errors.Unwrap(err))
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -57,7 +57,7 @@ type stepRecord struct {
 type intent struct {
 	// ID tells this start from any other, so that leave to retry is good only once.
 	ID      string         `json:"id"`
-	Process remote.Process `json:"process,omitzero"`
+	Process client.Process `json:"process,omitzero"`
 	BootID  string         `json:"boot_id,omitempty"`
 }
 

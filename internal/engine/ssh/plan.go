@@ -13,7 +13,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -43,7 +43,7 @@ type forecast struct {
 	held    []string
 	notes   []string
 	// refused holds each become that failed, so that a wrong password is tried once.
-	refused map[remote.Become]error
+	refused map[client.Become]error
 	err     error
 }
 
@@ -121,7 +121,7 @@ func joinSome(failures []error) error {
 }
 
 func (t *turn) plan(ctx context.Context, retry bool) forecast {
-	fc := forecast{unknown: map[string]bool{}, refused: map[remote.Become]error{}}
+	fc := forecast{unknown: map[string]bool{}, refused: map[client.Become]error{}}
 	defer t.client.Release()
 	fc.err = t.arrive(ctx)
 	fc.Fresh = t.fresh != ""
@@ -134,7 +134,7 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 		if held, ok := errors.AsType[*heldError](err); ok {
 			fc.held, err = append(fc.held, held.Error()), nil
 		}
-		if errors.Is(err, remote.ErrBecome) {
+		if errors.Is(err, client.ErrBecome) {
 			fc.refused[*s.command.Become] = err
 		}
 		if err != nil {

@@ -1,6 +1,6 @@
 // Package ssh is the kind of stack that runs ordered steps on hosts. Its only
 // state is the engine's memory of what ran where. How a host is reached is
-// package remote's business.
+// package ssh/client's business.
 package ssh
 
 import (
@@ -9,11 +9,11 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 )
 
 // Engine is the ssh kind. It keeps each connection until it is closed.
-type Engine struct{ pool remote.Pool }
+type Engine struct{ pool client.Pool }
 
 // Close ends the connections.
 func (e *Engine) Close() error {
@@ -52,9 +52,9 @@ var schema = &engine.Schema{
 			{Name: "known_hosts", Type: cty.String, Role: engine.OtherPath, Doc: "The known_hosts file. Default: ssh_config's."},
 			{Name: "host_keys", Type: cty.DynamicPseudoType,
 				Doc: "A map of a host's name or address, or a jump host's address, to its public key or a list of them. Such a host is accepted with no other key, whatever `known_hosts` and `host_key_checking` say."},
-			{Name: "host_key_checking", Type: cty.String, OneOf: []string{remote.Strict, remote.AcceptNew, remote.Off},
+			{Name: "host_key_checking", Type: cty.String, OneOf: []string{client.Strict, client.AcceptNew, client.Off},
 				Doc: "`strict` refuses an unknown key; `accept-new` records it; both refuse a changed one. `off` lets anyone on the network pose as the host. Default: `strict`, unless ssh_config's `StrictHostKeyChecking` says otherwise."},
-			{Name: "transport", Type: cty.String, OneOf: []string{remote.Native, remote.OpenSSH},
+			{Name: "transport", Type: cty.String, OneOf: []string{client.Native, client.OpenSSH},
 				Doc: "`native` (the default) is built in. `openssh` runs the system's ssh, for GSSAPI and for hardware keys that are not in an agent; it is slower."},
 			{Name: "connect_timeout", Type: cty.String, Role: engine.Duration, Doc: "The limit on one attempt to connect and log in. Default: ssh_config's `ConnectTimeout`, else `30s`."},
 			{Name: "retries", Type: cty.Number, Doc: "How often a transfer, or a failure before a command starts, is tried again. Default: 3."},
@@ -75,7 +75,7 @@ var schema = &engine.Schema{
 }
 
 var becomeBody = engine.Body{Attributes: []engine.Attribute{
-	{Name: "method", Type: cty.String, OneOf: remote.BecomeMethods, Doc: "Default: `sudo`, which also serves for sudo-rs."},
+	{Name: "method", Type: cty.String, OneOf: client.BecomeMethods, Doc: "Default: `sudo`, which also serves for sudo-rs."},
 	{Name: "user", Type: cty.String, Doc: "Default: `root`."},
 	{Name: "password", Type: cty.String, Credential: true, Doc: "Sent only when the method asks for it: the login user's, or for `su` the other user's."},
 	{Name: "exe", Type: cty.String, Doc: "The method's program on the host. Default: the method's name."},

@@ -15,7 +15,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/engine/ssh"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -91,7 +91,7 @@ func TestHostsLeave(t *testing.T) {
 		  env         = { NAME = host.name, DIR = var.dir }
 		  on_destroy  = true
 		}`)
-	proxy := remotetest.NewProxy(t, s.server)
+	proxy := sshtest.NewProxy(t, s.server)
 	s.Vars["port"] = cty.NumberIntVal(int64(proxy.Port))
 	s.Write("leave.sh", "echo $NAME:leave >>$DIR/log")
 	s.Converge()
@@ -156,7 +156,7 @@ func TestReboot(t *testing.T) {
 	s.put("boot", "1")
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
-		remotetest.Eventually(t, "the reboot is asked for", func() bool { return s.file("log") != "" })
+		sshtest.Eventually(t, "the reboot is asked for", func() bool { return s.file("log") != "" })
 		cancel()
 	}()
 	if _, err := s.TryApply(ctx, s.Plan(plan.Apply)); !errors.Is(err, engine.ErrUnknownOutcome) {
@@ -170,7 +170,7 @@ func TestReboot(t *testing.T) {
 
 func TestInventoryAndBecome(t *testing.T) {
 	t.Parallel()
-	u, other := remotetest.NewUser(t, "/bin/sh"), remotetest.NewUser(t, "/bin/sh")
+	u, other := sshtest.NewUser(t, "/bin/sh"), sshtest.NewUser(t, "/bin/sh")
 	u.Sudoers(t, "USER ALL=(ALL) ALL")
 	s := newStack(t, `
 		inventory = "ansible/hosts"

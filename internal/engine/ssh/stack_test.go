@@ -14,7 +14,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/engine/ssh"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -22,12 +22,12 @@ import (
 type stack struct {
 	*enginetest.Harness
 	t      *testing.T
-	server *remotetest.Server
+	server *sshtest.Server
 	dir    string
 }
 
 func newStack(t *testing.T, body string) *stack {
-	server := remotetest.Start(t, remotetest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"}})
+	server := sshtest.Start(t, sshtest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"}})
 	e := new(ssh.Engine)
 	t.Cleanup(func() { e.Close() })
 	s := &stack{Harness: enginetest.New(t, e), t: t, server: server, dir: t.TempDir()}

@@ -10,10 +10,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/inventory"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote"
 	"github.com/corbel-iac/corbel/internal/source"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
+	"github.com/corbel-iac/corbel/internal/ssh/inventory"
 	"github.com/corbel-iac/corbel/internal/suggest"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -57,9 +57,9 @@ type step struct {
 	// fields are the step's settings, with their marks.
 	fields map[string]cty.Value
 	// command's Become holds for the whole step.
-	command remote.Command
-	unless  *remote.Command
-	reboot  remote.Reboot
+	command client.Command
+	unless  *client.Command
+	reboot  client.Reboot
 }
 
 type upload struct {
@@ -188,7 +188,7 @@ func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, 
 	if err != nil {
 		return nil, err
 	}
-	s.command = remote.Command{Env: common.Env, Become: b, Timeout: s.Timeout, Shared: !s.Sensitive}
+	s.command = client.Command{Env: common.Env, Become: b, Timeout: s.Timeout, Shared: !s.Sensitive}
 	if guard, ok := s.fields["unless"]; ok {
 		s.unless = new(s.command)
 		if err := decodeCommand(st, guard, s.unless, at("unless")); err != nil {
@@ -218,7 +218,7 @@ func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, 
 		if value.IsMap(s.fields[doReboot]) {
 			err = st.DecodeValue(s.fields[doReboot], &own, at(doReboot)...)
 		}
-		s.reboot = remote.Reboot{Command: own.Command, BootID: own.BootID, Become: b, Timeout: s.Timeout}
+		s.reboot = client.Reboot{Command: own.Command, BootID: own.BootID, Become: b, Timeout: s.Timeout}
 	case doUpload:
 		err = s.Upload.check(st, at(doUpload))
 	}
@@ -234,7 +234,7 @@ func decodeStep(st *engine.Stack, v cty.Value, access inventory.Access) (*step, 
 	return s, nil
 }
 
-func decodeCommand(st *engine.Stack, v cty.Value, into *remote.Command, at []string) error {
+func decodeCommand(st *engine.Stack, v cty.Value, into *client.Command, at []string) error {
 	if value.IsList(v) {
 		return st.DecodeValue(v, &into.Argv, at...)
 	}
@@ -242,7 +242,7 @@ func decodeCommand(st *engine.Stack, v cty.Value, into *remote.Command, at []str
 }
 
 // decodeBecome reads true, false or an object over the host's own.
-func decodeBecome(st *engine.Stack, v cty.Value, access inventory.Access, at []string) (*remote.Become, error) {
+func decodeBecome(st *engine.Stack, v cty.Value, access inventory.Access, at []string) (*client.Become, error) {
 	b, becomes := become(access.Become), access.Becomes
 	var err error
 	if value.IsMap(v) {
@@ -262,7 +262,7 @@ func decodeBecome(st *engine.Stack, v cty.Value, access inventory.Access, at []s
 	if err != nil || !becomes {
 		return nil, err
 	}
-	return new(remote.Become(b)), nil
+	return new(client.Become(b)), nil
 }
 
 func (u *upload) check(st *engine.Stack, at []string) error {
@@ -276,7 +276,7 @@ func (u *upload) check(st *engine.Stack, at []string) error {
 	if u.Source == "" && strings.HasSuffix(u.Dest, "/") {
 		return st.Errorf(append(at, "dest"), "Invalid upload", "With content, dest must name the file, not its folder.")
 	}
-	if err := (remote.Upload{Dest: u.Dest, Owner: u.Owner}).Validate(); err != nil {
+	if err := (client.Upload{Dest: u.Dest, Owner: u.Owner}).Validate(); err != nil {
 		return st.Errorf(at, "Invalid upload", "%s.", err)
 	}
 	return nil

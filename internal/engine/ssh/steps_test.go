@@ -12,7 +12,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/plan"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -93,7 +93,7 @@ func TestWhenStepsRun(t *testing.T) {
 	s.Apply(s.plans(plan.Apply))
 	approved := s.Plan(plan.Apply)
 	s.edit("host_keys", "# ")
-	other := remotetest.Start(t, remotetest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2"}})
+	other := sshtest.Start(t, sshtest.Options{Addresses: []string{"127.0.0.1", "127.0.0.2"}})
 	s.Vars["config"] = cty.StringVal(other.Config)
 	_, err := s.TryApply(t.Context(), approved)
 	contains(t, fmt.Sprint(err), "key changed since the plan")
@@ -156,13 +156,13 @@ func TestUnknownOutcome(t *testing.T) {
 		  run = "LOG(once)GOL; while [ -e ${var.dir}/hold ]; do sleep 0.05; done; touch ${var.dir}/made"
 		  # guard
 		}`)
-	proxy := remotetest.NewProxy(t, s.server)
+	proxy := sshtest.NewProxy(t, s.server)
 	s.Vars["port"] = cty.NumberIntVal(int64(proxy.Port))
 	cut := func(p *plan.Plan) {
 		t.Helper()
 		s.put("hold", "")
 		go func() {
-			remotetest.Eventually(t, "the command starts", func() bool { return s.file("log") != "" })
+			sshtest.Eventually(t, "the command starts", func() bool { return s.file("log") != "" })
 			if record, _ := s.Memory.Load(t.Context()); !strings.Contains(string(record), `"running"`) {
 				t.Errorf("the command started before its intent was saved: %s", record)
 			}
@@ -188,7 +188,7 @@ func TestUnknownOutcome(t *testing.T) {
 	s.edit("# guard", `creates = "${var.dir}/made"`)
 	contains(t, s.Plan(plan.Apply).Hold, "still running")
 	s.remove("hold")
-	remotetest.Eventually(t, "the guard settles it", func() bool { return s.Plan(plan.Apply).Hold == "" })
+	sshtest.Eventually(t, "the guard settles it", func() bool { return s.Plan(plan.Apply).Hold == "" })
 	s.Apply(s.plans(plan.Apply))
 	s.edit("creates", "#")
 	s.unchanged()

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/corbel-iac/corbel/internal/remote"
+	"github.com/corbel-iac/corbel/internal/ssh/client"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -19,7 +19,7 @@ import (
 type turn struct {
 	*host
 	f      *fleet
-	client *remote.Client
+	client *client.Client
 	// before is the record as it was loaded, or nil; record is the working copy.
 	before, record *hostRecord
 	// fresh says why the host counts as new, if it does.
@@ -199,14 +199,14 @@ func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) 
 func (t *turn) guard(ctx context.Context, s *step) (string, error) {
 	var reasons []string
 	if s.Creates != nil {
-		test := remote.Command{Shell: "test -e " + remote.ShellPath(*s.Creates), Become: s.command.Become, Shared: true}
-		if status, err := t.client.Query(ctx, func() remote.Command { return test }); err != nil || status == 0 {
+		test := client.Command{Shell: "test -e " + client.ShellPath(*s.Creates), Become: s.command.Become, Shared: true}
+		if status, err := t.client.Query(ctx, func() client.Command { return test }); err != nil || status == 0 {
 			return "", err
 		}
 		reasons = append(reasons, *s.Creates+" does not exist")
 	}
 	if s.unless != nil {
-		status, err := t.client.Query(ctx, func() remote.Command { return *s.unless })
+		status, err := t.client.Query(ctx, func() client.Command { return *s.unless })
 		if err != nil || status == 0 {
 			return "", err
 		}
@@ -241,7 +241,7 @@ func (t *turn) succeeded(s *step, stdout *string) {
 func (t *turn) read(ctx context.Context, s *step) (text string, differs bool, err error) {
 	var stdout *capture
 	var stderr *lastLines
-	status, err := t.client.Query(ctx, func() remote.Command {
+	status, err := t.client.Query(ctx, func() client.Command {
 		stdout, stderr = &capture{}, &lastLines{}
 		cmd := s.withInput()
 		cmd.Stdout, cmd.Stderr = stdout, stderr
@@ -260,7 +260,7 @@ func (t *turn) read(ctx context.Context, s *step) (text string, differs bool, er
 	return text, old == nil || *old != text, nil
 }
 
-func (s *step) withInput() remote.Command {
+func (s *step) withInput() client.Command {
 	cmd := s.command
 	if s.Stdin != nil {
 		cmd.Stdin = strings.NewReader(*s.Stdin)

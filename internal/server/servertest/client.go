@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/server/api"
 )
 
 // Client is an api.Client whose errors end the test.

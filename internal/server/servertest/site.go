@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/corbel-iac/corbel/internal/api"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine/cloudformation/cfntest"
 	"github.com/corbel-iac/corbel/internal/kube/kubetest"
-	"github.com/corbel-iac/corbel/internal/remote/remotetest"
+	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
@@ -19,7 +19,7 @@ import (
 type Services struct {
 	// AWS is moto's URL.
 	AWS     string
-	Host    *remotetest.Server
+	Host    *sshtest.Server
 	Cluster *kubetest.Cluster
 	// Passphrase is for the example's Terraform state.
 	Passphrase string
@@ -33,7 +33,7 @@ func Start(t testing.TB) *Services {
 	for _, tool := range []string{"tofu", "pulumi", "pulumi-language-yaml"} {
 		testenv.Tool(t, tool)
 	}
-	return &Services{AWS: cfntest.Moto(t), Host: remotetest.Start(t, remotetest.Options{}), Cluster: kubetest.Shared(t), Passphrase: rand.Text()}
+	return &Services{AWS: cfntest.Moto(t), Host: sshtest.Start(t, sshtest.Options{}), Cluster: kubetest.Shared(t), Passphrase: rand.Text()}
 }
 
 // Launch is Start outside a test. moto gets the environment env.
@@ -43,7 +43,7 @@ func Launch(env []string) (*Services, error) {
 	var all sync.WaitGroup
 	all.Go(func() { s.AWS, s.stops[0], errs[0] = cfntest.LaunchMoto(env) })
 	all.Go(func() {
-		if s.Host, errs[1] = remotetest.Listen(remotetest.Options{}); errs[1] == nil {
+		if s.Host, errs[1] = sshtest.Listen(sshtest.Options{}); errs[1] == nil {
 			s.stops[1] = s.Host.Stop
 		}
 	})

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/corbel-iac/corbel/internal/jinja"
+	"github.com/corbel-iac/corbel/internal/lang/jinja"
 )
 
 type scalarPatterns struct{ null, yes, no, integer, float, other *regexp.Regexp }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 
-	"github.com/corbel-iac/corbel/internal/jinja"
+	"github.com/corbel-iac/corbel/internal/lang/jinja"
 )
 
 // pattern is a regular expression in Python's dialect.

@@ -13,7 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/jinja"
+	"github.com/corbel-iac/corbel/internal/lang/jinja"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 

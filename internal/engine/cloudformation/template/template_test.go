@@ -13,7 +13,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/jinja/jinjatest"
+	"github.com/corbel-iac/corbel/internal/lang/jinja/jinjatest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 

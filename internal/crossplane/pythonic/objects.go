@@ -1,0 +1,231 @@
+package pythonic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"go.starlark.net/starlark"
+
+	"github.com/corbel-iac/corbel/internal/kube/manifest"
+)
+
+// maxPasses is how often Crossplane, too, runs a step whose requirements keep changing.
+const maxPasses = 6
+
+// Request is one step of a pipeline, in plain objects. Numbers keep every digit.
+type Request struct {
+	// Input is the step's input, and File what errors call its script.
+	Input manifest.Fields
+	File  string
+	// Composite and Resources are what is observed.
+	Composite manifest.Fields
+	Resources map[string]manifest.Fields
+	// Credentials holds a map of text for each name.
+	Credentials map[string]manifest.Fields
+	// Previous is the response of the step before, if there is one.
+	Previous *Response
+	// Required is what is required before the script has asked.
+	Required map[string]Selector
+	// Find returns the objects that a selector matches.
+	Find func(Selector) ([]manifest.Fields, error)
+	// Ready, if set, replaces auto-ready's judgement of an observed resource.
+	Ready func(name string) bool
+	// Derived, if set, is told of each text that is encoded or decoded, which may be a secret.
+	Derived func(from, to string)
+}
+
+// Selector names objects by Name or, without one, by Labels.
+type Selector struct {
+	APIVersion, Kind, Namespace, Name string
+	Labels                            map[string]string
+}
+
+// Response is what a step made.
+type Response struct {
+	// Composite is the desired composite, and Unknowns its fields that were left out.
+	Composite manifest.Fields
+	Unknowns  []Unknown
+	// Ready is the composite's readiness, if it was set.
+	Ready *bool
+	// Connection holds text.
+	Connection manifest.Fields
+	Resources  map[string]Resource
+	Conditions []Condition
+	Results    []Result
+	Context    manifest.Fields
+
+	desired any
+}
+
+// Resource is a composed resource.
+type Resource struct {
+	// Fields is nil if the resource is withheld.
+	Fields manifest.Fields
+	Ready  *bool
+	// Unknowns lists the fields that wait. If there are any, Draft is the
+	// resource with an Origin in the place of each.
+	Unknowns []Unknown
+	Draft    manifest.Fields
+}
+
+// Unknown is a field that waits for another.
+type Unknown struct {
+	Path   string
+	Source Origin
+}
+
+// Condition is a condition of the composite. Status is "True", "False" or "Unknown".
+type Condition struct{ Type, Status, Reason, Message string }
+
+// Result is something that a step reports.
+type Result struct {
+	Severity        fnv1.Severity
+	Reason, Message string
+}
+
+func (r Result) String() string {
+	if r.Reason == "" || r.Message == "" {
+		return r.Reason + r.Message
+	}
+	return r.Reason + ": " + r.Message
+}
+
+// Compose runs a step, again until it has the resources that it requires. A fault
+// of the script's, or a fatal result, is an error.
+func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
+	message, selectors := req.message(), req.Required
+	for range maxPasses {
+		found := manifest.Fields{}
+		for name, selector := range selectors {
+			objects, err := req.Find(selector)
+			if err != nil {
+				return nil, fmt.Errorf("finding the required resources %q: %w", name, err)
+			}
+			items := make([]any, len(objects))
+			for i, object := range objects {
+				items[i] = manifest.Fields{"resource": object}
+			}
+			found[name] = manifest.Fields{"items": items}
+		}
+		message["required_resources"] = found
+
+		r, rsp, unanswered := rn.newRun(), &Response{Resources: map[string]Resource{}}, false
+		r.hooks = hooks{file: req.File, ready: req.Ready, derived: req.Derived, holding: rsp.hold}
+		err := r.m.Run(ctx, func() {
+			r.request = r.newRoot("request", requestShape())
+			r.request.load(message)
+			unanswered = r.execute()
+			rsp.read(r)
+			selectors = r.asked(req.Required)
+		})
+		if r.release(); err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(rsp.Results, func(r Result) bool { return r.Severity == fnv1.Severity_SEVERITY_FATAL }); i >= 0 {
+			return nil, errors.New(rsp.Results[i].String())
+		}
+		if !unanswered {
+			return rsp, nil
+		}
+		message["context"] = rsp.Context
+	}
+	return nil, fmt.Errorf("the script still requires other resources after %d passes", maxPasses)
+}
+
+// message is the request with the protocol's names for its fields.
+func (req Request) message() manifest.Fields {
+	message := manifest.Fields{"input": req.Input}
+	manifest.Set(message, req.Composite, "observed", "composite", "resource")
+	for name, object := range req.Resources {
+		manifest.Set(message, object, "observed", "resources", name, "resource")
+	}
+	for name, data := range req.Credentials {
+		manifest.Set(message, data, "credentials", name, "credential_data", "data")
+	}
+	if req.Previous != nil {
+		if message["context"] = req.Previous.Context; req.Previous.desired != nil {
+			message["desired"] = req.Previous.desired
+		}
+	}
+	return message
+}
+
+func (r *run) asked(always map[string]Selector) map[string]Selector {
+	selectors := map[string]Selector{}
+	maps.Copy(selectors, always)
+	for _, s := range r.selectors().entries() {
+		labels := map[string]string{}
+		for _, label := range s.peek("match_labels", "labels").entries() {
+			labels[label.key] = label.text()
+		}
+		selectors[s.key] = Selector{s.text("api_version"), s.text("kind"), s.text("namespace"), s.text("match_name"), labels}
+	}
+	return selectors
+}
+
+func unknownsOf(fields []*node) (unknowns []Unknown) {
+	for _, field := range fields {
+		unknowns = append(unknowns, Unknown{field.origin().Path, field.source.origin()})
+	}
+	return unknowns
+}
+
+func (rsp *Response) hold(all []held) {
+	for _, h := range all {
+		rsp.Resources[h.name] = Resource{Unknowns: unknownsOf(h.fields), Draft: h.desired().fields(func(n *node) any { return n.source.origin() })}
+	}
+}
+
+func (rsp *Response) read(r *run) {
+	ready := func(message *node) *bool {
+		if b, ok := readyOf(message).(starlark.Bool); ok {
+			return new(bool(b))
+		}
+		return nil
+	}
+	xr := r.response.field("desired", "composite")
+	rsp.Composite, rsp.Connection, rsp.Ready = xr.peek("resource").fields(nil), xr.peek("connection_details").fields(nil), ready(xr)
+	rsp.Unknowns, rsp.Context, rsp.desired = unknownsOf(xr.unknowns()), r.response.field("context").fields(nil), r.response.field("desired").fields(nil)
+	for _, message := range r.desiredResources().entries() {
+		if object := message.peek("resource"); object != nil {
+			res := rsp.Resources[message.key]
+			res.Fields, res.Ready = object.fields(nil), ready(message)
+			rsp.Resources[message.key] = res
+		}
+	}
+	for _, c := range r.response.field("conditions").items() {
+		status := "Unknown"
+		if v := (&condition{name: c.text("type"), observed: r.observed(), settable: true}).status(); v != starlark.None {
+			status = v.String()
+		}
+		rsp.Conditions = append(rsp.Conditions, Condition{c.text("type"), status, c.text("reason"), c.text("message")})
+	}
+	for _, result := range r.response.field("results").items() {
+		rsp.Results = append(rsp.Results, Result{fnv1.Severity(result.count(0, "severity")), result.text("reason"), result.text("message")})
+	}
+}
+
+// Pictured returns a copy of a Draft with each unknown replaced.
+func Pictured(draft manifest.Fields, unknown func(Origin) any) manifest.Fields {
+	var picture func(v any) any
+	picture = func(v any) any {
+		switch v := v.(type) {
+		case Origin:
+			return unknown(v)
+		case manifest.Fields:
+			for key, item := range v {
+				v[key] = picture(item)
+			}
+		case []any:
+			for i, item := range v {
+				v[i] = picture(item)
+			}
+		}
+		return v
+	}
+	return picture(manifest.Clone(draft)).(manifest.Fields)
+}

@@ -1,0 +1,95 @@
+package pythonic
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"go.starlark.net/starlark"
+)
+
+// looksReady judges a resource by what is observed of it.
+func (res *resource) looksReady() bool {
+	o := res.observed()
+	if !o.known() {
+		return false
+	}
+	if res.run.ready != nil {
+		return res.run.ready(res.name)
+	}
+	group, _, grouped := strings.Cut(cmp.Or(res.desired().text("apiVersion"), o.text("apiVersion")), "/")
+	if !grouped {
+		group = ""
+	}
+	kinds := readyKinds[group]
+	if kind := cmp.Or(res.desired().text("kind"), o.text("kind")); slices.Contains(kinds, kind) {
+		return builtInReady(kind, o)
+	}
+	return holds(o, "Ready")
+}
+
+// readyKinds lists, by group, the kinds that have no Ready condition, or need more than it.
+var readyKinds = map[string][]string{
+	"":                             {"ConfigMap", "LimitRange", "Namespace", "PersistentVolumeClaim", "Pod", "ResourceQuota", "Secret", "Service", "ServiceAccount"},
+	"apps":                         {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"},
+	"batch":                        {"CronJob", "Job"},
+	"autoscaling":                  {"HorizontalPodAutoscaler"},
+	"policy":                       {"PodDisruptionBudget"},
+	"networking.k8s.io":            {"Ingress", "IngressClass", "NetworkPolicy"},
+	"rbac.authorization.k8s.io":    {"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"},
+	"storage.k8s.io":               {"StorageClass"},
+	"scheduling.k8s.io":            {"PriorityClass"},
+	"apiextensions.k8s.io":         {"CustomResourceDefinition"},
+	"admissionregistration.k8s.io": {"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"},
+}
+
+// holds reports whether an object has one of these conditions as true.
+func holds(o *node, conditions ...string) bool {
+	return slices.ContainsFunc(conditions, func(name string) bool { return conditionIn(o, name).text("status") == "True" })
+}
+
+func conditionIn(o *node, name string) *node {
+	for _, c := range o.peek("status", "conditions").items() {
+		if c.text("type") == name {
+			return c
+		}
+	}
+	return nil
+}
+
+func builtInReady(kind string, o *node) bool {
+	status, replicas := o.peek("status"), o.count(1, "spec", "replicas")
+	all := func(want int, fields ...string) bool {
+		return !slices.ContainsFunc(fields, func(field string) bool { return status.count(0, field) != want })
+	}
+	balanced := func() bool { return len(status.peek("loadBalancer", "ingress").items()) > 0 }
+	switch kind {
+	case "Deployment":
+		return all(replicas, "updatedReplicas", "availableReplicas") && holds(o, "Available")
+	case "StatefulSet":
+		return all(replicas, "readyReplicas", "currentReplicas") && status.text("currentRevision") == status.text("updateRevision")
+	case "DaemonSet":
+		return all(status.count(-1, "desiredNumberScheduled"), "numberReady", "updatedNumberScheduled", "numberAvailable")
+	case "ReplicaSet":
+		return status.count(0, "observedGeneration") >= o.count(0, "metadata", "generation") && !holds(o, "ReplicaFailure") && status.count(0, "availableReplicas") >= replicas
+	case "Job":
+		return holds(o, "Complete") && !holds(o, "Failed", "Suspended")
+	case "CronJob":
+		suspend, scheduled := o.peek("spec", "suspend"), status.text("lastScheduleTime")
+		return suspend != nil && suspend.scalar == starlark.True || scheduled != "" && (status.peek("active") != nil || status.text("lastSuccessfulTime") >= scheduled)
+	case "Pod":
+		phase := status.text("phase")
+		return phase == "Succeeded" || phase == "Running" && o.text("spec", "restartPolicy") == "Always" && holds(o, "Ready")
+	case "Service":
+		return o.text("spec", "type") != "LoadBalancer" || balanced()
+	case "Ingress":
+		return balanced()
+	case "PersistentVolumeClaim":
+		return status.text("phase") == "Bound"
+	case "HorizontalPodAutoscaler":
+		return holds(o, "ScalingActive", "ScalingLimited") && !holds(o, "FailedGetScale", "FailedUpdateScale", "FailedGetResourceMetric", "InvalidSelector")
+	case "CustomResourceDefinition":
+		return holds(o, "Established")
+	}
+	return true
+}

@@ -1,0 +1,73 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/store"
+	"github.com/corbel-iac/corbel/internal/suggest"
+)
+
+const pinTimeout = time.Minute
+
+// Start pins the deployment's ref and adds a run, unless the key has one already.
+func (c *Control) Start(ctx context.Context, actor, name, idempotencyKey string, request api.RunRequest) (id string, err error) {
+	n := store.NewRun{Deployment: name, Actor: actor, Request: request, IdempotencyKey: idempotencyKey, Repos: c.Repos}
+	if id, err = c.RunWithKey(ctx, n); err != nil || id != "" {
+		return id, err
+	}
+	d, err := c.Deployment(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if objects := slices.Concat(request.Targets, request.Replace); len(objects) > 0 {
+		if err := c.checkTargets(ctx, name, request.Select, objects); err != nil {
+			return "", err
+		}
+	}
+	if !store.UsesApplied(request) {
+		pinning, cancel := context.WithTimeout(ctx, pinTimeout)
+		defer cancel()
+		commit, err := git.Remote{URL: d.Settings.GitURL, Prefixes: c.Repos}.Pin(pinning, d.Settings.Ref)
+		if err != nil {
+			return "", api.Invalid("%v", err)
+		}
+		n.Pinned = &store.Pinned{Settings: d.Settings, Commit: commit}
+	}
+	return c.CreateRun(ctx, n)
+}
+
+// checkTargets refuses what names nothing in the state. If the selection is not
+// plainly one stack, the run itself says whether it is one.
+func (c *Control) checkTargets(ctx context.Context, name string, selectors, objects []string) error {
+	stacks, err := c.Stacks(ctx, name)
+	if err != nil {
+		return err
+	}
+	if named := slices.DeleteFunc(slices.Clone(stacks), func(s api.Stack) bool {
+		return len(selectors) != 1 || !strings.HasSuffix("/"+s.Address, "/"+strings.TrimLeft(selectors[0], "/"))
+	}); len(named) > 0 {
+		stacks = named
+	}
+	resources, err := c.Resources(ctx, name, stacks)
+	if err != nil {
+		return err
+	}
+	var addresses []string
+	for _, r := range resources {
+		addresses = append(addresses, r.Address)
+	}
+	for _, object := range objects {
+		if !slices.ContainsFunc(addresses, func(address string) bool {
+			rest, ok := strings.CutPrefix(address, object)
+			return ok && object != "" && (rest == "" || rest[0] == '[' || rest[0] == '.' && strings.HasPrefix(object, "module."))
+		}) {
+			return api.Invalid("%q is not in the stack's state, which /resources lists.%s", object, suggest.OrList(object, addresses, "resources"))
+		}
+	}
+	return nil
+}

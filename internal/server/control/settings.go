@@ -1,0 +1,165 @@
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/robfig/cron/v3"
+
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/store"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// change checks new settings, and reports all their faults together.
+func (c *Control) change(old, s api.Settings) (store.Change, error) {
+	change := store.Change{Settings: s, Detail: changedFields(old, s)}
+	var faults []string
+	check := func(field string, err error) {
+		if err != nil {
+			faults = append(faults, field+": "+err.Error())
+		}
+	}
+	if s.GitURL != old.GitURL {
+		check("git_url", c.Repos.Allow(s.GitURL))
+	}
+	if s.Ref != "" {
+		check("ref", git.CheckRef(s.Ref))
+	}
+	check("path", checkInside(s.Path))
+	for _, name := range s.VarFiles {
+		if check("var_files", checkInside(filepath.Join(s.Path, name))); name == "" || filepath.IsAbs(name) || name[0] == '~' || strings.Contains(name, "::") {
+			check("var_files", fmt.Errorf("%q is not a path from the deployment's folder", name))
+		}
+	}
+	check("vars", checkValues(s.Vars))
+	check("secret_vars", checkValues(s.SecretVars))
+	for _, name := range names(s.SecretVars) {
+		if _, both := s.Vars[name]; both {
+			check("secret_vars", fmt.Errorf("%s is in vars too; remove one of them", name))
+		}
+	}
+	check("env", checkEnv(s.Env))
+	if s.Backend != nil {
+		check("backend", checkValues(s.Backend.Config))
+	}
+	if d, err := time.ParseDuration(s.Timeout); s.Timeout != "" && (err != nil || d <= 0) {
+		check("timeout", errors.New(`it must be a duration with its unit, such as "30m"`))
+	}
+	var err error
+	change.DriftDue, err = nextDrift(s.DriftSchedule)
+	if check("drift_schedule", err); len(faults) > 0 {
+		return change, api.Invalid("%s", strings.Join(faults, "\n"))
+	}
+	return change, nil
+}
+
+func checkInside(path string) error {
+	if path != "" && !filepath.IsLocal(path) || strings.ContainsRune(path, 0) {
+		return fmt.Errorf("%q must be relative, and stay inside the repository", path)
+	}
+	return nil
+}
+
+func checkValues(values map[string]json.RawMessage) error {
+	for _, name := range names(values) {
+		if !hclsyntax.ValidIdentifier(name) {
+			return fmt.Errorf("%q is not a name: use letters, digits, _ and -, with no digit first", name)
+		} else if _, err := value.FromJSON(values[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func checkEnv(env map[string]string) error {
+	for _, name := range names(env) {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(env[name], 0) {
+			return fmt.Errorf("the name %q is empty or holds = or NUL, or its value holds NUL", name)
+		}
+	}
+	if text, ok := env["CORBEL_KEY"]; ok {
+		if _, err := secret.ParseKey(text); err != nil {
+			return fmt.Errorf("CORBEL_KEY: %w", err)
+		}
+	}
+	return nil
+}
+
+// nextDrift returns the zero time for no schedule.
+func nextDrift(schedule string) (time.Time, error) {
+	if schedule == "" {
+		return time.Time{}, nil
+	} else if d, err := time.ParseDuration(schedule); err == nil && d >= time.Second {
+		return time.Now().Add(d), nil
+	}
+	// The parser panics on a zone with nothing after it.
+	if !strings.Contains(schedule, "TZ=") {
+		if parsed, err := cron.ParseStandard(schedule); err == nil && !parsed.Next(time.Now().UTC()).IsZero() {
+			return parsed.Next(time.Now().UTC()), nil
+		}
+	}
+	return time.Time{}, errors.New(`it must be an interval such as "6h", or a cron line in UTC, such as "0 6 * * *", whose day comes`)
+}
+
+// changedFields names the settings that differ, and shows no value.
+func changedFields(old, now api.Settings) string {
+	var changed []string
+	a, b := reflect.ValueOf(old), reflect.ValueOf(now)
+	for i := range a.NumField() {
+		if name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ","); !reflect.DeepEqual(a.Field(i).Interface(), b.Field(i).Interface()) {
+			changed = append(changed, name)
+		}
+	}
+	return strings.Join(changed, ", ")
+}
+
+func patched(s api.Settings, p api.DeploymentPatch) (_ api.Settings, err error) {
+	for field, given := range map[*string]*string{&s.GitURL: p.GitURL, &s.Ref: p.Ref, &s.Path: p.Path, &s.Timeout: p.Timeout, &s.DriftSchedule: p.DriftSchedule} {
+		if given != nil {
+			*field = *given
+		}
+	}
+	if p.VarFiles != nil {
+		s.VarFiles = *p.VarFiles
+	}
+	if b := p.Backend; b != nil && b.Type == "" {
+		s.Backend = nil
+	} else if b != nil {
+		s.Backend = &api.Backend{Type: b.Type, Config: b.Config}
+	}
+	s.Vars, _ = merged(s.Vars, p.Vars) // any JSON is such a value
+	s.SecretVars, _ = merged(s.SecretVars, p.SecretVars)
+	if s.Env, err = merged(s.Env, p.Env); err != nil {
+		return s, api.Invalid("env: each value must be text, or null to remove it")
+	}
+	return s, nil
+}
+
+func merged[V any](old map[string]V, patch map[string]json.RawMessage) (map[string]V, error) {
+	if len(patch) == 0 {
+		return old, nil
+	}
+	now := map[string]V{}
+	maps.Copy(now, old)
+	for name, text := range patch {
+		var v V
+		if len(text) == 0 || string(text) == "null" {
+			delete(now, name)
+		} else if err := json.Unmarshal(text, &v); err != nil {
+			return nil, err
+		} else {
+			now[name] = v
+		}
+	}
+	return now, nil
+}

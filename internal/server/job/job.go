@@ -1,0 +1,214 @@
+package job
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/source"
+)
+
+// Tools is what the CLI gives its own runs too.
+type Tools struct {
+	Engines map[string]engine.Engine
+	Sops    func(path string) (cty.Value, error)
+	Repeats *proc.Repeats
+}
+
+type job struct {
+	Order
+	Tools
+	link    *link
+	archive io.Reader
+	events  *event.Log
+	secrets *secret.Scrubber
+	keys    *secret.Keyring
+	// unpacked is the commit's files.
+	unpacked *source.Baseline
+}
+
+// checkoutPatience is how long to wait for a tool that outlived its worker.
+const checkoutPatience = 10 * time.Minute
+
+// Main does what the worker that started this process orders.
+func Main(ctx context.Context, archive io.Reader, tools Tools) error {
+	l, err := dial()
+	if err != nil {
+		return err
+	}
+	order, err := call[Order](l, "Order", None{})
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go l.obey(stop, tools.Repeats)
+	j, relay := &job{Order: order, Tools: tools, link: l, archive: archive, secrets: &secret.Scrubber{}}, newRelay(l)
+	j.events = event.NewLog(j.secrets, relay)
+	j.keys = &secret.Keyring{Text: order.Key + "\n" + order.Settings.Env["CORBEL_KEY"]}
+	if order.Step == nil {
+		var found Preparation
+		if err := j.inCheckout(ctx, "prepare."+order.Run, func(r *run.Runner, here string) error { return j.prepare(ctx, r, here, &found) }); err != nil {
+			found.Error = j.secrets.Scrub(run.Message(err))
+		}
+		relay.flush()
+		return l.tell("Prepared", found)
+	}
+	out := j.take(ctx)
+	relay.flush()
+	return l.tell("Finished", out)
+}
+
+// inCheckout calls f with a runner for a clean copy of the source. A stack's copy is
+// always at the same path, which a tool's plan may have in it.
+func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner, here string) error) error {
+	for name, text := range j.Settings.Env {
+		if err := os.Setenv(name, text); err != nil {
+			return err
+		}
+	}
+	Mask(j.secrets, j.Settings)
+	if err := os.MkdirAll(filepath.Join(string(j.Home), HomeFolder), 0o700); err != nil {
+		return err
+	}
+	dir, held, err := j.Home.Reserve(ctx, name, checkoutPatience)
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	j.link.checkout = held
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return err
+	}
+	top := filepath.Join(dir, "repository")
+	shelf := source.Shelf(filepath.Join(string(j.Home), "work", "checkouts"))
+	if j.unpacked, err = shelf.Take(j.Commit, j.archive, top); err != nil {
+		return err
+	}
+	defer shelf.Return(j.Commit, j.unpacked)
+	// A stored plan gets the checkout as its planning left it: a hook or the tool may
+	// have built a file that the apply needs.
+	if j.Step != nil && len(j.Step.Written) > 0 {
+		if err := source.Replay(j.Step.Written, top); err != nil {
+			return err
+		}
+	}
+	p, err := j.load(top)
+	if err != nil {
+		return err
+	}
+	host, err := j.host(p.plain)
+	if err != nil {
+		return err
+	}
+	r := &run.Runner{
+		Project: p.Project, Ledger: j.link, Host: host, Events: j.events, Keys: j.keys, Repeats: j.Repeats,
+		Env: proc.Inherited(), Home: j.Home, Command: string(j.Request.Action), Parallel: 4,
+	}
+	defer r.Close() // what stays is swept by the next job
+	return f(r, p.here)
+}
+
+func (j *job) host(plain bool) (h *run.Host, err error) {
+	h = &run.Host{
+		Hosting: &engine.Hosting{Foreign: plain, AllowRepo: j.Repos.Allow},
+		Run:     j.Run,
+		Reaches: func(pool string) bool { return pool == j.Pool || !j.Shared },
+		Claim:   func(location string) error { return j.link.tell("Claim", location) },
+	}
+	if j.Shared {
+		h.Database = j.link.database
+	}
+	if b := j.Settings.Backend; b != nil {
+		arguments, err := valuesOf(b.Config)
+		if err != nil {
+			return nil, err
+		}
+		arguments[engine.LabelKey] = cty.StringVal(b.Type)
+		h.Backend = cty.ObjectVal(arguments)
+	}
+	if j.Settings.Timeout != "" {
+		h.Timeout, err = time.ParseDuration(j.Settings.Timeout)
+	}
+	return h, err
+}
+
+func (j *job) prepare(ctx context.Context, r *run.Runner, here string, found *Preparation) error {
+	request := j.Request
+	found.Nodes = Nodes(r.Project)
+	choice := run.Choice{Here: here, Selectors: request.Select, Labels: request.Labels, WithUpstream: request.WithUpstream, WithDownstream: request.WithDownstream}
+	var sel run.Selection
+	var err error
+	if request.Action == api.Upkeep {
+		for _, id := range request.Select {
+			if n := r.Project.NodeWithID(id); n != nil {
+				sel.Stacks = append(sel.Stacks, n.Address)
+			}
+		}
+	} else if sel, err = r.Choose(ctx, choice, request.Options()); err != nil {
+		return err
+	}
+	begun, err := r.Begin(ctx, sel, request.Options())
+	if begun != nil {
+		if found.Outline = begun.Outline(); err != nil {
+			found.Results = begun.Summary().Stacks
+		}
+	}
+	return err
+}
+
+func (j *job) take(ctx context.Context) (out run.Outcome) {
+	err := j.inCheckout(ctx, "checkout."+addr.Slug(j.StackID, '-', 60), func(r *run.Runner, _ string) error {
+		resumed, err := r.Resume(ctx, j.Outline, j.Request.Options())
+		if err != nil {
+			return err
+		}
+		if out = resumed.Take(ctx, *j.Step); out.Entry != nil && out.Entry.Status.OK() {
+			if out.Written, err = j.unpacked.Changes(); err != nil {
+				event.StackLog{Log: j.events, Stack: out.Result.Address}.Warn("The files that planning wrote cannot be kept, so the apply will lack them: " + err.Error() + ". If it needs them, use auto_approve, which plans and applies in one checkout.")
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return run.Failure(ctx, err, j.secrets.Scrub(run.Message(err)))
+	}
+	return out
+}
+
+// Nodes describes a project's stacks.
+func Nodes(p *eval.Project) []api.Node {
+	nodes := make([]api.Node, len(p.Nodes))
+	for i, n := range p.Nodes {
+		nodes[i] = api.Node{Address: n.Address.String(), ID: n.ID, Kind: n.Kind, Description: n.Description, Labels: n.Labels, Pool: n.Pool, DependsOn: []string{}}
+		for _, e := range n.Edges {
+			if nodes[i].DependsOn = append(nodes[i].DependsOn, e.Upstream.String()); e.Reads() {
+				nodes[i].Reads = append(nodes[i].Reads, api.Flow{Stack: e.Upstream.String(), Outputs: e.Outputs, Whole: e.Whole})
+			}
+		}
+	}
+	return nodes
+}
+
+// warn shows a configuration's warnings, once in a run.
+func (j *job) warn(diags hcl.Diagnostics) {
+	if j.Step != nil {
+		return
+	}
+	for _, d := range diags {
+		event.StackLog{Log: j.events}.Warn(run.Message(hcl.Diagnostics{d}))
+	}
+}

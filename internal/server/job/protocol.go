@@ -1,0 +1,111 @@
+// Package job takes one turn of a server's run, in a process of its own. That is
+// where a repository's configuration is read and its tools are started, so the
+// process has neither the server's key, nor its database, nor its environment, and
+// may be another user's. All that it keeps, it keeps by asking its worker.
+package job
+
+import (
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/value"
+)
+
+// A job gets the archive of its commit on standard input, and speaks JSON-RPC to
+// its worker over a socket. Both are the same program, so this has no version.
+const (
+	// Command is the hidden command that runs a job.
+	Command = "job"
+	// SocketFD is the job's end of the socket.
+	SocketFD = 3
+	// HomeFolder, in the deployment's folder, is the tools' HOME.
+	HomeFolder = "home"
+	// ServiceName is what the worker registers its Service as.
+	ServiceName = "Worker"
+)
+
+// Service is what a worker does for one job, within that job's deployment.
+type Service interface {
+	Order(_ None, order *Order) error
+	// Stop answers once the job has been told to stop more than seen times.
+	Stop(seen int, told *int) error
+	Emit(events []event.Event, _ *None) error
+	Prepared(found Preparation, _ *None) error
+	Finished(outcome run.Outcome, _ *None) error
+
+	Records(_ None, records *[]*ledger.Record) error
+	Record(id string, found *Found[*ledger.Record]) error
+	Outputs(id string, found *Found[value.Stored]) error
+	Stack(id string, found *Found[*engine.Stack]) error
+	File(hash string, file *File) error
+	Put(put Put, stored *ledger.Record) error
+	Delete(id string, _ *None) error
+	LoadMemory(id string, found *Found[[]byte]) error
+	SaveMemory(memory Memory, _ *None) error
+
+	Claim(location string, _ *None) error
+	Database(id engine.Identity, db *engine.Database) error
+}
+
+// None is an argument or an answer with nothing in it.
+type None struct{}
+
+// Found wraps an answer that may be null, which JSON-RPC would take for an error.
+type Found[T any] struct {
+	Value T `json:"value,omitzero"`
+}
+
+// Order is what a job is to do.
+type Order struct {
+	Run        string
+	Deployment string
+	Commit     string
+	Request    api.RunRequest
+	// Settings has no GitURL, which may hold a credential.
+	Settings api.Settings
+	// Key is the deployment's own.
+	Key string
+	// Home is the deployment's folder on this machine.
+	Home run.Home
+	// Shared is true on PostgreSQL, where a worker serves just its Pool.
+	Shared bool
+	Pool   string
+	Repos  git.Prefixes
+	// StackID, Outline and Step are zero in the job that prepares a run.
+	StackID string
+	Outline run.Outline
+	Step    *run.Step
+}
+
+// Preparation is what reading a run's source found.
+type Preparation struct {
+	// Nodes is nil if the configuration could not be read.
+	Nodes   []api.Node
+	Outline run.Outline
+	// Error refuses the run. Results, if the faults are of some stacks, has them all.
+	Error   string
+	Results []event.Result
+}
+
+// File is the content of a file in a snapshot.
+type File struct {
+	Content []byte
+	Kept    bool
+}
+
+// Put is the arguments of ledger.Put, with the stack's files by their hashes.
+type Put struct {
+	Record  ledger.Record
+	Stack   *engine.Stack
+	Outputs value.Stored `json:",omitzero"`
+	Files   map[string][]byte
+}
+
+// Memory is an engine's record of one stack.
+type Memory struct {
+	ID   string
+	Data []byte
+}

@@ -1,0 +1,171 @@
+// Package routes is corbel's HTTP API: the routes, who may use each, and their
+// OpenAPI document. What they do is a Backend's.
+package routes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/server/api"
+)
+
+// Backend has the deployments and their runs. A refusal is an *api.Error. A method
+// that returns a slice for an api.Paging returns one more than the limit if there
+// is a next page. An actor is who the audit log names.
+type Backend interface {
+	Authenticate(ctx context.Context, secret string) (api.Token, error)
+	// SignIn trades a secret for that of a browser's session, which SignedIn takes
+	// for api.SessionLifetime, or until SignOut.
+	SignIn(ctx context.Context, secret string) (session string, err error)
+	SignedIn(ctx context.Context, session string) (api.Token, error)
+	SignOut(ctx context.Context, session string) error
+	Ping(ctx context.Context) error
+	// Unavailable reports whether an error will pass by itself.
+	Unavailable(err error) bool
+	Audit(ctx context.Context, e api.AuditEntry) error
+
+	Deployments(ctx context.Context, only string, paging api.Paging) (api.Page[api.Deployment], error)
+	Describe(ctx context.Context, name string) (*api.Deployment, error)
+	// Stacks are sorted by address. The three methods after it are given some of them.
+	Stacks(ctx context.Context, name string) ([]api.Stack, error)
+	Detail(ctx context.Context, name string, s api.Stack) (*api.StackDetail, error)
+	Outputs(ctx context.Context, name string, stacks []api.Stack, reveal bool) ([]api.Output, error)
+	Resources(ctx context.Context, name string, stacks []api.Stack) ([]api.Resource, error)
+	History(ctx context.Context, name, address string, paging api.Paging) (api.Page[api.PastTurn], error)
+
+	Start(ctx context.Context, actor, name, idempotencyKey string, request api.RunRequest) (id string, err error)
+	Runs(ctx context.Context, name string, status api.RunStatus, paging api.Paging) (api.Page[api.RunBrief], error)
+	Brief(ctx context.Context, id string) (api.RunBrief, error)
+	Run(ctx context.Context, id string) (*api.Run, error)
+	Plans(ctx context.Context, id string, paging api.Paging) ([]event.Plan, error)
+	Approve(ctx context.Context, actor, id, digest string) error
+	Cancel(ctx context.Context, actor, id string) error
+	// Follow calls send with the events after a number until the run has ended, and
+	// with none after each idle without any.
+	Follow(ctx context.Context, id string, after int64, idle time.Duration, send func([]api.Logged) error) error
+}
+
+// Config is what a server is made of.
+type Config struct {
+	Backend Backend
+	// Admin, if set, adds the routes that manage an installation, and /metrics.
+	Admin Admin
+	// Pages answers each GET that no route takes, outside /api.
+	Pages http.Handler
+	// Loopback, if set, is the address of a server for this machine's user alone. It
+	// answers under no other host name, and is entered by a Link.
+	Loopback *net.TCPAddr
+	Log      *slog.Logger
+	Version  string
+}
+
+type server struct {
+	Config
+	api     huma.API
+	metrics *requestMetrics
+}
+
+// New returns the handler of every route.
+func New(config Config) http.Handler {
+	s, routes := &server{Config: config, metrics: newRequestMetrics()}, http.NewServeMux()
+	s.api = humago.New(routes, s.describe())
+	s.deploymentRoutes()
+	s.runRoutes()
+	s.sessionRoutes(routes)
+	routes.HandleFunc("GET /healthz", s.health)
+	if s.Admin != nil {
+		s.adminRoutes()
+		routes.HandleFunc("GET /metrics", s.serveMetrics)
+	}
+	return s.observed(routes, s.guarded(s.authenticated(s.withPages(routes))))
+}
+
+func (s *server) describe() huma.Config {
+	config := huma.DefaultConfig("corbel", s.Version)
+	config.Info.Description = "Deploy from git. Each route says the least role that its token needs."
+	// No page that loads from another host, and no links to schemas in the answers.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"token": {}}}
+	config.Transformers = []huma.Transformer{withoutValues}
+	return config
+}
+
+// withoutValues keeps a refused request, which may hold secrets, out of the answer.
+func withoutValues(_ huma.Context, _ string, body any) (any, error) {
+	if refusal, ok := body.(*huma.ErrorModel); ok {
+		for _, detail := range refusal.Errors {
+			detail.Value = nil
+			refusal.Detail += "\n" + detail.Error()
+		}
+	}
+	return body, nil
+}
+
+// reply is an answer with a JSON body.
+type reply[T any] struct{ Body T }
+
+func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
+
+// endpoint is one route under api.Prefix.
+type endpoint struct {
+	id, method, path string
+	role             api.Role
+	summary          string
+	// whole is true if it concerns the installation, and so no one deployment.
+	whole bool
+	// status is that of success, if it is not 200.
+	status int
+	// maxBody is the limit on a request, if it is not api.MaxBodyBytes.
+	maxBody int64
+}
+
+// route adds an endpoint. A {name} in its path is a deployment, and an {id} a run.
+func route[In, Out any](s *server, e endpoint, handle func(context.Context, *In) (*Out, error)) {
+	huma.Register(s.api, huma.Operation{
+		OperationID: e.id, Method: e.method, Path: api.Prefix + e.path, Summary: e.summary, Description: "Role: " + string(e.role) + ".",
+		DefaultStatus: e.status, MaxBodyBytes: cmp.Or(e.maxBody, api.MaxBodyBytes), BodyReadTimeout: 30 * time.Second,
+		Extensions: map[string]any{"x-role": e.role}, Middlewares: huma.Middlewares{s.authorised(e)},
+	}, func(ctx context.Context, in *In) (*Out, error) {
+		out, err := handle(ctx, in)
+		if err != nil {
+			return nil, s.refusal(ctx, err)
+		}
+		return out, nil
+	})
+}
+
+// refusal says nothing of an error that is no fault of the client's, but logs it.
+func (s *server) refusal(ctx context.Context, err error) huma.StatusError {
+	if refused, ok := errors.AsType[*api.Error](err); ok {
+		return huma.NewError(refused.Status, refused.Detail)
+	}
+	if ctx.Err() == nil {
+		s.Log.Error("request failed", "error", err)
+	}
+	if s.Backend.Unavailable(err) {
+		return huma.Error503ServiceUnavailable("the server cannot reach its database; try again shortly")
+	}
+	return huma.Error500InternalServerError("the server failed; its log says why")
+}
+
+func (s *server) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
+	defer cancel()
+	w.Header().Set("Content-Type", "application/json")
+	if s.Backend.Ping(ctx) != nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_, _ = w.Write([]byte(`{"status":"no database"}` + "\n"))
+		return
+	}
+	_, _ = w.Write([]byte(`{"status":"ok"}` + "\n"))
+}

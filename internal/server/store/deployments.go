@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/secret"
+	"github.com/corbel-iac/corbel/internal/server/api"
+)
+
+// Deployment is one as it is stored, with its secrets in clear.
+type Deployment struct {
+	Name     string
+	Created  time.Time
+	Settings api.Settings
+	// Key is the text of the deployment's own age key.
+	Key string
+	// Applied is nil until a run has begun to apply something.
+	Applied *Pinned
+}
+
+// Pinned is settings with the commit that their ref named.
+type Pinned struct {
+	Settings api.Settings `json:"settings"`
+	Commit   string       `json:"commit"`
+}
+
+// Change is a deployment's new settings.
+type Change struct {
+	Settings api.Settings
+	// DriftDue is the time of its next check for drift, if it has a schedule.
+	DriftDue time.Time
+	// Detail says what changed, for the audit log.
+	Detail string
+}
+
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+// CreateDeployment adds a deployment, with a new key.
+func (s *Store) CreateDeployment(ctx context.Context, actor, name string, change Change) error {
+	key, err := secret.NewKey()
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, func(c *session) error {
+		if c.exec(`INSERT INTO corbel_deployments (name, created_ms, settings, drift_due_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			name, time.Now().UnixMilli(), c.seal("settings/"+name, change.Settings), millis(change.DriftDue)) == 0 {
+			return api.Conflict("there is a deployment %q already; PATCH changes it", name)
+		}
+		c.exec(`INSERT INTO corbel_deployment_keys (name, key) VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, c.seal("key/"+name, key.Text()))
+		c.audit(api.AuditEntry{Actor: actor, Action: "deployment.create", Deployment: name, Detail: change.Detail})
+		return nil
+	})
+}
+
+// deployment, in a transaction, takes the lock that every change to a deployment
+// or to its runs needs.
+func (c *session) deployment(name string) (*Deployment, error) {
+	d := &Deployment{Name: name}
+	var created int64
+	var settings, key, applied []byte
+	if !c.row(`SELECT created_ms, settings, (SELECT key FROM corbel_deployment_keys WHERE name = $1), applied FROM corbel_deployments WHERE name = $1`+c.forUpdate(), name)(&created, &settings, &key, &applied) {
+		return nil, api.NotFound("deployment", name)
+	}
+	d.Created = timeOf(created)
+	c.open("settings/"+name, settings, &d.Settings)
+	c.open("key/"+name, key, &d.Key)
+	c.open("applied/"+name, applied, &d.Applied)
+	return d, c.err
+}
+
+// Deployment returns one by name.
+func (s *Store) Deployment(ctx context.Context, name string) (d *Deployment, err error) {
+	err = s.read(ctx, func(c *session) error {
+		d, err = c.deployment(name)
+		return err
+	})
+	return d, err
+}
+
+// DeploymentNames lists the names after a cursor; just that one if only is set.
+func (s *Store) DeploymentNames(ctx context.Context, only string, page api.Paging) (names []string, err error) {
+	err = s.read(ctx, func(c *session) error {
+		names = c.texts(`SELECT name FROM corbel_deployments WHERE name > $1 AND ($2 = '' OR name = $2) ORDER BY name LIMIT $3`, page.Cursor, only, page.Limit+1)
+		return nil
+	})
+	return names, err
+}
+
+// UpdateDeployment changes a deployment's settings as edit says.
+func (s *Store) UpdateDeployment(ctx context.Context, actor, name string, edit func(api.Settings) (Change, error)) error {
+	return s.write(ctx, func(c *session) error {
+		d, err := c.deployment(name)
+		if err != nil {
+			return err
+		}
+		change, err := edit(d.Settings)
+		if err != nil {
+			return err
+		}
+		c.exec(`UPDATE corbel_deployments SET settings = $2 WHERE name = $1`, name, c.seal("settings/"+name, change.Settings))
+		if change.Settings.DriftSchedule != d.Settings.DriftSchedule {
+			c.exec(`UPDATE corbel_deployments SET drift_due_ms = $2 WHERE name = $1`, name, millis(change.DriftDue))
+		}
+		c.audit(api.AuditEntry{Actor: actor, Action: "deployment.update", Deployment: name, Detail: change.Detail})
+		return nil
+	})
+}
+
+// DeleteDeployment removes a deployment with its runs, and revokes its tokens. One
+// that has stacks is refused unless force is set; their state then stays for
+// good. cleared is true if no state is worth keeping.
+func (s *Store) DeleteDeployment(ctx context.Context, actor, name string, force bool) (cleared bool, err error) {
+	err = s.write(ctx, func(c *session) error {
+		if _, err := c.deployment(name); err != nil {
+			return err
+		}
+		var open string
+		if c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0`, name)(&open) {
+			return api.Conflict("its run %s has not ended; wait for it, or cancel it", open)
+		}
+		if !force && c.row(`SELECT run FROM corbel_turns WHERE deployment = $1 AND state IN ('queued', 'running')`, name)(&open) {
+			return api.Conflict("what the plans of its run %s left behind is still being removed; try again shortly, or pass force=true", open)
+		}
+		book, detail := s.Ledger(name), ""
+		n, err := book.Count(ctx, c.tx)
+		if c.check(err); n > 0 && !force {
+			return api.Conflict("it has %d applied stacks; destroy them first (orphans too), or pass force=true to leave them running, with their state kept", n)
+		} else if n > 0 {
+			detail = "forced, with stacks left running"
+			// Such state is never dropped: a deployment of this name finds it again.
+			c.exec(`UPDATE corbel_deployment_keys SET abandoned = TRUE WHERE name = $1`, name)
+		} else if cleared = c.exec(`DELETE FROM corbel_deployment_keys WHERE name = $1 AND NOT abandoned`, name) > 0; cleared {
+			c.dropStateSchemas(name)
+		}
+		c.check(book.Clear(ctx, c.tx))
+		c.dropRuns(`SELECT id FROM corbel_server_runs WHERE deployment = $1`, name)
+		c.exec(`DELETE FROM corbel_deployed WHERE deployment = $1`, name)
+		c.exec(`DELETE FROM corbel_places WHERE deployment = $1`, name)
+		c.exec(`UPDATE corbel_tokens SET revoked_ms = $2 WHERE deployment = $1 AND revoked_ms = 0`, name, time.Now().UnixMilli())
+		c.exec(`DELETE FROM corbel_deployments WHERE name = $1`, name)
+		c.audit(api.AuditEntry{Actor: actor, Action: "deployment.delete", Deployment: name, Detail: detail})
+		return nil
+	})
+	return cleared, err
+}
+
+// StartDueDrifts starts a check of each deployment whose time has come, unless it
+// was never applied or is being checked or changed. next returns the time after.
+func (s *Store) StartDueDrifts(ctx context.Context, repos git.Prefixes, next func(schedule string) time.Time) error {
+	const due = `SELECT name FROM corbel_deployments WHERE drift_due_ms BETWEEN 1 AND $1`
+	var names []string
+	err := s.read(ctx, func(c *session) error {
+		names = c.texts(due, time.Now().UnixMilli())
+		return nil
+	})
+	for _, name := range names {
+		if err != nil {
+			break
+		}
+		err = s.write(ctx, func(c *session) error {
+			d, err := c.deployment(name)
+			if err != nil || len(c.texts(due+` AND name = $2`, time.Now().UnixMilli(), name)) == 0 {
+				return nil // it was deleted, or another server was first
+			}
+			c.exec(`UPDATE corbel_deployments SET drift_due_ms = $2 WHERE name = $1`, name, millis(next(d.Settings.DriftSchedule)))
+			busy := c.texts(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0 AND
+				(action = 'drift' OR action IN ('apply', 'destroy') AND status = 'running')`, name)
+			n, err := s.Ledger(name).Count(ctx, c.tx)
+			if c.check(err); n > 0 && len(busy) == 0 {
+				c.createRun(d, NewRun{Actor: "drift_schedule", Repos: repos, Request: api.RunRequest{Action: api.Drift}})
+			}
+			return nil
+		})
+	}
+	return err
+}

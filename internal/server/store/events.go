@@ -1,0 +1,60 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/server/api"
+)
+
+// emit numbers events and stores them, a line of JSON each. The run's row stays
+// locked until the commit, so a reader never sees a later number before an earlier.
+func (c *session) emit(runID string, events ...event.Event) {
+	var last int64
+	if len(events) == 0 || !c.row(`UPDATE corbel_server_runs SET last_seq = last_seq + $2 WHERE id = $1 RETURNING last_seq`, runID, len(events))(&last) {
+		return
+	}
+	var lines bytes.Buffer
+	encoder := json.NewEncoder(&lines)
+	for i, e := range events {
+		if e.V, e.Seq = event.Version, last-int64(len(events)-1-i); e.Time.IsZero() {
+			e.Time = time.Now().UTC()
+		}
+		c.check(encoder.Encode(e))
+	}
+	c.exec(`INSERT INTO corbel_server_events VALUES ($1, $2, $3)`, runID, last, c.book.Seal("events/"+runID, lines.Bytes()))
+	c.raise(signal{eventsChannel, runID})
+}
+
+const (
+	// pageBytes bounds what a follower that is catching up holds in memory.
+	pageBytes = 128 << 10
+	// recentBytes is how much of a run's log its followers share.
+	recentBytes = 8 << 20
+	// lookEvery makes up for a signal that was lost.
+	lookEvery = time.Second
+)
+
+// events returns a page of those after a number.
+func (c *session) events(runID string, after int64) (page []api.Logged) {
+	size := 0
+	for scan := range c.rows(`SELECT last_seq, data FROM corbel_server_events WHERE run = $1 AND last_seq > $2 ORDER BY last_seq LIMIT 50`, runID, after) {
+		var last int64
+		var sealed []byte
+		scan(&last, &sealed)
+		lines, err := c.book.Open("events/"+runID, sealed)
+		c.check(err)
+		seq := last - int64(bytes.Count(lines, []byte("\n")))
+		for line := range bytes.Lines(lines) {
+			if seq++; seq > after {
+				page = append(page, api.Logged{Seq: seq, JSON: line[:len(line)-1]})
+			}
+		}
+		if size += len(lines); size >= pageBytes {
+			break
+		}
+	}
+	return page
+}

@@ -1,0 +1,314 @@
+package client
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+)
+
+// opensshConn is a ControlMaster of the system's ssh; each session is another
+// ssh that goes through its socket.
+type opensshConn struct {
+	dir    string
+	host   Host
+	master *child
+	key    HostKey
+	once   sync.Once
+}
+
+// guardMaster ends ssh, and removes its folder, when corbel closes this shell's
+// input or dies.
+const guardMaster = `exec 3<&0; (read -r x <&3; rm -rf "$0"; kill 0) >/dev/null 2>&1 & exec ssh "$@" </dev/null 3<&-`
+
+// askpass answers from the environment, which unlike a file or an argument
+// only this user can read. The password goes to no other host's prompt.
+const askpass = `#!/bin/sh
+case $1 in
+*passphrase*) printf '%s\n' "$CORBEL_SSH_PASSPHRASE" ;;
+*"$CORBEL_SSH_LOGIN's "* | *"$CORBEL_SSH_LOGIN) "*) printf '%s\n' "$CORBEL_SSH_PASSWORD" ;;
+*) exit 1 ;;
+esac
+`
+
+func dialOpenSSH(ctx context.Context, r route) (_ conn, err error) {
+	// A socket's path is limited to about 100 bytes, which $TMPDIR may exceed.
+	parent := os.TempDir()
+	if len(parent) > 40 {
+		parent = "/tmp"
+	}
+	dir, err := os.MkdirTemp(parent, "corbel-ssh-")
+	if err != nil {
+		return nil, err
+	}
+	c := &opensshConn{dir: dir, host: r.host}
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	args, env, err := c.masterArgs(r)
+	if err != nil {
+		return nil, err
+	}
+	if r.host.Credentials.PrivateKey != "" {
+		listener, err := c.serveKey(r)
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		args = append(args, "-o", "IdentityAgent="+configPath(listener.Addr().String()), "-o", "IdentityFile="+configPath(c.path("key.pub")))
+	}
+	args = append(append(args, r.host.sshArgs()...), "--", r.host.Address)
+	if c.master, err = startChild(env, append([]string{"/bin/sh", "-c", guardMaster, dir}, args...)...); err != nil {
+		return nil, err
+	}
+	// The log, and stderr, where a bastion's refusal and the host's banner go.
+	var said tail
+	saidAll, ready := make(chan struct{}), make(chan bool, 1)
+	go func() {
+		_, _ = io.Copy(&said, c.master.stderr)
+		close(saidAll)
+	}()
+	go func() {
+		_, err := bufio.NewReader(c.master.stdout).ReadString('\n')
+		ready <- err == nil
+	}()
+	ctx, cancel := context.WithTimeout(ctx, r.connectTimeout())
+	defer cancel()
+	select {
+	case ok := <-ready:
+		if !ok {
+			select {
+			case <-saidAll:
+			case <-ctx.Done():
+			}
+		}
+		log, _ := os.ReadFile(c.path("log"))
+		if m := loggedHostKey.FindSubmatch(log); m != nil {
+			c.key = HostKey{strings.TrimSuffix(string(m[1]), "-cert-v01@openssh.com"), string(m[2])}
+		}
+		if !ok {
+			return nil, opensshError(string(log)+said.String(), r, c.key)
+		}
+		return c, nil
+	case <-ctx.Done():
+		return nil, networkError(ctx.Err())
+	}
+}
+
+var loggedHostKey = regexp.MustCompile(`Server host (?:key|certificate): (\S+) (SHA256:[\w+/]+)`)
+
+func (c *opensshConn) path(name string) string { return filepath.Join(c.dir, name) }
+
+// configPath quotes a path as the value of an ssh_config keyword.
+func configPath(path string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path) + `"`
+}
+
+func (c *opensshConn) masterArgs(r route) (args, env []string, err error) {
+	interval, count := r.keepalive()
+	mode := checking(r.host.Trust, r.config)
+	options := []string{
+		"ControlPersist=no", "ForkAfterAuthentication=no", "ClearAllForwardings=yes", "RemoteCommand=none",
+		"PermitLocalCommand=yes", "LocalCommand=echo ready", "NumberOfPasswordPrompts=1", "FingerprintHash=sha256",
+		"UpdateHostKeys=no", "ConnectionAttempts=1",
+		fmt.Sprint("ServerAliveInterval=", interval), fmt.Sprint("ServerAliveCountMax=", count),
+		"StrictHostKeyChecking=" + map[string]string{Strict: "yes", AcceptNew: AcceptNew, Off: "no"}[mode],
+	}
+	if r.config.values["forkafterauthentication"] == nil { // before OpenSSH 8.7
+		options = append(options[:1], options[2:]...)
+	}
+	knownHosts := expandHome(r.host.Trust.KnownHosts)
+	if pins, _ := parsePins(r.host.Trust.Keys); len(pins) > 0 {
+		var text string
+		for _, pin := range pins {
+			text += strings.TrimSpace(pin.marker+" *") + " " + string(ssh.MarshalAuthorizedKey(pin.key))
+		}
+		knownHosts = c.path("known_hosts")
+		err = os.WriteFile(knownHosts, []byte(text), 0o600)
+	} else if mode == Off {
+		knownHosts = os.DevNull
+	}
+	if knownHosts != "" {
+		options = append(options, "UserKnownHostsFile="+configPath(knownHosts), "GlobalKnownHostsFile="+os.DevNull)
+	}
+	if bastion, ok := r.via.(*opensshConn); ok {
+		forward := Quote(append(append([]string{"ssh", "-o", "LogLevel=ERROR"}, bastion.clientArgs()...), "-W", r.config.address(), "--", bastion.host.Address)...)
+		options = append(options, "ProxyCommand="+strings.ReplaceAll(forward, "%", "%%"))
+	}
+	credentials := r.host.Credentials
+	if file := expandHome(credentials.PrivateKeyFile); file != "" {
+		if _, err := readKeyFile(file); err != nil {
+			return nil, nil, keyError("the key file "+file, err)
+		}
+		options = append(options, "IdentityFile="+configPath(file))
+	} else if credentials.PrivateKey == "" && credentials.Password != "" {
+		options = append(options, "PreferredAuthentications=password,keyboard-interactive,gssapi-with-mic,publickey")
+	}
+	// ssh runs LocalCommand and ProxyCommand with $SHELL, which may be anything.
+	env = append(r.config.environ, "SHELL=/bin/sh")
+	if credentials.Password != "" || credentials.Passphrase != "" {
+		err = errors.Join(err, os.WriteFile(c.path("askpass"), []byte(askpass), 0o700))
+		name := r.config.get("hostkeyalias")
+		if name == "" {
+			name = r.config.get("hostname")
+		}
+		env = append(env, "SSH_ASKPASS="+c.path("askpass"), "SSH_ASKPASS_REQUIRE=force", "CORBEL_SSH_LOGIN=@"+name,
+			"CORBEL_SSH_PASSWORD="+credentials.Password, "CORBEL_SSH_PASSPHRASE="+credentials.Passphrase)
+		options = append(options, "BatchMode=no")
+	} else if r.config.getenv("SSH_ASKPASS") == "" {
+		options = append(options, "BatchMode=yes")
+	}
+	args = []string{"-M", "-N", "-v", "-E", c.path("log"), "-S", c.path("control")}
+	for _, option := range options {
+		args = append(args, "-o", option)
+	}
+	return args, env, err
+}
+
+// serveKey offers a key given as text through an agent, to keep it off the disk.
+func (c *opensshConn) serveKey(r route) (net.Listener, error) {
+	key, err := r.keys.parse(r.host.Credentials.PrivateKey, r.host.Credentials.Passphrase)
+	if err != nil {
+		return nil, keyError("the private key", err)
+	}
+	signer, err := ssh.NewSignerFromKey(key)
+	if err != nil {
+		return nil, keyError("the private key", err)
+	}
+	ring := agent.NewKeyring()
+	err = errors.Join(ring.Add(agent.AddedKey{PrivateKey: key}),
+		os.WriteFile(c.path("key.pub"), ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o600))
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", c.path("agent"))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer client.Close()
+				_ = agent.ServeAgent(ring, client)
+			}()
+		}
+	}()
+	return listener, nil
+}
+
+var offendingKey = regexp.MustCompile(`Offending \S+ key in (.*?)\r?\n`)
+
+// opensshError names the cause in the words that the native transport uses.
+func opensshError(log string, r route, key HostKey) error {
+	var plain strings.Builder
+	for line := range strings.Lines(log) {
+		if !strings.HasPrefix(line, "debug") && !strings.HasPrefix(line, "OpenSSH_") {
+			plain.WriteString(line)
+		}
+	}
+	said, shown := plain.String(), key.Type+" "+key.Fingerprint
+	has := func(text string) bool { return strings.Contains(said, text) }
+	switch {
+	case has("REVOKED HOST KEY"):
+		return fmt.Errorf("%w: %s is revoked", ErrHostKey, shown)
+	case has("IDENTIFICATION HAS CHANGED") && len(r.host.Trust.Keys) > 0:
+		return fmt.Errorf("%w: the key has changed: %s is not the one in host_keys", ErrHostKey, shown)
+	case offendingKey.MatchString(said):
+		return fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s", ErrHostKey, shown, offendingKey.FindStringSubmatch(said)[1], remedyChanged)
+	case has("Certificate invalid"):
+		return fmt.Errorf("%w: its certificate is not valid: %s", ErrHostKey, oneLine(said))
+	case has("Host key verification failed"):
+		return fmt.Errorf("%w: %s is not known; %s", ErrHostKey, shown, remedyUnknown)
+	case has(bannerBooting):
+		return transientf("the host is still booting")
+	case has("Permission denied"), has("Too many authentication failures"):
+		what := "key rejected"
+		if r.host.Credentials.Password != "" {
+			what = "password rejected"
+		}
+		return fmt.Errorf("%w: %s: %s", ErrAuth, what, oneLine(said))
+	case has("Unable to negotiate"):
+		return errors.New(oneLine(said))
+	case r.via != nil && has("forwarding"):
+		return transientf("the jump host cannot reach it, or does not allow forwarding to it")
+	case has("Connection refused"):
+		return transientf(causeRefused)
+	case has("timed out"):
+		return transientf(causeTimeout)
+	case has("Could not resolve"):
+		return transientf(causeNoName)
+	case has("No route to host"), has("Network is unreachable"):
+		return transientf(causeNoRoute)
+	}
+	return transientf("ssh failed: %s", oneLine(said))
+}
+
+// clientArgs make ssh use the master or fail: left alone, it would make a
+// connection of its own, with other settings, once the master is gone.
+func (c *opensshConn) clientArgs() []string {
+	args := []string{"-S", c.path("control"), "-e", "none"}
+	for _, option := range []string{"ControlMaster=no", "ProxyCommand=false", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "LogLevel=QUIET"} {
+		args = append(args, "-o", option)
+	}
+	return append(args, c.host.sshArgs()...)
+}
+
+func (c *opensshConn) start(_ context.Context, r request) (*session, error) {
+	flags := "-T"
+	if r.terminal {
+		flags = "-tt"
+	} else if r.subsystem {
+		flags = "-Ts"
+	}
+	argv := append(append([]string{"ssh", flags}, c.clientArgs()...), "--", c.host.Address, r.command)
+	p, err := startChild(append(newConfig(c.host).environ, "SHELL=/bin/sh", "TERM=dumb"), argv...)
+	if err != nil {
+		return nil, err
+	}
+	wait := func() (int, bool) {
+		<-p.exited
+		status := p.cmd.ProcessState.ExitCode()
+		return status, status >= 0 && status != 255
+	}
+	return &session{stdin: p.stdin, stdout: p.stdout, stderr: p.stderr, wait: wait, close: p.stop}, nil
+}
+
+func (c *opensshConn) alive(ctx context.Context) bool {
+	s, err := c.start(ctx, request{command: "exit"})
+	if err != nil {
+		return false
+	}
+	defer s.close()
+	defer context.AfterFunc(ctx, s.close)()
+	_, known := s.wait()
+	return known || ctx.Err() != nil
+}
+
+func (c *opensshConn) done() <-chan struct{} { return c.master.exited }
+func (c *opensshConn) hostKey() HostKey      { return c.key }
+
+func (c *opensshConn) close() {
+	c.once.Do(func() {
+		if c.master != nil {
+			c.master.stop()
+			<-c.master.exited
+		}
+		os.RemoveAll(c.dir)
+	})
+}
