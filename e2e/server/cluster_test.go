@@ -117,7 +117,7 @@ func TestLostWorkers(t *testing.T) {
 		id := client.Begin(name, unasked)
 		g.await("first.started")
 		frozen := c.workers[c.workerOf(client, id, "first")]
-		Eventually(t, "the first line", func() bool {
+		testenv.Eventually(t, "the first line", func() bool {
 			return pgtest.Count(t, c.DatabaseURL(), `SELECT count(*) FROM corbel_turns WHERE state = 'running' AND batches >= 2`) > 0
 		})
 		frozen.Signal(syscall.SIGSTOP)
@@ -126,7 +126,7 @@ func TestLostWorkers(t *testing.T) {
 		client.Expect(client.Await(id, api.Failed), "first=unknown second=blocked")
 		before := len(client.Events(id))
 		frozen.Signal(syscall.SIGCONT)
-		Eventually(t, "the worker to give up, and start afresh", func() bool {
+		testenv.Eventually(t, "the worker to give up, and start afresh", func() bool {
 			return strings.Contains(frozen.Log(), "too late to count") && strings.Count(frozen.Log(), "worker started") == 2
 		})
 		client.Expect(client.Await(id, api.Failed), "first=unknown second=blocked")
@@ -146,10 +146,10 @@ func TestLostWorkers(t *testing.T) {
 		g.await("first.started")
 		draining := c.workers[c.workerOf(client, id, "first")]
 		draining.Signal(syscall.SIGTERM)
-		Eventually(t, "the drain", func() bool { return strings.Contains(draining.Log(), "draining") })
+		testenv.Eventually(t, "the drain", func() bool { return strings.Contains(draining.Log(), "draining") })
 		g.release("first")
 		run := client.Await(id, api.Succeeded)
-		Eventually(t, "the worker's end", draining.Exited)
+		testenv.Eventually(t, "the worker's end", draining.Exited)
 		if code := draining.ProcessState.ExitCode(); code != 0 || run.Stacks[0].Worker == run.Stacks[1].Worker || len(List[api.Worker](client, "/workers")) != 2 {
 			t.Errorf("it exited with %d, after %+v", code, run.Stacks)
 		}
@@ -208,11 +208,11 @@ func TestOutages(t *testing.T) {
 		worker := c.workerOf(client, id, "network")
 		c.Postgres.Stop()
 		g.release("network")
-		Eventually(t, "the state that OpenTofu could not save", func() bool { return len(c.find("*/deployments/"+name+"/*/state/*/errored.tfstate")) > 0 })
+		testenv.Eventually(t, "the state that OpenTofu could not save", func() bool { return len(c.find("*/deployments/"+name+"/*/state/*/errored.tfstate")) > 0 })
 		c.Postgres.Start()
 		client.Expect(client.Await(id, api.Failed), "network=failed first=blocked second=blocked")
 		c.workers[worker].Signal(syscall.SIGTERM)
-		Eventually(t, "the worker's end", c.workers[worker].Exited)
+		testenv.Eventually(t, "the worker's end", c.workers[worker].Exited)
 		client.Expect(client.Finish(name, apply, api.Succeeded), "network=unchanged first=applied second=applied")
 		g.expect("network=1")
 		if got := resources(client, name); len(got) != 2 {
@@ -323,7 +323,7 @@ func TestSharedWork(t *testing.T) {
 		client, name, g := c.deploy(t, repo)
 		id := client.Begin(name, unasked)
 		contains(t, "the log", logOf(readStream(client, id, 0, "first is done")), "corbel worker --pool DMZ west")
-		Eventually(t, "the wait", func() bool { return Statuses(Get[*api.Run](client, "/runs/"+id)) == "first=applied second=queued" })
+		testenv.Eventually(t, "the wait", func() bool { return Statuses(Get[*api.Run](client, "/runs/"+id)) == "first=applied second=queued" })
 		// The source is in the database by now.
 		Check(t, os.RemoveAll(repo.Dir))
 		pooled := c.Worker("--pool", "DMZ west")

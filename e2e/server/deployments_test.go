@@ -168,7 +168,7 @@ stack "exec" "file" {
 	}
 	Check(t, os.Remove(file))
 	c.Do(http.MethodPatch, "/deployments/p", api.DeploymentPatch{DriftSchedule: new("1s")}, nil)
-	Eventually(t, "the scheduled check", func() bool { return Get[api.Deployment](c, "/deployments/p").Health == api.Drifted })
+	testenv.Eventually(t, "the scheduled check", func() bool { return Get[api.Deployment](c, "/deployments/p").Health == api.Drifted })
 	c.Do(http.MethodPatch, "/deployments/p", api.DeploymentPatch{DriftSchedule: new("")}, nil)
 	c.Await(List[api.RunBrief](c, "/deployments/p/runs")[0].ID, api.Succeeded)
 

@@ -66,7 +66,7 @@ func (g gates) count(file string) int {
 
 func (g gates) await(file string) {
 	g.t.Helper()
-	Eventually(g.t, file, func() bool { return g.count(file) > 0 })
+	testenv.Eventually(g.t, file, func() bool { return g.count(file) > 0 })
 }
 
 // expect checks how often each command started, given as "NAME=N ...".

@@ -58,7 +58,7 @@ func TestPulumiIsRepairedAndMoved(t *testing.T) {
 
 	g.hold("up")
 	id := c.Begin("a", unasked)
-	Eventually(t, "the program to be halfway", func() bool {
+	testenv.Eventually(t, "the program to be halfway", func() bool {
 		pipe, err := os.OpenFile(filepath.Join(g.dir, "pipe"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		if err == nil {
 			t.Cleanup(func() { pipe.Close() })

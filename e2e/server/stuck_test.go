@@ -13,6 +13,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/server/api"
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
 
@@ -31,7 +32,7 @@ func TestWorkerLostInATransaction(t *testing.T) {
 	_, err = conn.Exec(t.Context(), `BEGIN; SELECT 1 FROM corbel_server_runs FOR UPDATE`)
 	Check(t, err)
 	g.release("first")
-	Eventually(t, "the worker to wait for the row", func() bool {
+	testenv.Eventually(t, "the worker to wait for the row", func() bool {
 		return pgtest.Count(t, site.DatabaseURL(), `SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'`) > 0
 	})
 	worker.Signal(syscall.SIGSTOP)
@@ -47,7 +48,7 @@ func TestResultOutlastsARefusingDatabase(t *testing.T) {
 	c.Deploy("a", api.Settings{GitURL: site.Repo("r", commands).Dir, Env: g.env()})
 	Check(t, pgtest.Exec(t, site.DatabaseURL(), `ALTER TABLE corbel_deployed RENAME TO away`))
 	id := c.Begin("a", unasked)
-	Eventually(t, "the refusal", func() bool { return strings.Contains(server.Log(), "corbel_deployed") })
+	testenv.Eventually(t, "the refusal", func() bool { return strings.Contains(server.Log(), "corbel_deployed") })
 	Check(t, pgtest.Exec(t, site.DatabaseURL(), `ALTER TABLE away RENAME TO corbel_deployed`))
 	c.Expect(c.Await(id, api.Succeeded), "first=applied second=applied")
 	g.expect("first=1 second=1")

@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/server/web/webtest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 func TestLocalProject(t *testing.T) {
@@ -125,7 +126,7 @@ func TestLocalRunsAndTheirProcesses(t *testing.T) {
 	const runs = "/deployments/commands/runs"
 	latest := func(status api.RunStatus, stacks string) (run api.Run) {
 		t.Helper()
-		servertest.Eventually(t, "a run that is "+string(status)+" with "+stacks, func() bool {
+		testenv.Eventually(t, "a run that is "+string(status)+" with "+stacks, func() bool {
 			var page api.Page[api.RunBrief]
 			if check(t, json.Unmarshal([]byte(call(http.StatusOK, "GET", runs, "")), &page)); len(page.Items) > 0 {
 				run = api.Run{}
@@ -167,7 +168,7 @@ func TestLocalRunsAndTheirProcesses(t *testing.T) {
 	call(http.StatusAccepted, "POST", runs, `{"action": "apply", "retry_unknown": true}`)
 	latest(api.AwaitingApproval, "first=changes second=changes")
 	ui.Signal(syscall.SIGINT)
-	servertest.Eventually(t, "corbel ui to end", ui.Exited)
+	testenv.Eventually(t, "corbel ui to end", ui.Exited)
 	if history := site.Corbel("history", "--limit", "1", "-C", dir); !strings.Contains(history, "2 held") {
 		t.Errorf("the history is\n%s", history)
 	}

@@ -98,6 +98,7 @@ func FreePort(t testing.TB) int {
 }
 
 // Eventually waits for a condition, and ends the test if that takes minutes.
+// Call it from the test's own goroutine.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(25 * time.Millisecond) {

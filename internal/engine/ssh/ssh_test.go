@@ -16,6 +16,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/ssh"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -155,11 +156,11 @@ func TestReboot(t *testing.T) {
 		step "after" { run = "LOG(after)GOL" }`)
 	s.put("boot", "1")
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() {
-		sshtest.Eventually(t, "the reboot is asked for", func() bool { return s.file("log") != "" })
-		cancel()
-	}()
-	if _, err := s.TryApply(ctx, s.Plan(plan.Apply)); !errors.Is(err, engine.ErrUnknownOutcome) {
+	defer cancel()
+	ended := s.applyInBackground(ctx, s.Plan(plan.Apply))
+	testenv.Eventually(t, "the request to reboot", func() bool { return s.file("log") != "" })
+	cancel()
+	if err := <-ended; !errors.Is(err, engine.ErrUnknownOutcome) {
 		t.Errorf("got %v", err)
 	}
 	contains(t, s.Plan(plan.Apply).Hold, "a/reboot")

@@ -1,6 +1,7 @@
 package ssh_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,6 +58,16 @@ func (s *stack) put(name, text string) {
 }
 
 func (s *stack) remove(name string) { os.Remove(filepath.Join(s.dir, name)) }
+
+// applyInBackground starts to apply a plan, and returns a channel that gets the error.
+func (s *stack) applyInBackground(ctx context.Context, p *plan.Plan) <-chan error {
+	ended := make(chan error, 1)
+	go func() {
+		_, err := s.TryApply(ctx, p)
+		ended <- err
+	}()
+	return ended
+}
 
 // ran checks what has run since it was last called.
 func (s *stack) ran(want ...string) {

@@ -13,6 +13,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/ssh/sshtest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -161,14 +162,13 @@ func TestUnknownOutcome(t *testing.T) {
 	cut := func(p *plan.Plan) {
 		t.Helper()
 		s.put("hold", "")
-		go func() {
-			sshtest.Eventually(t, "the command starts", func() bool { return s.file("log") != "" })
-			if record, _ := s.Memory.Load(t.Context()); !strings.Contains(string(record), `"running"`) {
-				t.Errorf("the command started before its intent was saved: %s", record)
-			}
-			proxy.Cut()
-		}()
-		_, err := s.TryApply(t.Context(), p)
+		ended := s.applyInBackground(t.Context(), p)
+		testenv.Eventually(t, "the command to start", func() bool { return s.file("log") != "" })
+		if record, _ := s.Memory.Load(t.Context()); !strings.Contains(string(record), `"running"`) {
+			t.Errorf("the command started before its intent was saved: %s", record)
+		}
+		proxy.Cut()
+		err := <-ended
 		if contains(t, fmt.Sprint(err), `step "once" on a (`); !errors.Is(err, engine.ErrUnknownOutcome) {
 			t.Fatalf("got %v", err)
 		}
@@ -188,7 +188,7 @@ func TestUnknownOutcome(t *testing.T) {
 	s.edit("# guard", `creates = "${var.dir}/made"`)
 	contains(t, s.Plan(plan.Apply).Hold, "still running")
 	s.remove("hold")
-	sshtest.Eventually(t, "the guard settles it", func() bool { return s.Plan(plan.Apply).Hold == "" })
+	testenv.Eventually(t, "the guard to settle the step", func() bool { return s.Plan(plan.Apply).Hold == "" })
 	s.Apply(s.plans(plan.Apply))
 	s.edit("creates", "#")
 	s.unchanged()

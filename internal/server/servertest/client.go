@@ -11,6 +11,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 // Client is an api.Client whose errors end the test.
@@ -98,7 +99,7 @@ func (c Client) Begin(deployment string, request api.RunRequest) string {
 // Await waits until a run has ended or awaits approval, which must be with a status.
 func (c Client) Await(id string, status api.RunStatus) (run *api.Run) {
 	c.T.Helper()
-	Eventually(c.T, "the run "+id+" to be "+string(status), func() bool {
+	testenv.Eventually(c.T, "the run "+id+" to be "+string(status), func() bool {
 		run = Get[*api.Run](c, api.RunPath(id))
 		return run.Status.Ended() || run.Status == api.AwaitingApproval
 	})

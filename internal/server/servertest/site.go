@@ -68,12 +68,6 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Eventually is testenv's, for the tests that import this package with a dot.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	testenv.Eventually(t, what, holds)
-}
-
 // Command returns corbel with the site's environment.
 func (s *Site) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.program, args...)
@@ -177,7 +171,7 @@ func (s *Site) launch(cmd *exec.Cmd, log *os.File, ready string) *Process {
 			s.T.Logf("the end of the log of %s %d:\n%s", args[0], p.Process.Pid, text[max(0, len(text)-3000):])
 		}
 	})
-	Eventually(s.T, "corbel "+args[0], func() bool {
+	testenv.Eventually(s.T, "corbel "+args[0], func() bool {
 		if p.Exited() {
 			s.T.Fatalf("corbel %s ended", args[0])
 		}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"regexp"
 	"strings"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 // UI is a `corbel ui`.
@@ -39,6 +41,6 @@ func (u *UI) NewLink() string {
 	before := len(links())
 	_, err := io.WriteString(u.keys, "\n")
 	Check(u.site.T, err)
-	Eventually(u.site.T, "a new link", func() bool { return len(links()) > before })
+	testenv.Eventually(u.site.T, "a new link", func() bool { return len(links()) > before })
 	return strings.TrimSpace(links()[before])
 }

@@ -177,21 +177,31 @@ func running(pidFile string) bool {
 	return stat != "" && !strings.Contains(stat, ") Z ")
 }
 
+// runInBackground starts a command, and returns a channel that gets its error.
+func runInBackground(ctx context.Context, c *client.Client, cmd client.Command) <-chan error {
+	ended := make(chan error, 1)
+	go func() {
+		_, err := c.Run(ctx, cmd)
+		ended <- err
+	}()
+	return ended
+}
+
 // testStop cancels a command whose child has left its process group.
 func testStop(t *testing.T, c *client.Client, cmd client.Command, prelude, dir string) {
 	t.Helper()
 	pids := filepath.Join(dir, "pid"+strconv.Itoa(rand.Int()))
 	cmd.Shell = prelude + "setsid sleep 300 & echo $! >" + pids + ".child; echo $$ >" + pids + "; wait"
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() {
-		sshtest.Eventually(t, "the command starts", func() bool { return read(pids) != "" })
-		cancel()
-	}()
-	_, err := c.Run(ctx, cmd)
+	defer cancel()
+	ended := runInBackground(ctx, c, cmd)
+	testenv.Eventually(t, "the command to start", func() bool { return read(pids) != "" })
+	cancel()
+	err := <-ended
 	if !errors.Is(err, context.Canceled) || errors.Is(err, client.ErrUnknown) {
 		t.Errorf("got %v, want a clean stop", err)
 	}
-	sshtest.Eventually(t, "its processes end", func() bool { return !running(pids) && !running(pids+".child") })
+	testenv.Eventually(t, "its processes to end", func() bool { return !running(pids) && !running(pids+".child") })
 }
 
 func TestStop(t *testing.T) {
@@ -216,12 +226,11 @@ func TestSuccessAfterAStopIsUnknown(t *testing.T) {
 		for _, shared := range []bool{false, true} {
 			ready := t.TempDir() + "/ready"
 			ctx, cancel := context.WithCancel(t.Context())
-			go func() {
-				defer cancel()
-				sshtest.Eventually(t, "the command runs", func() bool { return read(ready) != "" })
-			}()
-			_, err := c.Run(ctx, client.Command{Shell: "trap 'exit 0' TERM; echo >" + ready + " x; while :; do sleep 0.05; done", Shared: shared})
-			wantError(t, err, client.ErrUnknown, "exited with status 0")
+			shell := "trap 'exit 0' TERM; echo >" + ready + " x; while :; do sleep 0.05; done"
+			ended := runInBackground(ctx, c, client.Command{Shell: shell, Shared: shared})
+			testenv.Eventually(t, "the command to start", func() bool { return read(ready) != "" })
+			cancel()
+			wantError(t, <-ended, client.ErrUnknown, "exited with status 0")
 		}
 	})
 }
@@ -251,11 +260,11 @@ func TestRunsOnce(t *testing.T) {
 		ran(2)
 
 		hold := write(t, t.TempDir()+"/hold", "", 0o644)
-		go func() {
-			sshtest.Eventually(t, "the command starts", func() bool { return len(read(counter)) == 3 })
-			proxy.Cut()
-		}()
-		_, err := c.Run(t.Context(), client.Command{Shell: count.Shell + "; while [ -e " + hold + " ]; do sleep 0.1; done"})
+		held := client.Command{Shell: count.Shell + "; while [ -e " + hold + " ]; do sleep 0.1; done"}
+		ended := runInBackground(t.Context(), c, held)
+		testenv.Eventually(t, "the command to start", func() bool { return len(read(counter)) == 3 })
+		proxy.Cut()
+		err := <-ended
 		wantError(t, err, client.ErrUnknown, "box", "127.0.0.1:"+strconv.Itoa(proxy.Port))
 		ran(3)
 
@@ -294,14 +303,16 @@ func TestReboot(t *testing.T) {
 			t.Errorf("boot id %q, %v", id, err)
 		}
 		id := write(t, t.TempDir()+"/id", "first", 0o644)
+		ended := make(chan error, 1)
 		go func() {
-			sshtest.Eventually(t, "the reboot is asked for", func() bool { return read(id+".asked") != "" })
-			proxy.Refuse.Store(1)
-			proxy.Cut()
-			sshtest.Eventually(t, "corbel tries again", func() bool { return proxy.Refuse.Load() == 0 })
-			_ = os.WriteFile(id, []byte("second"), 0o644)
+			ended <- c.Reboot(t.Context(), client.Reboot{Command: "printf x >>" + id + ".asked", BootID: "cat " + id})
 		}()
-		if err := c.Reboot(t.Context(), client.Reboot{Command: "printf x >>" + id + ".asked", BootID: "cat " + id}); err != nil {
+		testenv.Eventually(t, "the request to reboot", func() bool { return read(id+".asked") != "" })
+		proxy.Refuse.Store(1)
+		proxy.Cut()
+		testenv.Eventually(t, "corbel to try again", func() bool { return proxy.Refuse.Load() == 0 })
+		write(t, id, "second", 0o644)
+		if err := <-ended; err != nil {
 			t.Fatal(err)
 		}
 		if read(id) != "second" || read(id+".asked") != "x" {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 )
 
 // Proxy passes connections on to a Server, and breaks them on request.
@@ -94,15 +93,4 @@ func (p *Proxy) Cut() {
 		c.Close()
 	}
 	p.open = nil
-}
-
-// Eventually polls until done, and fails the test after a minute.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Errorf("gave up waiting until %s", what)
-			return
-		}
-	}
 }
