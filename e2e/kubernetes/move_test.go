@@ -2,6 +2,8 @@ package kubernetes_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -111,5 +113,61 @@ stack "composition" "second" {
 	p.run("destroy --yes", 0, "destroyed destroyed")
 	if cluster.Get(t, path) != nil {
 		t.Error("the destroy left the object")
+	}
+}
+
+// Each peer declares an object that the stack "old" has dropped. Only a peer whose
+// own environment leads to the same cluster may keep that object from being pruned.
+func TestPeerIsLocatedByItsOwnEnvironment(t *testing.T) {
+	cluster, p := kubetest.Shared(t), newProject(t, "old")
+	p.setenv("KUBECONFIG=" + cluster.KubeconfigFile)
+	here := cluster.Kubeconfig(kubetest.AdminToken)
+	elsewhere := strings.Replace(here, cluster.URL, "https://127.0.0.1:1", 1)
+	if err := os.Mkdir(filepath.Join(p.root, ".kube"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	p.write(".kube/config", elsewhere)
+	p.write("alias.yaml", strings.Replace(here, "- name: test\n  context:", "- name: alias\n  context:", 1))
+
+	peers := []struct {
+		name, context, settings string
+		keepsObject             bool
+	}{
+		{"same", "test", ``, true},
+		{"env", "test", `env = { KUBECONFIG = "ROOT/.kube/config" }`, false},
+		{"home", "test", `env = { KUBECONFIG = null, HOME = "ROOT" }`, false},
+		{"credentials", "test", `credentials = { KUBECONFIG = "ROOT/.kube/config" }`, false},
+		{"alias", "alias", `env = { KUBECONFIG = "ROOT/alias.yaml" }`, true},
+		{"unknown-file", "test", `env = { KUBECONFIG = stack.other.text }`, false},
+		{"unknown-home", "test", `env = { KUBECONFIG = null, HOME = stack.other.text }`, false},
+		{"unknown-env", "test", `env = stack.other.variables`, false},
+		{"unknown-other", "test", `env = { OTHER = stack.other.text }`, true},
+	}
+	config := `project "located" {}
+stack "exec" "other" { apply = ["true"] }
+stack "kubernetes" "old" {
+  context = "test"
+  files   = ["old.yaml"]
+}
+`
+	var objects []string
+	for _, peer := range peers {
+		object := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: located-%s}}", peer.name)
+		objects = append(objects, object)
+		settings := strings.ReplaceAll(peer.settings, "ROOT", p.root)
+		config += fmt.Sprintf("stack \"kubernetes\" %q {\ncontext = %q\nmanifests = [%q]\n%s\n}\n",
+			peer.name, peer.context, object, settings)
+	}
+	p.write("corbel.hcl", config)
+	p.write("old.yaml", strings.Join(objects, "\n---\n"))
+	p.run("apply old --yes", 0, "applied")
+
+	p.write("old.yaml", "")
+	p.run("apply old --yes", 0, "applied")
+	for _, peer := range peers {
+		kept := cluster.Get(t, "/api/v1/namespaces/default/configmaps/located-"+peer.name) != nil
+		if kept != peer.keepsObject {
+			t.Errorf("the object that %s declares was kept: %t, want %t", peer.name, kept, peer.keepsObject)
+		}
 	}
 }

@@ -99,11 +99,18 @@ type (
 	Resolver interface {
 		Resolve(ctx context.Context, s *Session) (Resolution, error)
 	}
-	// Claimer names a stack's exclusive location from its settings and local
+	// Locator names a stack's exclusive location from its settings and local
 	// files alone, so that a clash is refused before anything runs. It is asked
 	// about every stack in the project, and returns "" if it cannot tell.
-	Claimer interface {
-		Claim(st *Stack) string
+	Locator interface {
+		ExclusiveLocation(st *Stack) string
+	}
+	// Declarer is a kind whose objects can move from one stack to another. Declared
+	// names the objects that the session's stack declares in a place, or none if the
+	// stack lives elsewhere. The settings may be unknown or faulty, so it names as
+	// many as it can tell and reports no error. It changes nothing.
+	Declarer interface {
+		Declared(ctx context.Context, s *Session, place Place) []string
 	}
 	// Scoper supplies the scopes for the blocks that have a Block.Scope, from
 	// the other settings. It may return ErrNotKnown.

@@ -7,11 +7,9 @@ import (
 // Hosting is what a server changes for the stacks of a deployment. There the
 // checkout lasts for one call, and the next call may be on another machine.
 type Hosting struct {
-	// Backend, if set, is the backend block of each Terraform stack that has none.
-	Backend cty.Value
-	// Foreign is true of a repository that was not written for corbel: the state
-	// location that it names is not used, since every deployment would share it.
-	Foreign bool
+	// Defaults holds settings by kind and then by name. An engine reads one with
+	// Stack.HostDefault. They are no part of a stack's stored settings or its digest.
+	Defaults map[string]map[string]cty.Value
 	// Database returns the place for a stack's default state. It is nil if that
 	// is still Session.StateDir.
 	Database func(Identity) (Database, error)
@@ -19,14 +17,25 @@ type Hosting struct {
 	AllowRepo func(url string) error
 }
 
-// Database is one stack's own schema in PostgreSQL. It has a table "states" as
-// Terraform's pg backend wants it, and the tool may make others.
+// Database is one stack's own schema in PostgreSQL. The stack's tool may make
+// tables in it.
 type Database struct {
 	// URL signs in as a role that reaches this schema alone.
 	URL    string `json:"url"`
 	Schema string `json:"schema"`
 	// Passphrase is for a tool that encrypts its state, and never changes.
 	Passphrase string `json:"passphrase"`
+}
+
+// HostDefault returns the value that the server gives a setting which the stack's
+// block leaves unset. It takes the place of whatever the stack's source files say
+// on the matter. A null value asks for corbel's own default in place of theirs.
+func (s *Stack) HostDefault(setting string) (v cty.Value, given bool) {
+	if s.Hosting == nil {
+		return cty.NilVal, false
+	}
+	v, given = s.Hosting.Defaults[s.Kind][setting]
+	return v, given
 }
 
 // Database returns the place for the stack's default state, or nil if that is

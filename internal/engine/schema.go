@@ -13,9 +13,17 @@ type Schema struct {
 	Body
 	// Targetable is true if the kind takes --target and --replace.
 	Targetable bool
+	// TargetContains, if set, reports whether a target names a group of objects, such
+	// as a module, that holds the object at an address.
+	TargetContains func(target, address string) bool
 	// SeesDrift is true if the engine fills Plan.Drift. For other kinds, drift
 	// is any change that is planned while the digest is that of the last apply.
 	SeesDrift bool
+}
+
+// TargetSelects reports whether a --target selects the object at an address.
+func (s *Schema) TargetSelects(target, address string) bool {
+	return target == address || s.TargetContains != nil && s.TargetContains(target, address)
 }
 
 // Body is what may be written inside a block.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/secret"
 )
@@ -18,10 +19,10 @@ type Session struct {
 	// Proc runs every child. Its Env has the stack's env and credentials, so an
 	// engine that works in process reads its environment there too.
 	Proc *proc.Runner
-	// Peers evaluates the project's other stacks whose engines are wanted, as far
-	// as they are known without running anything, so that an engine can see that
-	// something has moved to one of them. It is slow in a large project, and may be nil.
-	Peers func(wanted func(Engine) bool) []Peer
+	// Peers returns what the project's other stacks declare in a place, as far as
+	// that is known without running anything, so that an engine can see that an object
+	// has moved to one of them. It is slow in a large project, and may be nil.
+	Peers func(ctx context.Context, place Place) []Peer
 	// Orphan is true if the stack is no longer configured, so that what its peers
 	// declare is theirs even in a destroy.
 	Orphan bool
@@ -41,10 +42,19 @@ type Session struct {
 	Settle func()
 }
 
-// Peer is another stack of the project.
+// Place is somewhere that several stacks keep objects, such as a cluster. The
+// lifecycle carries it from the stack that asks to each Declarer without looking
+// inside it. A Declarer names no objects in a type of place that it does not know.
+type Place interface {
+	// Location is the place's address, without credentials.
+	Location() string
+}
+
+// Peer is what another stack of the project declares in a Place.
 type Peer struct {
-	Stack  *Stack
-	Engine Engine
+	Address addr.Stack
+	// Objects are named in the way that the kinds which share the place agree on.
+	Objects []string
 }
 
 // SalvagePrefix marks a temporary file that is worth keeping, encrypted, after a crash.

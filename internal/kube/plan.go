@@ -262,10 +262,6 @@ func project(live, declared any, managed manifest.Fields) any {
 
 // planRemoval adds the changes for entries that are no longer wanted, and the holds.
 func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
-	var heirs map[ID]string
-	if len(entries) > 0 && s.Heirs != nil {
-		heirs = s.Heirs(ctx)
-	}
 	refs := make([]Ref, len(entries))
 	for i, e := range entries {
 		refs[i] = e.Ref
@@ -276,6 +272,10 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 	}
 	for _, e := range slices.Backward(entries) {
 		change, live := Change{Step: Step{e.Ref, plan.Forget}}, found[e.ID]
+		newOwner := ""
+		if s.NewOwner != nil {
+			newOwner = s.NewOwner(ctx, e.ID)
+		}
 		switch {
 		case live == nil:
 			change.Reason = "it is already gone"
@@ -283,8 +283,8 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 			change.Reason = "this stack did not apply the object that is there now"
 		case !s.owns(live):
 			change.Reason = "it has moved to " + ownerOf(live)
-		case heirs[e.ID] != "":
-			change.Reason = "it is moving to " + heirs[e.ID] + ", which declares it"
+		case newOwner != "":
+			change.Reason = "it is moving to " + newOwner + ", which declares it"
 		case e.isNamespace() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, e.Name):
 			change.Reason = "it is part of the cluster"
 		case e.isNamespace() && e.Name == s.InventoryNamespace:

@@ -32,9 +32,10 @@ type Set struct {
 	Wait bool
 	// Timeout bounds each wait.
 	Timeout time.Duration
-	// Heirs, if set, is asked before a prune which objects other owners declare,
-	// and names them. Those are left for their new owners to take over.
-	Heirs func(context.Context) map[ID]string
+	// NewOwner, if set, is asked about each object before it is pruned. It names
+	// another owner that declares the object, or returns "". Such an object is left
+	// for that owner to take over.
+	NewOwner func(context.Context, ID) string
 	// Rank, if set, orders deletions: all objects of a higher rank have gone
 	// before one of a lower rank is deleted.
 	Rank func(ID) int

@@ -31,7 +31,7 @@ type findings struct {
 func (r *Runner) inspect(ctx context.Context, selected func(addr.Stack) bool, depth eval.Depth, more func(*prepared) hcl.Diagnostics) *findings {
 	f := &findings{faults: map[addr.Stack]hcl.Diagnostics{}, claims: map[string][]*eval.Node{}}
 	each(r.Parallel, r.Project.Nodes, func(n *eval.Node) {
-		claimer, claims := r.Project.Engine(n.Kind).(engine.Claimer)
+		locator, claims := r.Project.Engine(n.Kind).(engine.Locator)
 		var st *engine.Stack
 		var faults hcl.Diagnostics
 		if selected(n.Address) {
@@ -53,7 +53,7 @@ func (r *Runner) inspect(ctx context.Context, selected func(addr.Stack) bool, de
 		}
 		location := ""
 		if claims && st != nil {
-			location = claimer.Claim(st)
+			location = locator.ExclusiveLocation(st)
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()

@@ -103,7 +103,9 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	}
 	result.Stack.Pins = pins
 	p := &prepared{Result: result, node: n, engine: r.Project.Engine(n.Kind), session: r.session(result.Stack), seen: seen}
-	p.session.Peers = func(wanted func(engine.Engine) bool) []engine.Peer { return r.peers(n, wanted, seen.lookup) }
+	p.session.Peers = func(ctx context.Context, place engine.Place) []engine.Peer {
+		return r.peers(ctx, n, place, seen.lookup)
+	}
 	if resolver, ok := p.engine.(engine.Resolver); ok {
 		res, err := resolver.Resolve(ctx, p.session)
 		if err != nil && (!errors.Is(err, engine.ErrNotKnown) || result.Known()) {
@@ -119,11 +121,14 @@ func (r *Runner) resolve(ctx context.Context, n *eval.Node, seen upstreams, pins
 	return p, nil
 }
 
-// peers evaluates the other stacks of the wanted kinds, with the outputs that are at hand.
-func (r *Runner) peers(n *eval.Node, wanted func(engine.Engine) bool, outputs eval.Outputs) (peers []engine.Peer) {
+// peers asks the stacks other than n what they declare in a place. Each is evaluated
+// with the outputs that are at hand, and answers in a session of its own, because
+// its environment and credentials may say where it lives.
+func (r *Runner) peers(ctx context.Context, n *eval.Node, place engine.Place, outputs eval.Outputs) []engine.Peer {
+	var peers []engine.Peer
 	for _, other := range r.Project.Nodes {
-		e := r.Project.Engine(other.Kind)
-		if !wanted(e) || other.ID == n.ID && other.Kind == n.Kind {
+		declarer, declares := r.Project.Engine(other.Kind).(engine.Declarer)
+		if !declares || other.ID == n.ID && other.Kind == n.Kind {
 			continue
 		}
 		result, diags := r.Project.Evaluate(other, outputs, eval.Offline)
@@ -132,7 +137,8 @@ func (r *Runner) peers(n *eval.Node, wanted func(engine.Engine) bool, outputs ev
 			result, _ = r.Project.Evaluate(other, nil, eval.Offline)
 		}
 		if result != nil && result.Stack != nil {
-			peers = append(peers, engine.Peer{Stack: result.Stack, Engine: e})
+			objects := declarer.Declared(ctx, r.session(result.Stack), place)
+			peers = append(peers, engine.Peer{Address: other.Address, Objects: objects})
 		}
 	}
 	return peers

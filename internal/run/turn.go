@@ -184,8 +184,8 @@ func (t *turn) loadFromLedger(ctx context.Context) error {
 	}
 	if t.p = p; t.m.orphan != nil {
 		p.session.Orphan = true
-		p.session.Peers = func(wanted func(engine.Engine) bool) []engine.Peer {
-			return t.peers(t.m.node, wanted, func(a addr.Stack) cty.Value {
+		p.session.Peers = func(ctx context.Context, place engine.Place) []engine.Peer {
+			return t.peers(ctx, t.m.node, place, func(a addr.Stack) cty.Value {
 				if outputs, err := t.reader.read(ctx, a); err == nil {
 					return outputs
 				}

@@ -116,8 +116,8 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 	return engine.Target{Location: fmt.Sprintf("cloudformation://%s/%s/%s", c.login.account, c.region, c.name), Exclusive: true}, nil
 }
 
-// Claim names the stack by all that chooses its account, without asking AWS.
-func (*Engine) Claim(st *engine.Stack) string {
+// ExclusiveLocation names the stack by all that chooses its account, without asking AWS.
+func (*Engine) ExclusiveLocation(st *engine.Stack) string {
 	p, err := decodePlace(st)
 	if err != nil || !value.Known(st.Env.Value) || !value.Known(st.Credentials.Value) {
 		return ""

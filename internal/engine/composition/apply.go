@@ -40,7 +40,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 		return cty.NilVal, err
 	}
 	a := &application{c, last, approved.Steps}
-	set.Heirs = a.forgotten
+	set.NewOwner = a.newOwner
 	d, err := a.converge(ctx)
 	if err != nil {
 		return cty.NilVal, err
@@ -60,15 +60,14 @@ func (a *application) allows(step kube.Step) bool {
 	return !step.Action.Destructive() || slices.ContainsFunc(a.approved, func(s kube.Step) bool { return s.ID == step.ID && s.Action == step.Action })
 }
 
-// forgotten returns the objects that the plan let go of, which stay for their heirs.
-func (a *application) forgotten(context.Context) map[kube.ID]string {
-	ids := map[kube.ID]string{}
+// newOwner leaves an object that the plan let go of for whichever stack declares it.
+func (a *application) newOwner(_ context.Context, id kube.ID) string {
 	for _, step := range a.approved {
-		if step.Action == plan.Forget {
-			ids[step.ID] = "another stack"
+		if step.ID == id && step.Action == plan.Forget {
+			return "another stack"
 		}
 	}
-	return ids
+	return ""
 }
 
 func (a *application) converge(ctx context.Context) (*draft, error) {

@@ -15,11 +15,14 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-var _ cluster.Declarer = Engine{}
+// Declared names the objects that the stack's script makes.
+func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) []string {
+	return cluster.Declared(ctx, s, place, func(set *kube.Set) []kube.ID { return composedObjects(ctx, s, set) })
+}
 
-// Declared runs the script on nothing, and then on those of its objects that
+// composedObjects runs the script on nothing, and then on those of its objects that
 // exist, whoever owns them, for as long as that makes it name more.
-func (Engine) Declared(ctx context.Context, s *engine.Session, set *kube.Set) []kube.ID {
+func composedObjects(ctx context.Context, s *engine.Session, set *kube.Set) []kube.ID {
 	st, session := *s.Stack, *s
 	st.Settings, session.Stack = value.Store(value.KnownPart(st.Settings.Value)), &st
 	c, err := newComposer(&session, set, &record{})

@@ -118,8 +118,8 @@ func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error
 	return engine.Target{Location: l.String(), Exclusive: true}, err
 }
 
-// Claim is Target's location, if the settings tell it.
-func (Engine) Claim(st *engine.Stack) string {
+// ExclusiveLocation is Target's location, if the settings tell it.
+func (Engine) ExclusiveLocation(st *engine.Stack) string {
 	l, err := locate(st)
 	if err != nil {
 		return ""

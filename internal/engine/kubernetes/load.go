@@ -14,6 +14,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube"
+	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
@@ -145,11 +146,14 @@ func (Engine) Resolve(_ context.Context, s *engine.Session) (engine.Resolution, 
 	return engine.Resolution{Source: read}, nil
 }
 
-// Declared names the objects that load.
-func (Engine) Declared(_ context.Context, s *engine.Session, _ *kube.Set) (ids []kube.ID) {
-	d, _ := load(s.Stack) // a fault there is that stack's to report
-	for _, o := range d.objects {
-		ids = append(ids, kube.RefOf(o.Fields).ID)
-	}
-	return ids
+// Declared names the stack's objects, as far as they can be loaded.
+func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) []string {
+	return cluster.Declared(ctx, s, place, func(*kube.Set) []kube.ID {
+		d, _ := load(s.Stack) // a fault there is that stack's to report
+		var ids []kube.ID
+		for _, o := range d.objects {
+			ids = append(ids, kube.RefOf(o.Fields).ID)
+		}
+		return ids
+	})
 }

@@ -33,7 +33,7 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 	if err != nil {
 		return nil, err
 	}
-	cluster.SpareHeirs(s, set, req.Mode)
+	cluster.KeepMovedObjects(s, set, req.Mode)
 	if req.Mode == plan.Destroy {
 		found, err := set.PlanDestroy(ctx)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/engine/enginetest"
+	"github.com/corbel-iac/corbel/internal/engine/kubernetes"
 	"github.com/corbel-iac/corbel/internal/kube/cluster"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -115,7 +116,7 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 	f.declare(configMap("near", ""), configMap("far", ""), configMap("unsure", ""), configMap("settled", ""))
 	f.Converge()
 	f.declare()
-	var peers []engine.Peer
+	var sessions []*engine.Session
 	for _, name := range []string{"near", "far", "unsure", "settled"} {
 		peer := f.sibling()
 		if peer.declare(); name == "settled" {
@@ -132,10 +133,16 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 			settings["kubeconfig"] = cty.UnknownVal(cty.String)
 			s.Stack.Settings = value.Store(cty.ObjectVal(settings))
 		}
-		peers = append(peers, engine.Peer{Stack: s.Stack, Engine: peer.Engine})
+		sessions = append(sessions, s)
 	}
 	err := f.With(t.Context(), func(s *engine.Session) error {
-		s.Peers = func(func(engine.Engine) bool) []engine.Peer { return peers }
+		s.Peers = func(ctx context.Context, place engine.Place) (peers []engine.Peer) {
+			for _, peer := range sessions {
+				objects := kubernetes.Engine{}.Declared(ctx, peer, place)
+				peers = append(peers, engine.Peer{Address: peer.Stack.Address, Objects: objects})
+			}
+			return peers
+		}
 		p, err := f.Engine.Plan(t.Context(), s, engine.Request{Mode: plan.Apply})
 		if err == nil {
 			f.says(enginetest.Actions(p), "[delete ConfigMap/NS/far delete ConfigMap/NS/unsure forget ConfigMap/NS/near forget ConfigMap/NS/settled]")

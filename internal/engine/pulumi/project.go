@@ -156,8 +156,8 @@ func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error
 	return st.target(), nil
 }
 
-// Claim is the target, unless that is the stack's own by construction.
-func (Engine) Claim(es *engine.Stack) string {
+// ExclusiveLocation is the target, unless that is the stack's own by construction.
+func (Engine) ExclusiveLocation(es *engine.Stack) string {
 	if st, err := load(es, "/"); err == nil && !st.ownBackend && value.Known(es.Env.Value) {
 		return st.target().Location
 	}

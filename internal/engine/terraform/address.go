@@ -74,6 +74,14 @@ func addressFlags(flag string, addresses []string) (args, printed []string, err 
 	return args, printed, nil
 }
 
+// targetContains reports whether an address is an instance of the target, or lies
+// inside the module that the target names.
+func targetContains(target, address string) bool {
+	isInstance := strings.HasPrefix(address, target+"[")
+	isInModule := strings.HasPrefix(target, "module.") && strings.HasPrefix(address, target+".")
+	return isInstance || isInModule
+}
+
 // checkMatched refuses an address that names nothing. The tool would just report
 // that there are no changes.
 func checkMatched(wanted, known []string) error {

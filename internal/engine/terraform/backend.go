@@ -249,9 +249,9 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 	return st.target(b), nil
 }
 
-// Claim is the state's location, if that can be told with no fetch. The default
+// ExclusiveLocation is the state's location, if that can be told with no fetch. The default
 // location is the stack's own by construction, and claims nothing.
-func (e *Engine) Claim(es *engine.Stack) string {
+func (e *Engine) ExclusiveLocation(es *engine.Stack) string {
 	const defaultDir = "/\x00"
 	st := e.justResolved(es)
 	if st == nil {

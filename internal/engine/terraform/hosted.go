@@ -14,12 +14,13 @@ import (
 // hostedBackend returns the backend block that a server gives a stack with none,
 // or null. own is the module's backend, if that stands.
 func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err error) {
-	h, own := st.Hosting, st.module.backend
-	if h == nil || !st.Backend.IsNull() {
+	own = st.module.backend
+	if st.Hosting == nil || !st.Backend.IsNull() {
 		return st.Backend, own, nil
 	}
-	if h.Backend != cty.NilVal {
-		arguments := value.Fields(h.Backend)
+	hosted, given := st.HostDefault("backend")
+	if given && !hosted.IsNull() {
+		arguments := value.Fields(hosted)
 		for _, name := range backendCredentials {
 			if v, ok := arguments[name]; ok {
 				arguments[name] = v.Mark(value.Sensitive)
@@ -27,13 +28,14 @@ func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err err
 		}
 		return cty.ObjectVal(arguments), nil, nil
 	}
-	if own != nil && !h.Foreign {
+	if own != nil && !given {
 		return st.Backend, own, nil
 	}
 	db, err := st.Database()
 	if db == nil || err != nil {
 		return st.Backend, nil, err
 	}
+	// The server has made the schema, with the table "states" that the pg backend wants.
 	return cty.ObjectVal(map[string]cty.Value{
 		engine.LabelKey: cty.StringVal("pg"), "conn_str": cty.StringVal(db.URL).Mark(value.Sensitive), "schema_name": cty.StringVal(db.Schema),
 		"skip_schema_creation": cty.True, "skip_table_creation": cty.True, "skip_index_creation": cty.True,

@@ -18,7 +18,7 @@ type Engine struct {
 	// has been looked up, so that stacks that share them agree.
 	files   sync.Map
 	commits sync.Map
-	// resolved holds, by id, each stack as Resolve last read it. Claim and Target
+	// resolved holds, by id, each stack as Resolve last read it. ExclusiveLocation and Target
 	// are asked next about the same value, and need not read its module again.
 	resolved sync.Map
 }
@@ -42,7 +42,10 @@ var schema = sync.OnceValue(func() *engine.Schema {
 	credentials[0].Doc = "For `pg`. It reaches the tool in the environment alone."
 	paths := cty.List(cty.String)
 	return &engine.Schema{
-		Doc: "A root module of OpenTofu or Terraform.", Targetable: true, SeesDrift: true,
+		Doc:            "A root module of OpenTofu or Terraform.",
+		Targetable:     true,
+		TargetContains: targetContains,
+		SeesDrift:      true,
 		Body: engine.Body{
 			Attributes: []engine.Attribute{
 				{Name: "source", Type: cty.String, Required: true, Role: engine.SourcePath,

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/store"
@@ -61,10 +62,14 @@ func (c *Control) checkTargets(ctx context.Context, name string, selectors, obje
 	for _, r := range resources {
 		addresses = append(addresses, r.Address)
 	}
+	schemas := map[string]*engine.Schema{}
+	for _, s := range stacks {
+		schemas[s.Address] = c.Kinds[s.Kind]
+	}
 	for _, object := range objects {
-		if !slices.ContainsFunc(addresses, func(address string) bool {
-			rest, ok := strings.CutPrefix(address, object)
-			return ok && object != "" && (rest == "" || rest[0] == '[' || rest[0] == '.' && strings.HasPrefix(object, "module."))
+		if !slices.ContainsFunc(resources, func(r api.Resource) bool {
+			schema := schemas[r.Stack]
+			return schema != nil && schema.TargetSelects(object, r.Address)
 		}) {
 			return api.Invalid("%q is not in the stack's state, which /resources lists.%s", object, suggest.OrList(object, addresses, "resources"))
 		}

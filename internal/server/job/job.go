@@ -124,7 +124,7 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 
 func (j *job) host(plain bool) (h *run.Host, err error) {
 	h = &run.Host{
-		Hosting: &engine.Hosting{Foreign: plain, AllowRepo: j.Repos.Allow},
+		Hosting: &engine.Hosting{AllowRepo: j.Repos.Allow},
 		Run:     j.Run,
 		Reaches: func(pool string) bool { return pool == j.Pool || !j.Shared },
 		Claim:   func(location string) error { return j.link.tell("Claim", location) },
@@ -132,18 +132,32 @@ func (j *job) host(plain bool) (h *run.Host, err error) {
 	if j.Shared {
 		h.Database = j.link.database
 	}
-	if b := j.Settings.Backend; b != nil {
-		arguments, err := valuesOf(b.Config)
-		if err != nil {
-			return nil, err
-		}
-		arguments[engine.LabelKey] = cty.StringVal(b.Type)
-		h.Backend = cty.ObjectVal(arguments)
+	h.Defaults, err = j.hostDefaults(plain)
+	if err != nil {
+		return nil, err
 	}
 	if j.Settings.Timeout != "" {
 		h.Timeout, err = time.ParseDuration(j.Settings.Timeout)
 	}
 	return h, err
+}
+
+// hostDefaults returns the settings that the deployment supplies to its stacks.
+func (j *job) hostDefaults(plain bool) (map[string]map[string]cty.Value, error) {
+	settings := map[string]cty.Value{}
+	if backend := j.Settings.Backend; backend != nil {
+		arguments, err := valuesOf(backend.Config)
+		if err != nil {
+			return nil, err
+		}
+		arguments[engine.LabelKey] = cty.StringVal(backend.Type)
+		settings["backend"] = cty.ObjectVal(arguments)
+	} else if plain {
+		// The repository was not written for corbel, so every deployment of it would
+		// share the state location that its module names.
+		settings["backend"] = cty.NullVal(cty.DynamicPseudoType)
+	}
+	return map[string]map[string]cty.Value{"terraform": settings}, nil
 }
 
 func (j *job) prepare(ctx context.Context, r *run.Runner, here string, found *Preparation) error {
