@@ -24,7 +24,8 @@ func Call(ctx context.Context, runner *pythonic.Runner, request []byte) (json.Ra
 	if err != nil {
 		return nil, err
 	}
-	if encoded, err = runner.Run(ctx, encoded); err != nil {
+	encoded, err = runner.Run(ctx, encoded)
+	if err != nil {
 		return nil, err
 	}
 	var rsp fnv1.RunFunctionResponse

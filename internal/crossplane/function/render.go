@@ -49,8 +49,10 @@ func Steps(composition, composite manifest.Object) (steps []Step, err error) {
 	if composition.Kind() != "Composition" {
 		return nil, composition.Errorf("this is a %s, not a Composition; give the composite's file first, and the Composition's second", composition.Kind())
 	}
-	if kind := manifest.Text(composition.Fields, "spec", "compositeTypeRef", "kind"); kind != "" && kind != composite.Kind() {
-		return nil, composition.Errorf("this Composition is for the kind %s, but the composite is a %s", kind, composite.Kind())
+	kind := manifest.Text(composition.Fields, "spec", "compositeTypeRef", "kind")
+	if kind != "" && kind != composite.Kind() {
+		return nil, composition.Errorf("this Composition is for the kind %s, but the composite is a %s",
+			kind, composite.Kind())
 	}
 	text, err := json.Marshal(manifest.Get(composition.Fields, "spec", "pipeline"))
 	if err == nil {
@@ -82,23 +84,28 @@ func Render(ctx context.Context, runner *pythonic.Runner, steps []Step, scene Sc
 		name := manifest.Text(o.Fields, "metadata", "annotations", nameAnnotation)
 		if name == "" && o.Kind() == scene.Composite.Kind() && o.Name() == scene.Composite.Name() {
 			continue // the output of an earlier render starts with the composite
-		} else if name == "" {
+		}
+		if name == "" {
 			return nil, o.Errorf("an observed resource needs the annotation %s, to say which of the composition's it is", nameAnnotation)
-		} else if observed[name] != nil {
+		}
+		if observed[name] != nil {
 			return nil, o.Errorf("this is the second observed resource for %q; remove one", name)
 		}
 		observed[name] = o.Fields
 	}
-	out, conditions := &Rendering{}, map[string]pythonic.Condition{}
+	out := &Rendering{}
+	conditions := map[string]pythonic.Condition{}
 	var last *pythonic.Response
 	for _, step := range steps {
 		req, err := scene.request(step)
-		if req.Resources, req.Previous = observed, last; err == nil {
+		req.Resources, req.Previous = observed, last
+		if err == nil {
 			last, err = runner.Compose(ctx, req)
 		}
 		if err != nil && step.Name != "" {
 			return nil, fmt.Errorf("step %q: %w", step.Name, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		for _, c := range last.Conditions {
@@ -132,25 +139,42 @@ func (r *Rendering) note(rsp *pythonic.Response) {
 
 func (s Scene) request(step Step) (pythonic.Request, error) {
 	req := pythonic.Request{
-		Input: step.Input, File: step.File, Composite: s.Composite.Fields, Credentials: map[string]manifest.Fields{}, Required: map[string]pythonic.Selector{},
-		Find: func(selector pythonic.Selector) ([]manifest.Fields, error) { return s.find(selector), nil },
+		Input:       step.Input,
+		File:        step.File,
+		Composite:   s.Composite.Fields,
+		Credentials: map[string]manifest.Fields{},
+		Required:    map[string]pythonic.Selector{},
+		Find:        func(selector pythonic.Selector) ([]manifest.Fields, error) { return s.find(selector), nil },
 	}
 	for _, r := range step.Requirements.RequiredResources {
-		req.Required[r.RequirementName] = pythonic.Selector{APIVersion: r.APIVersion, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, Labels: r.MatchLabels}
+		req.Required[r.RequirementName] = pythonic.Selector{
+			APIVersion: r.APIVersion,
+			Kind:       r.Kind,
+			Namespace:  r.Namespace,
+			Name:       r.Name,
+			Labels:     r.MatchLabels,
+		}
 	}
 	for _, c := range step.Credentials {
 		if c.SecretRef.Name == "" {
 			continue
 		}
-		found := s.find(pythonic.Selector{APIVersion: "v1", Kind: "Secret", Namespace: c.SecretRef.Namespace, Name: c.SecretRef.Name})
+		found := s.find(pythonic.Selector{
+			APIVersion: "v1",
+			Kind:       "Secret",
+			Namespace:  c.SecretRef.Namespace,
+			Name:       c.SecretRef.Name,
+		})
 		if found == nil {
-			return req, fmt.Errorf("the credentials %q are the Secret %s/%s; pass it with --required", c.Name, c.SecretRef.Namespace, c.SecretRef.Name)
+			return req, fmt.Errorf("the credentials %q are the Secret %s/%s; pass it with --required",
+				c.Name, c.SecretRef.Namespace, c.SecretRef.Name)
 		}
 		data := manifest.Fields{}
 		for key, encoded := range manifest.Map(found[0], "data") {
 			plain, err := base64.StdEncoding.DecodeString(manifest.Text(encoded))
 			if err != nil {
-				return req, fmt.Errorf("data.%s of the Secret %s is not base64; put plain text under stringData", key, c.SecretRef.Name)
+				return req, fmt.Errorf("data.%s of the Secret %s is not base64; put plain text under stringData",
+					key, c.SecretRef.Name)
 			}
 			data[key] = string(plain)
 		}
@@ -176,8 +200,13 @@ func (s Scene) find(selector pythonic.Selector) (found []manifest.Fields) {
 
 // composite returns the composite's identity and the status that Crossplane would give it.
 func (s Scene) composite(rsp *pythonic.Response, conditions map[string]pythonic.Condition) manifest.Fields {
-	xr := manifest.Fields{"apiVersion": s.Composite.APIVersion(), "kind": s.Composite.Kind(), "status": rsp.Composite["status"]}
-	if manifest.Set(xr, s.Composite.Name(), "metadata", "name"); s.Composite.Namespace() != "" {
+	xr := manifest.Fields{
+		"apiVersion": s.Composite.APIVersion(),
+		"kind":       s.Composite.Kind(),
+		"status":     rsp.Composite["status"],
+	}
+	manifest.Set(xr, s.Composite.Name(), "metadata", "name")
+	if s.Composite.Namespace() != "" {
 		manifest.Set(xr, s.Composite.Namespace(), "metadata", "namespace")
 	}
 	var unready []string
@@ -188,7 +217,8 @@ func (s Scene) composite(rsp *pythonic.Response, conditions map[string]pythonic.
 	}
 	ready := pythonic.Condition{Type: "Ready", Status: "False", Reason: "Creating"}
 	if rsp.Ready != nil && *rsp.Ready || rsp.Ready == nil && unready == nil {
-		ready.Status, ready.Reason = "True", "Available"
+		ready.Status = "True"
+		ready.Reason = "Available"
 	} else if unready != nil {
 		ready.Message = "Unready resources: " + strings.Join(unready, ", ")
 	}
@@ -197,7 +227,8 @@ func (s Scene) composite(rsp *pythonic.Response, conditions map[string]pythonic.
 	for _, name := range slices.Sorted(maps.Keys(conditions)) {
 		c := conditions[name]
 		fields := manifest.Fields{"type": c.Type, "status": c.Status, "reason": c.Reason}
-		if list = append(list, fields); c.Message != "" {
+		list = append(list, fields)
+		if c.Message != "" {
 			fields["message"] = c.Message
 		}
 	}
@@ -212,7 +243,8 @@ func (s Scene) composed(name string, fields, observed manifest.Fields) manifest.
 	if namespace := s.Composite.Namespace(); namespace != "" {
 		manifest.Set(fields, namespace, "metadata", "namespace")
 	}
-	if given := cmp.Or(manifest.Text(observed, "metadata", "name"), manifest.Text(fields, "metadata", "name")); given != "" {
+	given := cmp.Or(manifest.Text(observed, "metadata", "name"), manifest.Text(fields, "metadata", "name"))
+	if given != "" {
 		manifest.Set(fields, given, "metadata", "name")
 	} else if manifest.Text(fields, "metadata", "generateName") == "" {
 		manifest.Set(fields, s.Composite.Name()+"-", "metadata", "generateName")

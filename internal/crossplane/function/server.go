@@ -51,9 +51,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if s.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.TLS)))
 	}
-	server, checks := grpc.NewServer(options...), health.NewServer()
+	server := grpc.NewServer(options...)
+	checks := health.NewServer()
 	// The two versions have one encoding.
-	for _, service := range []grpc.ServiceDesc{fnv1.FunctionRunnerService_ServiceDesc, fnv1beta1.FunctionRunnerService_ServiceDesc} {
+	for _, service := range []grpc.ServiceDesc{
+		fnv1.FunctionRunnerService_ServiceDesc,
+		fnv1beta1.FunctionRunnerService_ServiceDesc,
+	} {
 		service.Methods = []grpc.MethodDesc{{MethodName: "RunFunction", Handler: s.runFunction}}
 		server.RegisterService(&service, nil)
 		checks.SetServingStatus(service.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)

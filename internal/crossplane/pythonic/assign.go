@@ -30,7 +30,12 @@ type content struct {
 }
 
 func (n *node) take(c content) {
-	n.form, n.scalar, n.kids, n.source, n.index, n.raw = c.form, c.scalar, c.kids, c.source, nil, ""
+	n.form = c.form
+	n.scalar = c.scalar
+	n.kids = c.kids
+	n.source = c.source
+	n.index = nil
+	n.raw = ""
 }
 
 func (n *node) newKid(key string, position int, v value) *node {
@@ -55,7 +60,8 @@ func (n *node) copyOf(v value) (c content) {
 		for _, pair := range v.Items() {
 			if u, unknown := pair[0].(*interp.Unknown); unknown {
 				kid := n.newKid(u.Text, inMap, u)
-				c.kids, kid.unknownKey = append(c.kids, kid), true
+				c.kids = append(c.kids, kid)
+				kid.unknownKey = true
 			} else {
 				c.kids = append(c.kids, n.newKid(n.run.text(n.run.m.Text(pair[0])), inMap, pair[1]))
 			}
@@ -76,7 +82,8 @@ func (n *node) copyOf(v value) (c content) {
 
 func (n *node) copyOfNode(from *node) content {
 	c := content{form: from.form, source: from}
-	switch from.expand(); from.form {
+	from.expand()
+	switch from.form {
 	case absent, waiting:
 		return content{form: waiting, source: from.missing()}
 	case scalar:
@@ -85,7 +92,8 @@ func (n *node) copyOfNode(from *node) content {
 	for _, kid := range from.kids {
 		if kid.form != absent || from.form == list {
 			copied := n.newKid(kid.key, kid.position, kid)
-			c.kids, copied.unknownKey = append(c.kids, copied), kid.unknownKey
+			c.kids = append(c.kids, copied)
+			copied.unknownKey = kid.unknownKey
 		}
 	}
 	return c
@@ -95,7 +103,8 @@ func (n *node) copyOfNode(from *node) content {
 func (n *node) checked(v value) value {
 	switch x := v.(type) {
 	case starlark.String:
-		if n.run.m.Charge(len(x), 1); n.shape == nil || n.shape.kind != bytesShape {
+		n.run.m.Charge(len(x), 1)
+		if n.shape == nil || n.shape.kind != bytesShape {
 			n.run.text(string(x))
 		}
 	case starlark.Bytes:

@@ -21,9 +21,10 @@ type composite struct {
 
 // attributeNames lists what Get has.
 var attributeNames = []string{
-	"apiVersion", "autoReady", "conditions", "connection", "connectionSecret", "context", "credentials", "crossplane_v1", "desired", "environment",
-	"events", "kind", "logger", "metadata", "observed", "output", "parameters", "ready", "request", "requireds", "resources", "response", "results",
-	"spec", "status", "ttl", "unknownsFatal", "usages",
+	"apiVersion", "autoReady", "conditions", "connection", "connectionSecret", "context",
+	"credentials", "crossplane_v1", "desired", "environment", "events", "kind", "logger", "metadata",
+	"observed", "output", "parameters", "ready", "request", "requireds", "resources", "response",
+	"results", "spec", "status", "ttl", "unknownsFatal", "usages",
 }
 
 func (c *composite) Names() []string { return attributeNames }
@@ -92,7 +93,12 @@ func (c *composite) make(name string) value {
 		return &logger{}
 	case "credentials":
 		all := c.request.field("credentials")
-		return &directory{run: c.run, title: "Credentials", names: all.keys, get: func(name string) value { return all.field(name, "credential_data", "data") }}
+		return &directory{
+			run:   c.run,
+			title: "Credentials",
+			names: all.keys,
+			get:   func(name string) value { return all.field(name, "credential_data", "data") },
+		}
 	}
 	return nil
 }
@@ -191,9 +197,11 @@ func (d *directory) name(key value) string {
 }
 
 func (d *directory) Item(key value) value {
-	if u, unknown := interp.Plain(key).(*interp.Unknown); unknown && d.unnamed != nil {
+	u, unknown := interp.Plain(key).(*interp.Unknown)
+	if unknown && d.unnamed != nil {
 		return d.unnamed(u)
-	} else if unknown {
+	}
+	if unknown {
 		return u
 	}
 	return d.get(d.name(key))
@@ -272,7 +280,8 @@ func (r *run) say(level slog.Level, line string) {
 		return
 	}
 	r.log.Log(context.Background(), level, line[:min(len(line), budget-r.said)])
-	if r.said += len(line) + overhead; r.said >= budget {
+	r.said += len(line) + overhead
+	if r.said >= budget {
 		r.log.Warn("the script has logged 1 MiB; the rest of this run's log is dropped")
 	}
 }

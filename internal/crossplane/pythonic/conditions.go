@@ -78,7 +78,8 @@ func (c *condition) status() value {
 	} else if status := conditionIn(c.observed, c.name).peek("status"); status != nil {
 		if status.scalar == starlark.True || status.scalar == starlark.False {
 			return status.scalar
-		} else if text := status.text(); text == "True" || text == "False" {
+		}
+		if text := status.text(); text == "True" || text == "False" {
 			return starlark.Bool(text == "True")
 		}
 	}
@@ -130,12 +131,18 @@ func (c *condition) CallInternal(_ *starlark.Thread, args starlark.Tuple, kwargs
 
 // asData is the condition as an object's status would have it.
 func (c *condition) asData() value {
-	found, status := cmp.Or(c.set(), conditionIn(c.observed, c.name)), "Unknown"
+	found := cmp.Or(c.set(), conditionIn(c.observed, c.name))
+	status := "Unknown"
 	if v := c.status(); v != starlark.None {
 		status = v.String()
 	}
 	data := c.observed.run.newRoot("", nil)
-	for _, field := range [][2]string{{"type", c.name}, {"status", status}, {"reason", found.text("reason")}, {"message", found.text("message")}} {
+	for _, field := range [][2]string{
+		{"type", c.name},
+		{"status", status},
+		{"reason", found.text("reason")},
+		{"message", found.text("message")},
+	} {
 		data.field(field[0]).setText(field[1])
 	}
 	if time := conditionIn(c.observed, c.name).text("lastTransitionTime"); time != "" {
@@ -176,7 +183,11 @@ func setRemark(message *node, name string, v value) error {
 	return nil
 }
 
-var severities = map[string]fnv1.Severity{"info": fnv1.Severity_SEVERITY_NORMAL, "warning": fnv1.Severity_SEVERITY_WARNING, "fatal": fnv1.Severity_SEVERITY_FATAL}
+var severities = map[string]fnv1.Severity{
+	"info":    fnv1.Severity_SEVERITY_NORMAL,
+	"warning": fnv1.Severity_SEVERITY_WARNING,
+	"fatal":   fnv1.Severity_SEVERITY_FATAL,
+}
 
 // results is self.results.
 type results struct {

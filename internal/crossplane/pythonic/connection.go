@@ -67,7 +67,8 @@ func (c *connection) SetItem(key, v value) {
 		v = starlark.String(b)
 	}
 	detail := c.field(r.text(r.m.Text(key)))
-	if detail.set(r.m.Format(v, "")); r.CrossplaneV1 {
+	detail.set(r.m.Format(v, ""))
+	if r.CrossplaneV1 {
 		return
 	}
 	where := r.connectionSecret()
@@ -98,8 +99,10 @@ func (c *connection) SetItem(key, v value) {
 
 func (c *connection) DeleteItem(key value) {
 	c.node.DeleteItem(key)
-	if data := c.run.desiredResources().peek(c.secretName(), "resource", "data"); data != nil && !c.run.CrossplaneV1 {
-		if data.DeleteItem(key); data.Len() == 0 {
+	data := c.run.desiredResources().peek(c.secretName(), "resource", "data")
+	if data != nil && !c.run.CrossplaneV1 {
+		data.DeleteItem(key)
+		if data.Len() == 0 {
 			c.run.removeResource(c.secretName())
 		}
 	}
@@ -112,7 +115,8 @@ func (c *connection) CallInternal(_ *starlark.Thread, args starlark.Tuple, kwarg
 }
 
 func (c *connection) reset(pairs []starlark.Tuple) {
-	if c.clear(); !c.run.CrossplaneV1 {
+	c.clear()
+	if !c.run.CrossplaneV1 {
 		c.run.removeResource(c.secretName())
 	}
 	for _, pair := range pairs {

@@ -47,7 +47,8 @@ func (r *reader) take(size uint64) (text string) {
 func (r *reader) varint() (v uint64) {
 	for shift := 0; ; shift += 7 {
 		b := r.take(1)[0]
-		if v |= uint64(b&0x7f) << shift; b < 0x80 {
+		v |= uint64(b&0x7f) << shift
+		if b < 0x80 {
 			return v
 		}
 	}
@@ -120,7 +121,8 @@ func (n *node) decodedKid(key string, position int) *node {
 // decodeField takes one record of a field of the protocol.
 func (n *node) decodeField(f record) {
 	r := reader{n.run, f.text}
-	switch n.form = n.shape.form(); n.shape.kind {
+	n.form = n.shape.form()
+	switch n.shape.kind {
 	case messageShape, structShape:
 		n.raw = f.text
 	case tableShape:
@@ -153,9 +155,13 @@ func (n *node) decodeValue(encoded string) {
 		case boolField:
 			n.take(content{form: scalar, scalar: starlark.Bool(f.integer != 0)})
 		case structField:
-			n.form, n.scalar, n.raw = mapping, nil, f.text
+			n.form = mapping
+			n.scalar = nil
+			n.raw = f.text
 		case listField:
-			n.form, n.scalar, n.raw = list, nil, f.text
+			n.form = list
+			n.scalar = nil
+			n.raw = f.text
 		}
 	}
 }
@@ -163,7 +169,9 @@ func (n *node) decodeValue(encoded string) {
 // inherit gives a new node the value of a part of the request. That is no
 // assignment of the script's, so it records no source.
 func (n *node) inherit(from *node) {
-	n.form, n.scalar, n.raw = from.form, from.scalar, from.raw
+	n.form = from.form
+	n.scalar = from.scalar
+	n.raw = from.raw
 	for _, kid := range from.kids {
 		if kid.known() {
 			n.decodedKid(kid.key, kid.position).inherit(kid)

@@ -64,7 +64,8 @@ func ofText(name string, givesData bool, f func(r *run, text string) value) *int
 		}
 		if _, unknown := text.(*interp.Unknown); !unknown {
 			return f(runOf(m), m.Text(text))
-		} else if givesData {
+		}
+		if givesData {
 			return runOf(m).newData(text)
 		}
 		return text

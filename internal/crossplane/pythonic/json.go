@@ -16,7 +16,9 @@ func (n *node) json(indented bool) value {
 	w := n.run.m.Writer()
 	var write func(n *node, margin string)
 	write = func(n *node, margin string) {
-		brackets, kids, inner := "[]", n.items(), margin
+		brackets := "[]"
+		kids := n.items()
+		inner := margin
 		if indented {
 			inner += "  "
 		}
@@ -32,7 +34,8 @@ func (n *node) json(indented bool) value {
 		if !n.known() {
 			w.Add(pytext.JSON(w.Text(n.Plain())))
 			return
-		} else if n.form == mapping {
+		}
+		if n.form == mapping {
 			brackets, kids = "{}", n.entries()
 		}
 		w.Add(brackets[:1])
@@ -40,7 +43,8 @@ func (n *node) json(indented bool) value {
 			if i > 0 {
 				w.Add(",")
 			}
-			if w.Add(inner); n.form == mapping && indented {
+			w.Add(inner)
+			if n.form == mapping && indented {
 				w.Add(pytext.JSON(kid.key) + ": ")
 			} else if n.form == mapping {
 				w.Add(pytext.JSON(kid.key) + ":")
@@ -94,7 +98,8 @@ func (n *node) load(tree any) {
 		n.scalar = starlark.Bool(v)
 	case json.Number:
 		const longest = 300
-		if i, whole := new(big.Int).SetString(string(v[:min(len(v), longest)]), 10); whole && len(v) <= longest {
+		i, whole := new(big.Int).SetString(string(v[:min(len(v), longest)]), 10)
+		if whole && len(v) <= longest {
 			n.scalar = starlark.MakeBigInt(i)
 		} else {
 			f, _ := v.Float64() // one that is out of range is infinite, and is refused

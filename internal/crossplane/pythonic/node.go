@@ -77,7 +77,8 @@ func (n *node) init(kid *node, key string, position int) *node {
 }
 
 func (n *node) find(key string) *node {
-	if n.expand(); n.index == nil && len(n.kids) >= indexFrom {
+	n.expand()
+	if n.index == nil && len(n.kids) >= indexFrom {
 		n.index = make(map[string]*node, len(n.kids))
 		for _, kid := range n.kids {
 			n.index[kid.key] = kid
@@ -95,7 +96,8 @@ func (n *node) find(key string) *node {
 }
 
 func (n *node) add(kid *node) {
-	if n.kids = append(n.kids, kid); n.index != nil {
+	n.kids = append(n.kids, kid)
+	if n.index != nil {
 		n.index[kid.key] = kid
 	}
 }
@@ -132,7 +134,8 @@ func (n *node) peek(keys ...string) *node {
 
 // text returns the string under a chain of keys, or "".
 func (n *node) text(keys ...string) string {
-	if n = n.peek(keys...); n != nil {
+	n = n.peek(keys...)
+	if n != nil {
 		s, _ := n.scalar.(starlark.String)
 		return string(s)
 	}
@@ -141,7 +144,8 @@ func (n *node) text(keys ...string) string {
 
 // count returns the integer under a chain of keys, or fallback.
 func (n *node) count(fallback int, keys ...string) int {
-	if n = n.peek(keys...); n != nil {
+	n = n.peek(keys...)
+	if n != nil {
 		if i, ok := n.scalar.(starlark.Int); ok {
 			return n.run.m.Int(i)
 		}
@@ -154,11 +158,15 @@ func (n *node) item(i int) *node {
 	if n.form == scalar || n.form == mapping {
 		n.fail("ValueError: %s is %s, so it has no item %d", n.describe(), n.sort(), i)
 	}
-	if items := n.items(); i < 0 && len(items) > 0 {
+	items := n.items()
+	if i < 0 && len(items) > 0 {
 		return items[max(len(items)+i, 0)]
-	} else if i = max(i, 0); i < len(items) {
+	}
+	i = max(i, 0)
+	if i < len(items) {
 		return items[i]
-	} else if i == appendIndex {
+	}
+	if i == appendIndex {
 		return n.init(n.run.newNode(), "", i)
 	}
 	key := "\x00" + strconv.Itoa(i)
@@ -217,7 +225,8 @@ func (n *node) become(f form) {
 	if n.shape != nil && n.shape.form() != f {
 		n.fail("TypeError: %s cannot hold this sort of value", n.describe())
 	}
-	if n.attach(); f == list {
+	n.attach()
+	if f == list {
 		n.kids = nil
 	}
 	n.form, n.source = f, nil
@@ -226,7 +235,8 @@ func (n *node) become(f form) {
 // attach gives an absent node its place in its parent, making that too.
 func (n *node) attach() {
 	p := n.parent
-	if n.checkWritable(); p == nil || n.form != absent {
+	n.checkWritable()
+	if p == nil || n.form != absent {
 		return
 	}
 	if n.position == inMap {
@@ -236,12 +246,14 @@ func (n *node) attach() {
 			p.add(n)
 		} else if other != n {
 			n.run.m.Tick(len(p.kids))
-			p.kids, p.index = slices.DeleteFunc(p.kids, func(kid *node) bool { return kid == other }), nil
+			p.kids = slices.DeleteFunc(p.kids, func(kid *node) bool { return kid == other })
+			p.index = nil
 			p.add(n)
 		}
 		return
 	}
-	if p.become(list); n.position == appendIndex {
+	p.become(list)
+	if n.position == appendIndex {
 		n.position = len(p.kids)
 	}
 	delete(p.index, n.key)
@@ -256,5 +268,10 @@ func (n *node) attach() {
 
 func (n *node) clear() {
 	n.checkWritable()
-	n.form, n.scalar, n.kids, n.index, n.raw, n.source = absent, nil, nil, nil, "", nil
+	n.form = absent
+	n.scalar = nil
+	n.kids = nil
+	n.index = nil
+	n.raw = ""
+	n.source = nil
 }

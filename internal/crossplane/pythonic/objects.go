@@ -97,7 +97,8 @@ func (r Result) String() string {
 // Compose runs a step, again until it has the resources that it requires. A fault
 // of the script's, or a fatal result, is an error.
 func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
-	message, selectors := req.message(), req.Required
+	message := req.message()
+	selectors := req.Required
 	for range maxPasses {
 		found := manifest.Fields{}
 		for name, selector := range selectors {
@@ -113,7 +114,9 @@ func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
 		}
 		message["required_resources"] = found
 
-		r, rsp, unanswered := rn.newRun(), &Response{Resources: map[string]Resource{}}, false
+		r := rn.newRun()
+		rsp := &Response{Resources: map[string]Resource{}}
+		unanswered := false
 		r.hooks = hooks{file: req.File, ready: req.Ready, derived: req.Derived, holding: rsp.hold}
 		err := r.m.Run(ctx, func() {
 			r.request = r.newRoot("request", requestShape())
@@ -122,10 +125,12 @@ func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
 			rsp.read(r)
 			selectors = r.asked(req.Required)
 		})
-		if r.release(); err != nil {
+		r.release()
+		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(rsp.Results, func(r Result) bool { return r.Severity == fnv1.Severity_SEVERITY_FATAL }); i >= 0 {
+		i := slices.IndexFunc(rsp.Results, func(r Result) bool { return r.Severity == fnv1.Severity_SEVERITY_FATAL })
+		if i >= 0 {
 			return nil, errors.New(rsp.Results[i].String())
 		}
 		if !unanswered {
@@ -147,7 +152,8 @@ func (req Request) message() manifest.Fields {
 		manifest.Set(message, data, "credentials", name, "credential_data", "data")
 	}
 	if req.Previous != nil {
-		if message["context"] = req.Previous.Context; req.Previous.desired != nil {
+		message["context"] = req.Previous.Context
+		if req.Previous.desired != nil {
 			message["desired"] = req.Previous.desired
 		}
 	}
@@ -162,7 +168,13 @@ func (r *run) asked(always map[string]Selector) map[string]Selector {
 		for _, label := range s.peek("match_labels", "labels").entries() {
 			labels[label.key] = label.text()
 		}
-		selectors[s.key] = Selector{s.text("api_version"), s.text("kind"), s.text("namespace"), s.text("match_name"), labels}
+		selectors[s.key] = Selector{
+			s.text("api_version"),
+			s.text("kind"),
+			s.text("namespace"),
+			s.text("match_name"),
+			labels,
+		}
 	}
 	return selectors
 }
@@ -176,7 +188,10 @@ func unknownsOf(fields []*node) (unknowns []Unknown) {
 
 func (rsp *Response) hold(all []held) {
 	for _, h := range all {
-		rsp.Resources[h.name] = Resource{Unknowns: unknownsOf(h.fields), Draft: h.desired().fields(func(n *node) any { return n.source.origin() })}
+		rsp.Resources[h.name] = Resource{
+			Unknowns: unknownsOf(h.fields),
+			Draft:    h.desired().fields(func(n *node) any { return n.source.origin() }),
+		}
 	}
 }
 
@@ -199,13 +214,18 @@ func (rsp *Response) read(r *run) {
 	}
 	for _, c := range r.response.field("conditions").items() {
 		status := "Unknown"
-		if v := (&condition{name: c.text("type"), observed: r.observed(), settable: true}).status(); v != starlark.None {
+		v := (&condition{name: c.text("type"), observed: r.observed(), settable: true}).status()
+		if v != starlark.None {
 			status = v.String()
 		}
 		rsp.Conditions = append(rsp.Conditions, Condition{c.text("type"), status, c.text("reason"), c.text("message")})
 	}
 	for _, result := range r.response.field("results").items() {
-		rsp.Results = append(rsp.Results, Result{fnv1.Severity(result.count(0, "severity")), result.text("reason"), result.text("message")})
+		rsp.Results = append(rsp.Results, Result{
+			fnv1.Severity(result.count(0, "severity")),
+			result.text("reason"),
+			result.text("message"),
+		})
 	}
 }
 

@@ -74,7 +74,9 @@ func (n *node) origin() Origin {
 }
 
 func isIdentifier(key string) bool {
-	return key != "" && !unicode.IsDigit(rune(key[0])) && !strings.ContainsFunc(key, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return key != "" && !unicode.IsDigit(rune(key[0])) && !strings.ContainsFunc(key, func(r rune) bool {
+		return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
 }
 
 func pathOf(chain []*node) string {
@@ -120,7 +122,8 @@ func (n *node) walk(visit func(*node)) {
 	if n.form == absent {
 		return
 	}
-	if visit(n); n.known() {
+	visit(n)
+	if n.known() {
 		for _, kid := range n.kids {
 			kid.walk(visit)
 		}

@@ -30,7 +30,10 @@ func (res *resource) looksReady() bool {
 
 // readyKinds lists, by group, the kinds that have no Ready condition, or need more than it.
 var readyKinds = map[string][]string{
-	"":                             {"ConfigMap", "LimitRange", "Namespace", "PersistentVolumeClaim", "Pod", "ResourceQuota", "Secret", "Service", "ServiceAccount"},
+	"": {
+		"ConfigMap", "LimitRange", "Namespace", "PersistentVolumeClaim", "Pod", "ResourceQuota",
+		"Secret", "Service", "ServiceAccount",
+	},
 	"apps":                         {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"},
 	"batch":                        {"CronJob", "Job"},
 	"autoscaling":                  {"HorizontalPodAutoscaler"},
@@ -45,7 +48,9 @@ var readyKinds = map[string][]string{
 
 // holds reports whether an object has one of these conditions as true.
 func holds(o *node, conditions ...string) bool {
-	return slices.ContainsFunc(conditions, func(name string) bool { return conditionIn(o, name).text("status") == "True" })
+	return slices.ContainsFunc(conditions, func(name string) bool {
+		return conditionIn(o, name).text("status") == "True"
+	})
 }
 
 func conditionIn(o *node, name string) *node {
@@ -58,7 +63,8 @@ func conditionIn(o *node, name string) *node {
 }
 
 func builtInReady(kind string, o *node) bool {
-	status, replicas := o.peek("status"), o.count(1, "spec", "replicas")
+	status := o.peek("status")
+	replicas := o.count(1, "spec", "replicas")
 	all := func(want int, fields ...string) bool {
 		return !slices.ContainsFunc(fields, func(field string) bool { return status.count(0, field) != want })
 	}
@@ -75,7 +81,8 @@ func builtInReady(kind string, o *node) bool {
 	case "Job":
 		return holds(o, "Complete") && !holds(o, "Failed", "Suspended")
 	case "CronJob":
-		suspend, scheduled := o.peek("spec", "suspend"), status.text("lastScheduleTime")
+		suspend := o.peek("spec", "suspend")
+		scheduled := status.text("lastScheduleTime")
 		return suspend != nil && suspend.scalar == starlark.True || scheduled != "" && (status.peek("active") != nil || status.text("lastSuccessfulTime") >= scheduled)
 	case "Pod":
 		phase := status.text("phase")

@@ -13,7 +13,8 @@ func (r *run) selectors() *node { return r.response.field("requirements", "resou
 
 // supplied returns the Resources message of a name, under either of its field's names.
 func (r *run) supplied(name string) *node {
-	if old := r.request.peek("extra_resources", name); old != nil && r.request.peek("required_resources", name) == nil {
+	old := r.request.peek("extra_resources", name)
+	if old != nil && r.request.peek("required_resources", name) == nil {
 		return old
 	}
 	return r.request.field("required_resources", name)
@@ -39,7 +40,11 @@ type requirement struct {
 }
 
 var selectorFields = map[string][]string{
-	"kind": {"kind"}, "apiVersion": {"api_version"}, "namespace": {"namespace"}, "matchName": {"match_name"}, "matchLabels": {"match_labels", "labels"},
+	"kind":        {"kind"},
+	"apiVersion":  {"api_version"},
+	"namespace":   {"namespace"},
+	"matchName":   {"match_name"},
+	"matchLabels": {"match_labels", "labels"},
 }
 
 func (q *requirement) selector() *node { return q.run.selectors().field(q.name) }
@@ -69,7 +74,8 @@ func (q *requirement) Elements() (elements []value) {
 func (q *requirement) Attr(name string) (value, error) {
 	if name == "name" {
 		return starlark.String(q.name), nil
-	} else if path := selectorFields[name]; path != nil {
+	}
+	if path := selectorFields[name]; path != nil {
 		return q.selector().field(path...), nil
 	}
 	return nil, nil
@@ -87,7 +93,8 @@ func (q *requirement) SetField(name string, v value) error {
 	case name == "matchName":
 		q.selector().field("match_labels").clear()
 	case name == "matchLabels":
-		if q.selector().field("match_name").clear(); !unknown {
+		q.selector().field("match_name").clear()
+		if !unknown {
 			v = m.Call(m.Builtin("dict"), v)
 		}
 	}

@@ -32,7 +32,10 @@ func (r *run) resource(name string) *resource {
 	if r.resources[name] == nil {
 		r.m.Charge(1, 2*nodeSize)
 		r.resources[name] = &resource{
-			run: r, name: name, seen: r.request.field("observed", "resources", name), message: r.desiredResources().field(name),
+			run:     r,
+			name:    name,
+			seen:    r.request.field("observed", "resources", name),
+			message: r.desiredResources().field(name),
 			options: options{starlark.None, starlark.None, starlark.None},
 		}
 	}
@@ -130,7 +133,8 @@ func (res *resource) SetField(name string, v value) error {
 	case "status", "observed", "conditions", "connection":
 		res.run.m.Fail("AttributeError: a resource's %s is observed, and cannot be set", name)
 	default:
-		if res.run.m.Charge(2, nodeSize); res.notes == nil {
+		res.run.m.Charge(2, nodeSize)
+		if res.notes == nil {
 			res.notes = map[string]value{}
 		}
 		res.notes[name] = v
@@ -187,7 +191,8 @@ func (res *resource) readiness() value {
 	}
 	ready := readyOf(res.message)
 	if ready == starlark.None && res.option("autoReady") && res.looksReady() {
-		if ready = starlark.True; res.message.known() {
+		ready = starlark.True
+		if res.message.known() {
 			res.setReady(ready)
 		}
 	}
@@ -222,7 +227,8 @@ func (res *resource) addDependency(m *interp.Machine, a []value) value {
 	case starlark.None:
 		field = starlark.True
 	case nil:
-		if field = other.readiness(); field == starlark.None {
+		field = other.readiness()
+		if field == starlark.None {
 			field = starlark.Bool(other.looksReady())
 			other.setReady(field)
 		}

@@ -74,11 +74,22 @@ type hooks struct {
 }
 
 func (rn *Runner) newRun() *run {
-	r := &run{Runner: rn, log: rn.Log, resources: map[string]*resource{}, options: options{starlark.True, starlark.False, starlark.False}}
+	r := &run{
+		Runner:    rn,
+		log:       rn.Log,
+		resources: map[string]*resource{},
+		options:   options{starlark.True, starlark.False, starlark.False},
+	}
 	if r.log == nil {
 		r.log = slog.New(slog.DiscardHandler)
 	}
-	r.m = &interp.Machine{Library: sharedAPI().library, Limits: rn.Limits, Path: rn.Path, Host: r, Print: func(line string) { r.say(slog.LevelInfo, line) }}
+	r.m = &interp.Machine{
+		Library: sharedAPI().library,
+		Limits:  rn.Limits,
+		Path:    rn.Path,
+		Host:    r,
+		Print:   func(line string) { r.say(slog.LevelInfo, line) },
+	}
 	return r
 }
 
@@ -141,7 +152,8 @@ func (rn *Runner) Run(ctx context.Context, request []byte) ([]byte, error) {
 
 // execute makes the response, and reports whether it asks for resources that it lacks.
 func (r *run) execute() (unanswered bool) {
-	xr, tag := r.observed(), r.request.text("meta", "tag")
+	xr := r.observed()
+	tag := r.request.text("meta", "tag")
 	r.log = r.log.With("apiVersion", xr.text("apiVersion"), "kind", xr.text("kind"), "name", xr.text("metadata", "name"), "tag", tag)
 	script := r.script()
 	step := r.request.text("input", "step")
@@ -164,7 +176,8 @@ func (r *run) execute() (unanswered bool) {
 
 	r.compose(script)
 
-	if unanswered = r.require(r.response.field("context", "_pythonic", step)); !unanswered {
+	unanswered = r.require(r.response.field("context", "_pythonic", step))
+	if !unanswered {
 		r.addUsages()
 	}
 	all := r.findUnknowns()
@@ -174,7 +187,8 @@ func (r *run) execute() (unanswered bool) {
 	for _, h := range all {
 		h.settle()
 	}
-	if r.outcome = "RequirementsRequested"; unanswered {
+	r.outcome = "RequirementsRequested"
+	if unanswered {
 		return true
 	}
 	r.announce(all)
@@ -186,14 +200,19 @@ func (r *run) execute() (unanswered bool) {
 
 // script returns the text of the script, or the name of its class, and finds its parameters.
 func (r *run) script() (script string) {
-	input, spec := r.request.field("input"), r.observed().field("spec")
+	input := r.request.field("input")
+	spec := r.observed().field("spec")
 	r.parameters = input.field("parameters")
 	missing := `Missing input "composite"`
 	if field := input.text("inlined"); field != "" {
 		script, missing = spec.text(field), "Missing inlined spec."+field
-	} else if script = input.text("composite"); script == "" && r.observed().text("kind") == "Composite" {
-		if script, missing = spec.text("composite"), `Missing spec "composite"`; !r.parameters.known() && spec.form == mapping {
-			r.parameters = spec.field("parameters")
+	} else {
+		script = input.text("composite")
+		if script == "" && r.observed().text("kind") == "Composite" {
+			script, missing = spec.text("composite"), `Missing spec "composite"`
+			if !r.parameters.known() && spec.form == mapping {
+				r.parameters = spec.field("parameters")
+			}
 		}
 	}
 	if script == "" {
@@ -204,7 +223,8 @@ func (r *run) script() (script string) {
 
 func (r *run) compose(script string) {
 	class, bare := sharedAPI().base, value(nil)
-	if name := strings.TrimSpace(script); !slices.ContainsFunc(strings.Split(name, "."), func(part string) bool { return !isIdentifier(part) }) {
+	name := strings.TrimSpace(script)
+	if !slices.ContainsFunc(strings.Split(name, "."), func(part string) bool { return !isIdentifier(part) }) {
 		class = r.importClass(name)
 	} else {
 		r.phase = "Exec exception: "
@@ -212,8 +232,11 @@ func (r *run) compose(script string) {
 		r.phase = ""
 		if found := r.onlyClass(globals); found != nil {
 			class = found
-		} else if bare = globals["compose"]; bare == nil {
-			r.m.Fail("Composite script does not have a BaseComposite class, or a 'def compose(self):'")
+		} else {
+			bare = globals["compose"]
+			if bare == nil {
+				r.m.Fail("Composite script does not have a BaseComposite class, or a 'def compose(self):'")
+			}
 		}
 	}
 	r.phase = "Instantiate exception: "
@@ -223,7 +246,8 @@ func (r *run) compose(script string) {
 		args = []value{starlark.Bool(r.CrossplaneV1), r.request, &logger{}}
 	}
 	r.m.Call(r.m.Attr(self, "__init__"), args...)
-	if r.phase = "Compose exception: "; bare != nil {
+	r.phase = "Compose exception: "
+	if bare != nil {
 		r.m.Call(bare, self)
 	} else {
 		r.m.Call(r.m.Attr(self, "compose"))
@@ -257,7 +281,10 @@ func (r *run) onlyClass(globals starlark.StringDict) *interp.Class {
 	for _, name := range globals.Keys() {
 		r.m.Tick(len(leaves))
 		c, ok := globals[name].(*interp.Class)
-		if base := sharedAPI().base; ok && c != base && c.Derives(base) && !slices.ContainsFunc(leaves, func(leaf *interp.Class) bool { return leaf.Derives(c) }) {
+		base := sharedAPI().base
+		if ok && c != base && c.Derives(base) && !slices.ContainsFunc(leaves, func(leaf *interp.Class) bool {
+			return leaf.Derives(c)
+		}) {
 			leaves = append(slices.DeleteFunc(leaves, c.Derives), c)
 		}
 	}

@@ -38,8 +38,12 @@ type shape struct {
 }
 
 var (
-	requestShape  = sync.OnceValue(func() *shape { return shapeOfMessage((*fnv1.RunFunctionRequest)(nil).ProtoReflect().Descriptor()) })
-	responseShape = sync.OnceValue(func() *shape { return shapeOfMessage((*fnv1.RunFunctionResponse)(nil).ProtoReflect().Descriptor()) })
+	requestShape = sync.OnceValue(func() *shape {
+		return shapeOfMessage((*fnv1.RunFunctionRequest)(nil).ProtoReflect().Descriptor())
+	})
+	responseShape = sync.OnceValue(func() *shape {
+		return shapeOfMessage((*fnv1.RunFunctionResponse)(nil).ProtoReflect().Descriptor())
+	})
 )
 
 func shapeOfMessage(message protoreflect.MessageDescriptor) *shape {
@@ -83,7 +87,8 @@ func (s *shape) below(n *node, key string) *shape {
 	}
 	field := s.byName[key]
 	if field == nil {
-		n.fail("AttributeError: the message %s has no field '%s'.%s", pathOf(n.chain()), key, suggest.OrList(key, slices.Sorted(maps.Keys(s.byName)), "fields"))
+		n.fail("AttributeError: the message %s has no field '%s'.%s",
+			pathOf(n.chain()), key, suggest.OrList(key, slices.Sorted(maps.Keys(s.byName)), "fields"))
 	}
 	return field
 }

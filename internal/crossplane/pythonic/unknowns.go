@@ -105,14 +105,22 @@ func (r *run) announce(all []held) {
 			observed = append(observed, h.name)
 		}
 	}
-	severity, reason, text := fnv1.Severity_SEVERITY_UNSPECIFIED, "AllComposed", "All resources are composed"
+	severity := fnv1.Severity_SEVERITY_UNSPECIFIED
+	reason := "AllComposed"
+	text := "All resources are composed"
 	switch {
 	case fatal != nil:
-		severity, reason, text = fnv1.Severity_SEVERITY_FATAL, "FatalUnknowns", "Observed resources with unknowns: "+strings.Join(fatal, ",")
+		severity = fnv1.Severity_SEVERITY_FATAL
+		reason = "FatalUnknowns"
+		text = "Observed resources with unknowns: " + strings.Join(fatal, ",")
 	case observed != nil:
-		severity, reason, text = fnv1.Severity_SEVERITY_WARNING, "ObservedUnknowns", "Observed resources with unknowns: "+strings.Join(observed, ",")
+		severity = fnv1.Severity_SEVERITY_WARNING
+		reason = "ObservedUnknowns"
+		text = "Observed resources with unknowns: " + strings.Join(observed, ",")
 	case withheld != nil:
-		severity, reason, text = fnv1.Severity_SEVERITY_NORMAL, "DesiredUnknowns", "Desired resources with unknowns: "+strings.Join(withheld, ",")
+		severity = fnv1.Severity_SEVERITY_NORMAL
+		reason = "DesiredUnknowns"
+		text = "Desired resources with unknowns: " + strings.Join(withheld, ",")
 	}
 	status := fnv1.Status_STATUS_CONDITION_TRUE
 	if all != nil {

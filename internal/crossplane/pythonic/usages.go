@@ -26,7 +26,8 @@ func (r *run) addUsages() {
 				return
 			}
 			reason := field.origin().Path + " = " + from.Path
-			if from.Path = ""; reasons[from] == nil {
+			from.Path = ""
+			if reasons[from] == nil {
 				used = append(used, from)
 			}
 			r.m.Charge(len(reason), 1)
@@ -49,16 +50,25 @@ func (r *run) addUsage(by *resource, of, observed *node, reasons []string) {
 	if !of.known() {
 		of = observed
 	}
-	name, namespace := observed.field("metadata", "name"), of.text("metadata", "namespace")
-	parts := slices.DeleteFunc([]string{by.name, r.m.Str(of.field("kind")), namespace, r.m.Str(name)}, func(part string) bool { return part == "" })
+	name := observed.field("metadata", "name")
+	namespace := of.text("metadata", "namespace")
+	parts := slices.DeleteFunc([]string{
+		by.name,
+		r.m.Str(of.field("kind")),
+		namespace,
+		r.m.Str(name),
+	}, func(part string) bool { return part == "" })
 	usage := r.resource(strings.Join(parts, "_")).desired()
 	usage.set(r.m.NewDict())
-	apiVersion, kind := "protection.crossplane.io/v1beta1", "Usage"
+	apiVersion := "protection.crossplane.io/v1beta1"
+	kind := "Usage"
 	home := r.observed().text("metadata", "namespace")
 	if r.CrossplaneV1 {
-		apiVersion, home = "apiextensions.crossplane.io/v1beta1", ""
+		apiVersion = "apiextensions.crossplane.io/v1beta1"
+		home = ""
 	} else if home == "" {
-		if home = by.desired().text("metadata", "namespace"); home != "" {
+		home = by.desired().text("metadata", "namespace")
+		if home != "" {
 			usage.field("metadata", "namespace").setText(home)
 		} else {
 			kind = "ClusterUsage"

@@ -70,13 +70,16 @@ func (n *node) SetItem(key, v value) {
 }
 
 func (n *node) DeleteItem(key value) {
-	if n.checkWritable(); !n.known() {
+	n.checkWritable()
+	if !n.known() {
 		return
 	}
 	kid := n.child(key)
-	if kid.clear(); n.form == list && kid.position < len(n.kids) {
+	kid.clear()
+	if n.form == list && kid.position < len(n.kids) {
 		n.run.m.Tick(len(n.kids))
-		n.kids, n.index = slices.Delete(n.kids, kid.position, kid.position+1), nil
+		n.kids = slices.Delete(n.kids, kid.position, kid.position+1)
+		n.index = nil
 		for i, item := range n.kids {
 			item.position = i
 		}

@@ -56,9 +56,11 @@ func (r *run) parseYAML(text string) (documents starlark.Tuple) {
 	r.m.Charge(len(text), parsedSize)
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents
-		} else if err != nil {
+		}
+		if err != nil {
 			r.m.Fail("YAMLError: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		documents = append(documents, r.fromYAML(document.Content[0], 0))
@@ -80,7 +82,8 @@ func (r *run) fromYAML(y *yaml.Node, depth int) value {
 	case yaml.MappingNode:
 		d := r.m.NewDict()
 		for i := 0; i < len(y.Content); i += 2 {
-			key, v := y.Content[i], r.fromYAML(y.Content[i+1], depth+1)
+			key := y.Content[i]
+			v := r.fromYAML(y.Content[i+1], depth+1)
 			if key.Kind != yaml.ScalarNode {
 				r.m.Fail("YAMLError: line %d: a key must be text", key.Line)
 			} else if key.Tag == "!!merge" {
@@ -140,10 +143,12 @@ func (n *node) toYAML(w *interp.Writer) *yaml.Node {
 			y.Content = append(y.Content, kid.toYAML(w))
 		}
 	default:
-		if y.Value = w.Text(n.run.m.Format(n, "")); n.Plain().Type() == "string" {
+		y.Value = w.Text(n.run.m.Format(n, ""))
+		if n.Plain().Type() == "string" {
 			n.run.m.Charge(len(y.Value), 1)
 			return yamlText(y.Value)
-		} else if n.form == scalar && n.scalar.Type() == "float" && !strings.Contains(y.Value, ".") {
+		}
+		if n.form == scalar && n.scalar.Type() == "float" && !strings.Contains(y.Value, ".") {
 			y.Value = strings.Replace(y.Value, "e", ".0e", 1)
 		}
 	}

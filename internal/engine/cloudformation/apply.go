@@ -63,14 +63,18 @@ func send(ctx context.Context, call func(context.Context) error) error {
 		return err
 	}
 	err := call(context.WithoutCancel(ctx))
-	if answer, ok := errors.AsType[smithy.APIError](err); err != nil && (!ok || answer.ErrorFault() == smithy.FaultServer) {
+	answer, ok := errors.AsType[smithy.APIError](err)
+	if err != nil && (!ok || answer.ErrorFault() == smithy.FaultServer) {
 		return fmt.Errorf("%w, and the next run will find out: %w", engine.ErrUnknownOutcome, err)
 	}
 	return explain(err)
 }
 
 func (c *client) protect(ctx context.Context, stack *types.Stack, on bool) error {
-	_, err := c.api.UpdateTerminationProtection(ctx, &cfn.UpdateTerminationProtectionInput{StackName: stack.StackId, EnableTerminationProtection: &on})
+	_, err := c.api.UpdateTerminationProtection(ctx, &cfn.UpdateTerminationProtectionInput{
+		StackName:                   stack.StackId,
+		EnableTerminationProtection: &on,
+	})
 	return explain(err)
 }
 
@@ -84,8 +88,16 @@ func (c *client) create(ctx context.Context, next *payload) (*types.Stack, error
 		return nil, err
 	}
 	in := &cfn.CreateStackInput{
-		StackName: &c.name, ClientRequestToken: new(newToken()), TemplateBody: body, TemplateURL: url, OnFailure: types.OnFailure(r.OnFailure),
-		Parameters: r.parameters(), Tags: r.tags(), Capabilities: r.capabilities(), NotificationARNs: r.Notifications, RoleARN: optional(r.ServiceRole),
+		StackName:          &c.name,
+		ClientRequestToken: new(newToken()),
+		TemplateBody:       body,
+		TemplateURL:        url,
+		OnFailure:          types.OnFailure(r.OnFailure),
+		Parameters:         r.parameters(),
+		Tags:               r.tags(),
+		Capabilities:       r.capabilities(),
+		NotificationARNs:   r.Notifications,
+		RoleARN:            optional(r.ServiceRole),
 	}
 	// Protection would keep a failed stack from being deleted.
 	if in.OnFailure != types.OnFailureDelete {
@@ -98,7 +110,8 @@ func (c *client) create(ctx context.Context, next *payload) (*types.Stack, error
 	})
 	if hasCode(err, "AlreadyExistsException") {
 		return nil, stale(c.name + " has been created since")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c.newWatch(aws.ToString(made.StackId)).finish(ctx, "creation", types.StackStatusCreateComplete)
@@ -111,11 +124,14 @@ func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack,
 			c.dropChangeSet(ctx, next.ChangeSet)
 		}
 	}()
-	if stack, err = c.settled(ctx); err != nil {
+	stack, err = c.settled(ctx)
+	if err != nil {
 		return nil, err
-	} else if stack == nil || aws.ToString(stack.StackId) != next.StackID {
+	}
+	if stack == nil || aws.ToString(stack.StackId) != next.StackID {
 		return nil, stale(c.name + " has been deleted since")
-	} else if next.ChangeSet == "" {
+	}
+	if next.ChangeSet == "" {
 		return stack, nil
 	}
 	w := c.newWatch(next.StackID)
@@ -124,12 +140,16 @@ func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack,
 	}
 	err = send(ctx, func(ctx context.Context) error {
 		sent = true
-		_, err := c.api.ExecuteChangeSet(ctx, &cfn.ExecuteChangeSetInput{ChangeSetName: &next.ChangeSet, ClientRequestToken: new(newToken())})
+		_, err := c.api.ExecuteChangeSet(ctx, &cfn.ExecuteChangeSetInput{
+			ChangeSetName:      &next.ChangeSet,
+			ClientRequestToken: new(newToken()),
+		})
 		return err
 	})
 	if hasCode(err, "ChangeSetNotFound") || hasCode(err, "InvalidChangeSetStatus") {
 		return nil, stale("its change set has been executed, deleted or overtaken by another update")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	w.cancels = true
@@ -141,7 +161,8 @@ func (c *client) destroy(ctx context.Context, next *payload) error {
 	stack, err := c.settled(ctx)
 	if err != nil || stack == nil {
 		return err
-	} else if aws.ToString(stack.StackId) != next.StackID || revision(stack) != next.Revision {
+	}
+	if aws.ToString(stack.StackId) != next.StackID || revision(stack) != next.Revision {
 		return stale(c.name + " has changed since")
 	}
 	if neverCreated(stack) && aws.ToBool(stack.EnableTerminationProtection) {
@@ -153,7 +174,10 @@ func (c *client) destroy(ctx context.Context, next *payload) error {
 	}
 	if err == nil {
 		err = send(ctx, func(ctx context.Context) error {
-			_, err := c.api.DeleteStack(ctx, &cfn.DeleteStackInput{StackName: stack.StackId, ClientRequestToken: new(newToken())})
+			_, err := c.api.DeleteStack(ctx, &cfn.DeleteStackInput{
+				StackName:          stack.StackId,
+				ClientRequestToken: new(newToken()),
+			})
 			return err
 		})
 	}

@@ -65,9 +65,18 @@ func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) 
 		return "", nil, err
 	}
 	in := &cfn.CreateChangeSetInput{
-		StackName: &c.name, ChangeSetName: &name, ClientToken: &name, ChangeSetType: types.ChangeSetTypeUpdate,
-		Description: new("Planned by corbel for " + c.s.Stack.Address.String()), TemplateBody: body, TemplateURL: url,
-		Parameters: r.parameters(), Tags: r.tags(), Capabilities: r.capabilities(), NotificationARNs: r.Notifications, RoleARN: optional(r.ServiceRole),
+		StackName:        &c.name,
+		ChangeSetName:    &name,
+		ClientToken:      &name,
+		ChangeSetType:    types.ChangeSetTypeUpdate,
+		Description:      new("Planned by corbel for " + c.s.Stack.Address.String()),
+		TemplateBody:     body,
+		TemplateURL:      url,
+		Parameters:       r.parameters(),
+		Tags:             r.tags(),
+		Capabilities:     r.capabilities(),
+		NotificationARNs: r.Notifications,
+		RoleARN:          optional(r.ServiceRole),
 	}
 	if d.template.Nests() {
 		in.IncludeNestedStacks = new(true)
@@ -76,7 +85,8 @@ func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) 
 	made, err := c.api.CreateChangeSet(context.WithoutCancel(ctx), in)
 	if err != nil && saysUnchanged(err.Error()) {
 		return "", nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", nil, explain(err)
 	}
 	id = aws.ToString(made.Id)
@@ -84,11 +94,13 @@ func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) 
 	switch {
 	case err != nil:
 	case set.Status == types.ChangeSetStatusCreateComplete:
-		if changes, err = c.changes(ctx, id, set, ""); err == nil {
+		changes, err = c.changes(ctx, id, set, "")
+		if err == nil {
 			return id, changes, nil
 		}
 	case !saysUnchanged(aws.ToString(set.StatusReason)):
-		err = fmt.Errorf("CloudFormation cannot plan the update of %s: %s", aws.ToString(stack.StackName), cmp.Or(aws.ToString(set.StatusReason), string(set.Status)))
+		err = fmt.Errorf("CloudFormation cannot plan the update of %s: %s",
+			aws.ToString(stack.StackName), cmp.Or(aws.ToString(set.StatusReason), string(set.Status)))
 	}
 	c.dropChangeSet(ctx, id)
 	return "", nil, err
@@ -99,7 +111,8 @@ func (c *client) awaitChangeSet(ctx context.Context, id string) (*cfn.DescribeCh
 		set, err := c.api.DescribeChangeSet(ctx, &cfn.DescribeChangeSetInput{ChangeSetName: &id})
 		if err != nil || set.Status != types.ChangeSetStatusCreatePending && set.Status != types.ChangeSetStatusCreateInProgress {
 			return set, explain(err)
-		} else if err := sleep(ctx, poll.next()); err != nil {
+		}
+		if err := sleep(ctx, poll.next()); err != nil {
 			return nil, err
 		}
 	}
@@ -145,7 +158,8 @@ func (e *Engine) Discard(ctx context.Context, s *engine.Session, p *plan.Plan) e
 func (c *client) resourceChanges(ctx context.Context, in cfn.DescribeChangeSetInput, first *cfn.DescribeChangeSetOutput) (all []*types.ResourceChange, err error) {
 	for page := first; ; page = nil {
 		if page == nil {
-			if page, err = c.api.DescribeChangeSet(ctx, &in); err != nil {
+			page, err = c.api.DescribeChangeSet(ctx, &in)
+			if err != nil {
 				return nil, explain(err)
 			}
 		}
@@ -154,7 +168,8 @@ func (c *client) resourceChanges(ctx context.Context, in cfn.DescribeChangeSetIn
 				all = append(all, change.ResourceChange)
 			}
 		}
-		if in.NextToken = page.NextToken; aws.ToString(in.NextToken) == "" {
+		in.NextToken = page.NextToken
+		if aws.ToString(in.NextToken) == "" {
 			return all, nil
 		}
 	}
@@ -167,7 +182,10 @@ func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChan
 	if err != nil || len(plain) == 0 {
 		return nil, err
 	}
-	valued, err := c.resourceChanges(ctx, cfn.DescribeChangeSetInput{ChangeSetName: &id, IncludePropertyValues: new(true)}, nil)
+	valued, err := c.resourceChanges(ctx, cfn.DescribeChangeSetInput{
+		ChangeSetName:         &id,
+		IncludePropertyValues: new(true),
+	}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -179,9 +197,11 @@ func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChan
 			}
 		}
 		change.Address = prefix + change.Address
-		if changes = append(changes, change); aws.ToString(r.ChangeSetId) != "" && *r.ChangeSetId != id {
+		changes = append(changes, change)
+		if aws.ToString(r.ChangeSetId) != "" && *r.ChangeSetId != id {
 			nested, err := c.changes(ctx, *r.ChangeSetId, nil, change.Address+"/")
-			if changes = append(changes, nested...); err != nil {
+			changes = append(changes, nested...)
+			if err != nil {
 				return nil, errors.Join(errors.New("cannot read the changes to "+change.Address), err)
 			}
 		}
@@ -190,12 +210,17 @@ func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChan
 }
 
 func describeChange(r *types.ResourceChange) plan.Change {
-	change := plan.Change{Address: aws.ToString(r.LogicalResourceId), Type: aws.ToString(r.ResourceType), Action: plan.Update}
+	change := plan.Change{
+		Address: aws.ToString(r.LogicalResourceId),
+		Type:    aws.ToString(r.ResourceType),
+		Action:  plan.Update,
+	}
 	var changed, forcing []string
 	for _, detail := range r.Details {
 		if t := detail.Target; t != nil {
 			name := cmp.Or(aws.ToString(t.Name), string(t.Attribute))
-			if changed = append(changed, name); t.RequiresRecreation != "" && t.RequiresRecreation != types.RequiresRecreationNever {
+			changed = append(changed, name)
+			if t.RequiresRecreation != "" && t.RequiresRecreation != types.RequiresRecreationNever {
 				forcing = append(forcing, name)
 			}
 		}
@@ -209,7 +234,8 @@ func describeChange(r *types.ResourceChange) plan.Change {
 	case r.Action == types.ChangeActionImport:
 		change.Action = plan.Import
 	case r.Action == types.ChangeActionRemove && r.PolicyAction == types.PolicyActionRetain:
-		change.Action, change.Reason = plan.Forget, "its DeletionPolicy retains it"
+		change.Action = plan.Forget
+		change.Reason = "its DeletionPolicy retains it"
 	case r.Action == types.ChangeActionRemove:
 		change.Action = plan.Delete
 	case r.Action == types.ChangeActionDynamic:
@@ -230,7 +256,8 @@ func valuesOf(r *types.ResourceChange) (before, after value.Stored) {
 	if r.BeforeContext != nil || r.AfterContext != nil {
 		return flatten(r.BeforeContext), flatten(r.AfterContext)
 	}
-	was, is := map[string]cty.Value{}, map[string]cty.Value{}
+	was := map[string]cty.Value{}
+	is := map[string]cty.Value{}
 	for _, detail := range r.Details {
 		if t := detail.Target; t != nil {
 			name := cmp.Or(strings.TrimPrefix(aws.ToString(t.Path), "/Properties/"), aws.ToString(t.Name), string(t.Attribute))

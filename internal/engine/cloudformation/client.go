@@ -112,7 +112,8 @@ func (c *client) describe(ctx context.Context, stack string) (*types.Stack, erro
 	out, err := c.api.DescribeStacks(ctx, &cfn.DescribeStacksInput{StackName: &stack})
 	if isMissing(err) || err == nil && len(out.Stacks) == 0 {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, explain(err)
 	}
 	return &out.Stacks[0], nil
@@ -167,7 +168,8 @@ func (c *client) locate(ctx context.Context, r *request) (body, url *string, err
 	}
 	// S3 answers a request to the wrong region with the right one.
 	err = put(c.region)
-	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
+	answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if ok && answer.Response != nil && answer.Response.Response != nil {
 		if region := answer.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != c.region {
 			err = put(region)
 		}

@@ -19,23 +19,31 @@ func (c *client) drift(ctx context.Context, id *string, prefix string, nests boo
 	if err != nil {
 		return nil, fmt.Errorf("cannot detect drift: %w", explain(err))
 	}
-	in := &cfn.DescribeStackResourceDriftsInput{StackName: id, StackResourceDriftStatusFilters: []types.StackResourceDriftStatus{
-		types.StackResourceDriftStatusModified, types.StackResourceDriftStatusDeleted,
-	}}
+	in := &cfn.DescribeStackResourceDriftsInput{
+		StackName: id,
+		StackResourceDriftStatusFilters: []types.StackResourceDriftStatus{
+			types.StackResourceDriftStatusModified, types.StackResourceDriftStatusDeleted,
+		},
+	}
 	for pages := cfn.NewDescribeStackResourceDriftsPaginator(c.api, in); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, explain(err)
 		}
 		for _, d := range page.StackResourceDrifts {
-			change := plan.Change{Address: prefix + aws.ToString(d.LogicalResourceId), Type: aws.ToString(d.ResourceType), Action: plan.Delete}
+			change := plan.Change{
+				Address: prefix + aws.ToString(d.LogicalResourceId),
+				Type:    aws.ToString(d.ResourceType),
+				Action:  plan.Delete,
+			}
 			if d.StackResourceDriftStatus == types.StackResourceDriftStatusModified {
 				change.Action, change.Before, change.After = plan.Update, flatten(d.ExpectedProperties), flatten(d.ActualProperties)
 			}
 			changes = append(changes, change)
 		}
 	}
-	if reason := aws.ToString(result.DetectionStatusReason); result.DetectionStatus == types.StackDriftDetectionStatusDetectionFailed {
+	reason := aws.ToString(result.DetectionStatusReason)
+	if result.DetectionStatus == types.StackDriftDetectionStatusDetectionFailed {
 		if len(changes) == 0 {
 			return nil, fmt.Errorf("CloudFormation could not check all of %s for drift: %s", c.name, reason)
 		}

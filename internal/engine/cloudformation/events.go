@@ -49,7 +49,8 @@ func (e event) subject() string {
 }
 
 func (e event) String() string {
-	if text := e.subject() + " " + string(e.ResourceStatus); e.reason() == "" {
+	text := e.subject() + " " + string(e.ResourceStatus)
+	if e.reason() == "" {
 		return text
 	}
 	return fmt.Sprintf("%s %s: %s", e.subject(), e.ResourceStatus, e.reason())
@@ -62,14 +63,16 @@ func (f *feed) read(ctx context.Context, c *client, old func(event) bool) (fresh
 		page, err := pages.NextPage(ctx)
 		if isMissing(err) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, explain(err)
 		}
 		for _, e := range page.StackEvents {
 			if f.seen[aws.ToString(e.EventId)] {
 				reached = true
 			} else if old(event{e, f}) {
-				reached, f.seen[aws.ToString(e.EventId)] = true, true
+				reached = true
+				f.seen[aws.ToString(e.EventId)] = true
 			} else {
 				fresh = append(fresh, event{e, f})
 			}
@@ -101,7 +104,9 @@ func (w *watch) poll(ctx context.Context) (bool, error) {
 		}
 		fresh = append(fresh, events...)
 	}
-	slices.SortStableFunc(fresh, func(a, b event) int { return aws.ToTime(a.Timestamp).Compare(aws.ToTime(b.Timestamp)) })
+	slices.SortStableFunc(fresh, func(a, b event) int {
+		return aws.ToTime(a.Timestamp).Compare(aws.ToTime(b.Timestamp))
+	})
 	for _, e := range fresh {
 		// A nested stack's own events repeat its parent's about it.
 		if e.from == w.feeds[0] || !e.ofStack() {
@@ -118,7 +123,8 @@ func (w *watch) isOld(f *feed) func(event) bool {
 		// Both times are AWS's own.
 		return func(e event) bool { return aws.ToTime(e.Timestamp).Before(w.began) }
 	}
-	joining, passedStart := w.joining && len(f.seen) == 0, false
+	joining := w.joining && len(f.seen) == 0
+	passedStart := false
 	return func(e event) (old bool) {
 		old, passedStart = passedStart, passedStart || joining && e.startsOperation()
 		return old
@@ -136,7 +142,12 @@ func (w *watch) note(e event) {
 	case !e.ofStack() && aws.ToString(e.ResourceType) == template.StackType && strings.HasPrefix(id, "arn:"):
 		i := slices.IndexFunc(w.feeds, func(f *feed) bool { return f.id == id })
 		if i < 0 {
-			i, w.feeds = len(w.feeds), append(w.feeds, &feed{id: id, prefix: e.from.prefix + aws.ToString(e.LogicalResourceId) + "/", seen: map[string]bool{}})
+			i = len(w.feeds)
+			w.feeds = append(w.feeds, &feed{
+				id:     id,
+				prefix: e.from.prefix + aws.ToString(e.LogicalResourceId) + "/",
+				seen:   map[string]bool{},
+			})
 		}
 		w.feeds[i].idle, w.feeds[i].ending = false, !strings.HasSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
 	}

@@ -57,7 +57,8 @@ func (l *limiter) record(sent time.Time, throttled bool) {
 	case !throttled:
 		l.spacing -= l.spacing / 50
 	case sent.After(l.lastSlowed): // calls that were already under way tell nothing new
-		l.spacing, l.lastSlowed = min(max(l.spacing*3/2, minSpacing), maxSpacing), time.Now()
+		l.spacing = min(max(l.spacing*3/2, minSpacing), maxSpacing)
+		l.lastSlowed = time.Now()
 	}
 }
 
@@ -76,7 +77,8 @@ func (l *limiter) install(stack *middleware.Stack) error {
 					return out, meta, err
 				}
 				out, meta, err = next.HandleInitialize(ctx, in)
-				if l.record(sent, isThrottle(err)); !isThrottle(err) || sent.After(deadline) {
+				l.record(sent, isThrottle(err))
+				if !isThrottle(err) || sent.After(deadline) {
 					return out, meta, err
 				}
 			}

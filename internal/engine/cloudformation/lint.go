@@ -19,7 +19,10 @@ import (
 
 // macroRules fault what CloudBender's macro will replace: its resource types,
 // its functions in place of values, and the names that it adds or reads.
-var macroRules = []string{"E0002", "E1010", "E1012", "E1019", "E1020", "E3001", "E3002", "E3006", "E3012", "E3035", "W2001"}
+var macroRules = []string{
+	"E0002", "E1010", "E1012", "E1019", "E1020", "E3001", "E3002", "E3006", "E3012", "E3035",
+	"W2001",
+}
 
 // finding is one of cfn-lint's.
 type finding struct {
@@ -36,7 +39,9 @@ type finding struct {
 func (l *local) brought(f finding) bool {
 	about := fmt.Sprintf("%s %s", f.Location.Path, f.Message)
 	return l.template.UsesMacro() && (slices.Contains(macroRules, f.Rule.ID) || strings.Contains(about, "CloudBender::")) ||
-		f.Level != "Error" && slices.ContainsFunc(l.pipes(), func(p template.Pipe) bool { return strings.Contains(about, p.Parameter) })
+		f.Level != "Error" && slices.ContainsFunc(l.pipes(), func(p template.Pipe) bool {
+			return strings.Contains(about, p.Parameter)
+		})
 }
 
 // Validate reports undefined names, a template that is too large, and what
@@ -67,7 +72,8 @@ func (*Engine) Validate(ctx context.Context, s *engine.Session) (diags hcl.Diagn
 		line := f.Location.Start.LineNumber
 		d := st.Errorf(atTemplate, "cfn-lint "+f.Rule.ID, "%s:%d: %s", l.File.Display(), line, f.Message)
 		if strings.HasSuffix(string(l.File), ".jinja") {
-			d[0].Detail = fmt.Sprintf("%s, once rendered, line %d: %s\n%s", l.File.Display(), line, f.Message, l.template.Excerpt(line))
+			d[0].Detail = fmt.Sprintf("%s, once rendered, line %d: %s\n%s",
+				l.File.Display(), line, f.Message, l.template.Excerpt(line))
 		}
 		if f.Level != "Error" {
 			d = warning(d)
@@ -82,7 +88,8 @@ func (l *local) lint(ctx context.Context, s *engine.Session) (findings []finding
 	if err != nil {
 		return nil, err
 	}
-	argv, ignored := []string{"cfn-lint", "--format", "json", "--template", file}, l.template.LintIgnore()
+	argv := []string{"cfn-lint", "--format", "json", "--template", file}
+	ignored := l.template.LintIgnore()
 	if region, _ := value.Text(l.st.Setting("region")); region != "" {
 		argv = append(argv, "--regions="+region)
 	}
@@ -96,10 +103,13 @@ func (l *local) lint(ctx context.Context, s *engine.Session) (findings []finding
 	err = s.Proc.Run(ctx, proc.Command{Argv: argv, Dir: l.st.Root, Capture: &out, Script: true})
 	if err == nil && len(bytes.TrimSpace(out.Bytes())) == 0 {
 		return nil, nil
-	} else if unread := json.Unmarshal(out.Bytes(), &findings); unread != nil {
+	}
+	if unread := json.Unmarshal(out.Bytes(), &findings); unread != nil {
 		return nil, errors.Join(err, fmt.Errorf("it printed: %.500s", out.Bytes()))
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool {
-		return slices.ContainsFunc(ignored, func(prefix string) bool { return prefix != "" && strings.HasPrefix(f.Rule.ID, prefix) })
+		return slices.ContainsFunc(ignored, func(prefix string) bool {
+			return prefix != "" && strings.HasPrefix(f.Rule.ID, prefix)
+		})
 	}), nil
 }

@@ -94,14 +94,17 @@ func redirect[Client any](env environment, client Client) Client {
 // processOnly are the sources of credentials that the SDK reads from the process
 // alone. A stack that set its own would act in the wrong account.
 var processOnly = []string{
-	"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+	"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN",
+	"AWS_CONTAINER_CREDENTIALS_FULL_URI",
+	"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
 }
 
 func (env environment) options(p place) ([]func(*config.LoadOptions) error, error) {
 	inHome := func(variable, name string) []string {
 		if home := env.get("HOME"); env.get(variable) == "" && home != "" {
 			return []string{filepath.Join(home, ".aws", name)}
-		} else if env.get(variable) == "" {
+		}
+		if env.get(variable) == "" {
 			return nil
 		}
 		return []string{env.get(variable)}
@@ -124,9 +127,14 @@ func (env environment) options(p place) ([]func(*config.LoadOptions) error, erro
 	}
 	// The SDK makes its clients for a profile's role before it takes in the endpoint.
 	options = append(options,
-		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.Client = redirect(env, o.Client) }),
-		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = redirect(env, o.Client) }))
-	key, profile := env.get("AWS_ACCESS_KEY_ID"), cmp.Or(p.Profile, env.get("AWS_PROFILE"))
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			o.Client = redirect(env, o.Client)
+		}),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			o.Client = redirect(env, o.Client)
+		}))
+	key := env.get("AWS_ACCESS_KEY_ID")
+	profile := cmp.Or(p.Profile, env.get("AWS_PROFILE"))
 	own := func(name string) bool { return env.get(name) != os.Getenv(name) }
 	if i := slices.IndexFunc(processOnly, own); i >= 0 && key == "" && p.Profile == "" {
 		return nil, fmt.Errorf("%s cannot be set for one stack; set it in corbel's own environment, or use profile or assume_role", processOnly[i])
@@ -148,11 +156,16 @@ func (e *Engine) logIn(ctx context.Context, p place, env environment) (*login, e
 	relevant := slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(entry string) bool {
 		return !strings.HasPrefix(entry, "AWS_") && !strings.HasPrefix(entry, "HOME=") || strings.Contains(entry, "_REGION=")
 	})
-	shared, _ := e.logins.LoadOrStore(loginKey{p.Profile, p.AssumeRole, strings.Join(relevant, "\x00")}, &once[*login]{})
+	shared, _ := e.logins.LoadOrStore(loginKey{
+		p.Profile,
+		p.AssumeRole,
+		strings.Join(relevant, "\x00"),
+	}, &once[*login]{})
 	return shared.(*once[*login]).get(func() (*login, error) {
 		l, err := newLogin(ctx, p, env)
 		if err != nil && p.Profile != "" {
-			err = fmt.Errorf("cannot sign in to AWS with the profile %q (one that uses SSO may need `aws sso login --profile %s`): %w", p.Profile, proc.ShellQuote(p.Profile), explain(err))
+			err = fmt.Errorf("cannot sign in to AWS with the profile %q (one that uses SSO may need `aws sso login --profile %s`): %w",
+				p.Profile, proc.ShellQuote(p.Profile), explain(err))
 		} else if err != nil {
 			err = fmt.Errorf("cannot sign in to AWS; set profile, or give corbel credentials as you would the AWS CLI: %w", explain(err))
 		}
@@ -166,7 +179,8 @@ func newLogin(ctx context.Context, p place, env environment) (*login, error) {
 		return nil, err
 	}
 	l := &login{}
-	if l.config, err = config.LoadDefaultConfig(ctx, options...); err != nil {
+	l.config, err = config.LoadDefaultConfig(ctx, options...)
+	if err != nil {
 		return nil, err
 	}
 	for _, from := range l.config.ConfigSources {
@@ -176,7 +190,8 @@ func newLogin(ctx context.Context, p place, env environment) (*login, error) {
 	}
 	if p.AssumeRole != "" {
 		l.config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(env.sts(l.config), p.AssumeRole, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName, o.Duration = cmp.Or(env.get("AWS_ROLE_SESSION_NAME"), "corbel"), time.Hour
+			o.RoleSessionName = cmp.Or(env.get("AWS_ROLE_SESSION_NAME"), "corbel")
+			o.Duration = time.Hour
 		}), func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
 	}
 	caller, err := env.sts(l.config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{}, func(o *sts.Options) {

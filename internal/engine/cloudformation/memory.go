@@ -27,7 +27,8 @@ func memoryOf(stack *types.Stack, digest string) memory {
 
 // noEchoDigest sums up the NoEcho parameters. It is empty if there are none.
 func (d *desired) noEchoDigest() string {
-	all, texts := d.effective(), map[string]string{}
+	all := d.effective()
+	texts := map[string]string{}
 	for _, p := range d.template.Parameters() {
 		if p.NoEcho {
 			texts[p.Name] = all[p.Name]

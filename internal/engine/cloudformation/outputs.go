@@ -18,7 +18,9 @@ import (
 // namesSecret is the only way to tell, since CloudFormation marks no output.
 func namesSecret(output string) bool {
 	name := strings.ToLower(output)
-	return strings.Contains(name, "secretaccesskey") || slices.ContainsFunc([]string{"secretkey", "privatekey", "password", "sessiontoken"}, func(end string) bool {
+	return strings.Contains(name, "secretaccesskey") || slices.ContainsFunc([]string{
+		"secretkey", "privatekey", "password", "sessiontoken",
+	}, func(end string) bool {
 		return strings.HasSuffix(name, end)
 	})
 }
@@ -74,7 +76,9 @@ func (h *hidden) hide(s *engine.Session, text string) {
 func (h hidden) mark(v cty.Value) cty.Value {
 	return value.Map(v, func(leaf cty.Value) cty.Value {
 		text, _ := value.Text(leaf)
-		if slices.ContainsFunc(h, func(s string) bool { return text == s || len(s) >= secret.MinLength && strings.Contains(text, s) }) {
+		if slices.ContainsFunc(h, func(s string) bool {
+			return text == s || len(s) >= secret.MinLength && strings.Contains(text, s)
+		}) {
 			return leaf.Mark(value.Sensitive)
 		}
 		return leaf
@@ -83,7 +87,8 @@ func (h hidden) mark(v cty.Value) cty.Value {
 
 func (h hidden) markOutputs(fields map[string]cty.Value) cty.Value {
 	for name, v := range fields {
-		if fields[name] = h.mark(v); namesSecret(name) {
+		fields[name] = h.mark(v)
+		if namesSecret(name) {
 			fields[name] = v.Mark(value.Sensitive)
 		}
 	}
@@ -116,7 +121,8 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	stack, err := c.settled(ctx)
 	if err != nil {
 		return cty.NilVal, err
-	} else if stack == nil || neverCreated(stack) {
+	}
+	if stack == nil || neverCreated(stack) {
 		return cty.NilVal, engine.ErrNotApplied
 	}
 	return l.hidden(s).outputs(l.template, stack), nil

@@ -22,7 +22,8 @@ import (
 
 // parameterText returns a known value as CloudFormation takes it.
 func parameterText(v cty.Value) (string, error) {
-	if v = value.Plain(v); !value.IsList(v) {
+	v = value.Plain(v)
+	if !value.IsList(v) {
 		return scalarText(v)
 	}
 	var parts []string
@@ -30,7 +31,8 @@ func parameterText(v cty.Value) (string, error) {
 		text, err := scalarText(e)
 		if err != nil {
 			return "", err
-		} else if strings.Contains(text, ",") {
+		}
+		if strings.Contains(text, ",") {
 			return "", errors.New("has an element with a comma in it, which CloudFormation would split in two")
 		}
 		parts = append(parts, text)
@@ -41,7 +43,8 @@ func parameterText(v cty.Value) (string, error) {
 func scalarText(v cty.Value) (string, error) {
 	if text, ok := value.Text(v); ok {
 		return text, nil
-	} else if v.Type() == cty.Bool && !v.IsNull() {
+	}
+	if v.Type() == cty.Bool && !v.IsNull() {
 		return strconv.FormatBool(v.True()), nil
 	}
 	return "", errors.New("must be a string, a number, a boolean or a list of these; pass anything else through jsonencode()")
@@ -49,10 +52,12 @@ func scalarText(v cty.Value) (string, error) {
 
 // hideNoEcho makes the values of NoEcho parameters sensitive from here on.
 func (l *local) hideNoEcho(s *engine.Session) {
-	given, changed := value.Fields(l.st.Setting("parameters")), false
+	given := value.Fields(l.st.Setting("parameters"))
+	changed := false
 	for _, p := range l.template.Parameters() {
 		if v, ok := given[p.Name]; p.NoEcho && ok && !v.IsNull() {
-			given[p.Name], changed = v.Mark(value.Sensitive), true
+			given[p.Name] = v.Mark(value.Sensitive)
+			changed = true
 			s.Secrets.AddValue(given[p.Name])
 		}
 	}
@@ -68,7 +73,8 @@ func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
 	setting := l.st.Setting("parameters")
 	if !setting.IsKnown() {
 		return nil, nil
-	} else if !setting.IsNull() && !value.IsMap(setting) {
+	}
+	if !setting.IsNull() && !value.IsMap(setting) {
 		return nil, l.st.Errorf([]string{"parameters"}, "Wrong type of value", "parameters must be a map, such as { Name = \"x\" }.")
 	}
 	given := value.Fields(setting)
@@ -78,7 +84,9 @@ func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
 		declared = append(declared, p.Name)
 		if v, ok := given[p.Name]; ok && !v.IsNull() {
 			diags = append(diags, l.checkValue(p, v)...)
-		} else if p.Default == nil && !slices.ContainsFunc(pipes, func(pipe template.Pipe) bool { return pipe.Parameter == p.Name }) {
+		} else if p.Default == nil && !slices.ContainsFunc(pipes, func(pipe template.Pipe) bool {
+			return pipe.Parameter == p.Name
+		}) {
 			missing = append(missing, p.Name)
 		}
 	}
@@ -93,7 +101,8 @@ func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
 		}
 	}
 	if missing != nil {
-		diags = append(diags, l.st.Errorf([]string{"parameters"}, "Missing parameters", "%s has no default for %s. Add each to parameters.", l.File.Display(), strings.Join(missing, ", "))...)
+		diags = append(diags, l.st.Errorf([]string{"parameters"}, "Missing parameters", "%s has no default for %s. Add each to parameters.",
+			l.File.Display(), strings.Join(missing, ", "))...)
 	}
 	return unused, diags
 }
@@ -127,7 +136,8 @@ func (d *desired) parameters(ctx context.Context, c *client) (map[string]string,
 		v, err := d.pipedValue(ctx, c, pipe)
 		if err != nil {
 			return nil, err
-		} else if !v.IsNull() {
+		}
+		if !v.IsNull() {
 			given[pipe.Parameter] = v
 		}
 	}
@@ -144,7 +154,8 @@ func (d *desired) parameters(ctx context.Context, c *client) (map[string]string,
 		if err != nil {
 			return nil, fmt.Errorf("the parameter %s %w", p.Name, err)
 		}
-		if texts[p.Name] = text; p.NoEcho || value.IsSensitive(v) {
+		texts[p.Name] = text
+		if p.NoEcho || value.IsSensitive(v) {
 			d.hide(c.s, text)
 		}
 		if !p.NoEcho && value.IsSensitive(v) {
@@ -166,7 +177,8 @@ func (d *desired) pipedValue(ctx context.Context, c *client, pipe template.Pipe)
 	group, grouped := d.Tags[template.Conglomerate]
 	if v, ok := d.st.Found(engine.Need{Name: pipe.Stack, Output: pipe.Output}); ok {
 		return v, nil
-	} else if !grouped {
+	}
+	if !grouped {
 		return found, nil
 	}
 	stacks, err := c.shared.stacks.get(func() (all []types.Stack, err error) {
@@ -186,10 +198,14 @@ func (d *desired) pipedValue(ctx context.Context, c *client, pipe template.Pipe)
 		if tags[template.Conglomerate] != group || tags[template.Artifact] != pipe.Stack || stack.ParentId != nil || stack.StackStatus == types.StackStatusDeleteComplete {
 			continue
 		}
-		if text, ok := outputsOf(&stack)[pipe.Output]; ok && from != "" {
-			return found, fmt.Errorf("%s could come from %s or from %s, which have the same Conglomerate and Artifact tags; retag one", pipe.Parameter, from, aws.ToString(stack.StackName))
-		} else if ok {
-			found, from = cty.StringVal(text), aws.ToString(stack.StackName)
+		text, ok := outputsOf(&stack)[pipe.Output]
+		if ok && from != "" {
+			return found, fmt.Errorf("%s could come from %s or from %s, which have the same Conglomerate and Artifact tags; retag one",
+				pipe.Parameter, from, aws.ToString(stack.StackName))
+		}
+		if ok {
+			found = cty.StringVal(text)
+			from = aws.ToString(stack.StackName)
 		}
 	}
 	if namesSecret(pipe.Output) {

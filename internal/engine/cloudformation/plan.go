@@ -59,19 +59,30 @@ type desired struct {
 
 func desire(ctx context.Context, c *client) (d *desired, err error) {
 	d = &desired{deployment: deployment{Tags: map[string]string{}, OnFailure: "ROLLBACK"}}
-	if d.local, err = load(c.s.Stack); err != nil {
+	d.local, err = load(c.s.Stack)
+	if err != nil {
 		return nil, err
-	} else if err := d.st.Decode(&d.deployment); err != nil {
+	}
+	if err := d.st.Decode(&d.deployment); err != nil {
 		return nil, err
 	}
 	d.warn(c.s.Log)
 	d.hidden = d.local.hidden(c.s)
 	d.Tags[template.Artifact] = cmp.Or(d.Tags[template.Artifact], d.Provides)
 	r := &d.request
-	*r = request{Body: d.template.Body, Tags: d.Tags, Notifications: d.Notifications, ServiceRole: d.ServiceRole, OnFailure: d.OnFailure}
-	if r.Bucket, r.Prefix, err = d.bucket(); err != nil {
+	*r = request{
+		Body:          d.template.Body,
+		Tags:          d.Tags,
+		Notifications: d.Notifications,
+		ServiceRole:   d.ServiceRole,
+		OnFailure:     d.OnFailure,
+	}
+	r.Bucket, r.Prefix, err = d.bucket()
+	if err != nil {
 		return nil, err
-	} else if r.Capabilities, err = d.capabilities(); err != nil {
+	}
+	r.Capabilities, err = d.capabilities()
+	if err != nil {
 		return nil, err
 	}
 	r.Parameters, err = d.parameters(ctx, c)
@@ -90,7 +101,12 @@ func (d *desired) effective() map[string]string {
 
 // evaluate works out what it can of a template under some parameters.
 func (c *client) evaluate(t *template.Template, parameters map[string]string) *template.Evaluation {
-	known := map[string]string{"AWS::Region": c.region, "AWS::AccountId": c.login.account, "AWS::StackName": c.name, "AWS::Partition": c.login.partition}
+	known := map[string]string{
+		"AWS::Region":    c.region,
+		"AWS::AccountId": c.login.account,
+		"AWS::StackName": c.name,
+		"AWS::Partition": c.login.partition,
+	}
 	for _, p := range t.Parameters() {
 		if text, ok := parameters[p.Name]; ok && !p.IsList() && !p.FromStore() {
 			known[p.Name] = text
@@ -103,7 +119,10 @@ func (c *client) evaluate(t *template.Template, parameters map[string]string) *t
 // can only be deleted.
 func neverCreated(stack *types.Stack) bool {
 	return slices.Contains([]types.StackStatus{
-		types.StackStatusRollbackComplete, types.StackStatusRollbackFailed, types.StackStatusCreateFailed, types.StackStatusReviewInProgress,
+		types.StackStatusRollbackComplete,
+		types.StackStatusRollbackFailed,
+		types.StackStatusCreateFailed,
+		types.StackStatusReviewInProgress,
 	}, stack.StackStatus)
 }
 
@@ -149,7 +168,8 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if err != nil {
 		return nil, err
 	}
-	p, next := &plan.Plan{Mode: req.Mode}, &payload{Version: payloadVersion}
+	p := &plan.Plan{Mode: req.Mode}
+	next := &payload{Version: payloadVersion}
 	if stack != nil {
 		next.StackID, next.Revision = aws.ToString(stack.StackId), revision(stack)
 	}
@@ -200,7 +220,9 @@ func (c *client) planApply(ctx context.Context, stack *types.Stack, drift bool, 
 }
 
 func (c *client) planCreate(d *desired, failed *types.Stack, p *plan.Plan, next *payload) {
-	next.Create, next.Protection, p.Pending = &d.request, d.Protection, true
+	next.Create = &d.request
+	next.Protection = d.Protection
+	p.Pending = true
 	if failed != nil {
 		p.Changes = append(p.Changes, plan.Change{
 			Address: c.name, Type: template.StackType, Action: plan.Replace,
@@ -209,7 +231,12 @@ func (c *client) planCreate(d *desired, failed *types.Stack, p *plan.Plan, next 
 	}
 	known := c.evaluate(d.template, d.effective())
 	for _, r := range d.template.Resources() {
-		change := plan.Change{Address: r.Name, Type: r.Type, Action: plan.Create, After: value.Store(known.Properties(r.Name))}
+		change := plan.Change{
+			Address: r.Name,
+			Type:    r.Type,
+			Action:  plan.Create,
+			After:   value.Store(known.Properties(r.Name)),
+		}
 		if holds, sure := known.Holds(r.Condition); !sure {
 			change.Reason = "if " + r.Condition + " holds"
 		} else if !holds {
@@ -236,7 +263,8 @@ func (d *desired) predict(one func(name string) cty.Value) cty.Value {
 }
 
 func (c *client) planDestroy(ctx context.Context, stack *types.Stack, p *plan.Plan) error {
-	if p.Outputs = value.Store(cty.EmptyObjectVal); stack == nil {
+	p.Outputs = value.Store(cty.EmptyObjectVal)
+	if stack == nil {
 		return nil
 	}
 	p.Exists = true
@@ -254,14 +282,22 @@ func (c *client) planDestroy(ctx context.Context, stack *types.Stack, p *plan.Pl
 		t, err := c.deployed(ctx, stack, types.TemplateStageProcessed)
 		if err != nil {
 			return err
-		} else if t != nil {
+		}
+		if t != nil {
 			declared = t.Resources()
 		}
 	}
 	for _, r := range resources {
-		change := plan.Change{Address: aws.ToString(r.LogicalResourceId), Type: aws.ToString(r.ResourceType), Action: plan.Delete}
-		if slices.ContainsFunc(declared, func(d template.Resource) bool { return d.Name == change.Address && d.Retained }) {
-			change.Action, change.Reason = plan.Forget, "its DeletionPolicy retains it"
+		change := plan.Change{
+			Address: aws.ToString(r.LogicalResourceId),
+			Type:    aws.ToString(r.ResourceType),
+			Action:  plan.Delete,
+		}
+		if slices.ContainsFunc(declared, func(d template.Resource) bool {
+			return d.Name == change.Address && d.Retained
+		}) {
+			change.Action = plan.Forget
+			change.Reason = "its DeletionPolicy retains it"
 		}
 		if r.ResourceStatus != types.ResourceStatusDeleteComplete {
 			p.Changes = append(p.Changes, change)

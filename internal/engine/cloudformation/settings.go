@@ -32,7 +32,8 @@ func decodePlace(st *engine.Stack) (p place, err error) {
 	}
 	p.Name = cmp.Or(p.Name, st.DashedName())
 	if !regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`).MatchString(p.Name) || len(p.Name) > 128 {
-		return p, st.Errorf([]string{"stack_name"}, "Invalid stack name", "AWS would refuse the name %q. Set stack_name to at most 128 letters, digits and dashes, the first a letter.", p.Name)
+		return p, st.Errorf([]string{"stack_name"}, "Invalid stack name", "AWS would refuse the name %q. Set stack_name to at most 128 letters, digits and dashes, the first a letter.",
+			p.Name)
 	}
 	return p, nil
 }
@@ -58,13 +59,16 @@ func (l *local) bucket() (name, prefix string, err error) {
 	name, prefix, _ = strings.Cut(rest, "/")
 	switch size := len(l.template.Body); {
 	case set.URL != "" && (!isS3 || name == ""):
-		return "", "", l.st.Errorf([]string{"template_bucket"}, "Invalid bucket", "template_bucket must be s3://BUCKET or s3://BUCKET/PREFIX, not %q.", set.URL)
+		return "", "", l.st.Errorf([]string{"template_bucket"}, "Invalid bucket", "template_bucket must be s3://BUCKET or s3://BUCKET/PREFIX, not %q.",
+			set.URL)
 	case size > maxTemplateBytes:
-		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes at most 1 MB. Split it into several stacks.", l.File.Display(), size)
+		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes at most 1 MB. Split it into several stacks.",
+			l.File.Display(), size)
 	case size <= maxBodyBytes:
 		return "", "", nil
 	case name == "":
-		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes more than 51,200 only from S3. Set template_bucket = \"s3://BUCKET/PREFIX\".", l.File.Display(), size)
+		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes more than 51,200 only from S3. Set template_bucket = \"s3://BUCKET/PREFIX\".",
+			l.File.Display(), size)
 	}
 	return name, prefix, nil
 }
@@ -77,7 +81,8 @@ func (l *local) capabilities() ([]string, error) {
 	if err := l.st.Decode(&set); err != nil || set.Granted == nil {
 		return likely, err
 	}
-	at, all := []string{"capabilities"}, []string{template.CapabilityIAM, template.CapabilityNamedIAM, template.CapabilityAutoExpand}
+	at := []string{"capabilities"}
+	all := []string{template.CapabilityIAM, template.CapabilityNamedIAM, template.CapabilityAutoExpand}
 	for _, c := range set.Granted {
 		if !slices.Contains(all, c) {
 			return nil, l.st.Errorf(at, "Unknown capability", "%q is none of %s.", c, strings.Join(all, ", "))
@@ -85,7 +90,8 @@ func (l *local) capabilities() ([]string, error) {
 	}
 	for _, c := range sure {
 		if !slices.Contains(set.Granted, c) && (c != template.CapabilityIAM || !slices.Contains(set.Granted, template.CapabilityNamedIAM)) {
-			return nil, l.st.Errorf(at, "Missing capability", "%s needs %s. Add it to capabilities, or leave capabilities out.", l.File.Display(), c)
+			return nil, l.st.Errorf(at, "Missing capability", "%s needs %s. Add it to capabilities, or leave capabilities out.",
+				l.File.Display(), c)
 		}
 	}
 	return set.Granted, nil
@@ -113,7 +119,10 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 	if err != nil {
 		return engine.Target{}, err
 	}
-	return engine.Target{Location: fmt.Sprintf("cloudformation://%s/%s/%s", c.login.account, c.region, c.name), Exclusive: true}, nil
+	return engine.Target{
+		Location:  fmt.Sprintf("cloudformation://%s/%s/%s", c.login.account, c.region, c.name),
+		Exclusive: true,
+	}, nil
 }
 
 // ExclusiveLocation names the stack by all that chooses its account, without asking AWS.
@@ -124,7 +133,11 @@ func (*Engine) ExclusiveLocation(st *engine.Stack) string {
 	}
 	env := slices.DeleteFunc(st.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "AWS_") })
 	claim := "the CloudFormation stack " + p.Name
-	for _, part := range [][2]string{{" in ", cmp.Or(p.Region, proc.Getenv(env, "AWS_REGION"))}, {" of the profile ", p.Profile}, {" as ", p.AssumeRole}} {
+	for _, part := range [][2]string{
+		{" in ", cmp.Or(p.Region, proc.Getenv(env, "AWS_REGION"))},
+		{" of the profile ", p.Profile},
+		{" as ", p.AssumeRole},
+	} {
 		if part[1] != "" {
 			claim += part[0] + part[1]
 		}

@@ -70,7 +70,8 @@ func load(st *engine.Stack) (*local, error) {
 	l.Provides = cmp.Or(l.Provides, name)
 	switch {
 	case !slices.Contains([]string{".yaml", ".yml", ".json", ".template"}, strings.ToLower(extension)) || strings.Contains(string(l.File), "://"):
-		return nil, st.Errorf(atTemplate, "Not a template", "%s must be a local file that ends in .yaml, .yml, .json or .template, with .jinja after that if it is to be rendered.", l.File.Display())
+		return nil, st.Errorf(atTemplate, "Not a template", "%s must be a local file that ends in .yaml, .yml, .json or .template, with .jinja after that if it is to be rendered.",
+			l.File.Display())
 	case l.Mode != "" && !l.piped() && !strings.EqualFold(l.Mode, template.Macro):
 		return nil, st.Errorf([]string{"mode"}, "Unknown mode", "mode must be CloudBender or Piped, not %q.", l.Mode)
 	case l.Options.IsKnown() && !l.Options.IsNull() && !value.IsMap(l.Options):
@@ -80,15 +81,23 @@ func load(st *engine.Stack) (*local, error) {
 	shown := l.File.Display()
 	if strings.HasSuffix(string(l.File), ".jinja") {
 		shown += ", once rendered"
-		l.template, err = template.Render(template.Source{File: string(l.File), Name: name, Load: l.find, Piped: l.piped(), Options: l.Options})
+		l.template, err = template.Render(template.Source{
+			File:    string(l.File),
+			Name:    name,
+			Load:    l.find,
+			Piped:   l.piped(),
+			Options: l.Options,
+		})
 	} else {
 		l.template, err = readPlain(st.Abs(l.File))
 	}
 	if errors.Is(err, engine.ErrNotKnown) {
 		return nil, err
-	} else if fault, ok := errors.AsType[*jinja.Error](err); ok {
+	}
+	if fault, ok := errors.AsType[*jinja.Error](err); ok {
 		return nil, st.Errorf(atTemplate, "Cannot render the template", "%v", fault)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, st.Errorf(atTemplate, "Invalid template", "%s, %v", shown, err)
 	}
 	return l, nil
@@ -121,7 +130,8 @@ func (l *local) find(name string) (text, file string, err error) {
 		return "", "", notFound(fmt.Sprintf("%q may not have .. in it; add its folder to template_paths", name))
 	} else {
 		for _, dir := range append(slices.Clip(l.Paths), source.Rel(l.st.Root, filepath.Dir(l.File.Abs(l.st.Root)))) {
-			candidates, searched = append(candidates, dir.Join(name)), append(searched, cmp.Or(dir.Display(), "."))
+			candidates = append(candidates, dir.Join(name))
+			searched = append(searched, cmp.Or(dir.Display(), "."))
 		}
 	}
 	for _, p := range candidates {
@@ -131,7 +141,8 @@ func (l *local) find(name string) (text, file string, err error) {
 			return string(data), p.Display(), err
 		}
 	}
-	return "", "", notFound(fmt.Sprintf("there is no %q in %s; add its folder to template_paths", name, strings.Join(searched, ", ")))
+	return "", "", notFound(fmt.Sprintf("there is no %q in %s; add its folder to template_paths",
+		name, strings.Join(searched, ", ")))
 }
 
 func (l *local) warn(log engine.Log) {
@@ -173,7 +184,11 @@ func (*Engine) Discover(st *engine.Stack) (found engine.Discovery, diags hcl.Dia
 	needs := l.template.Dependencies()
 	for _, p := range l.pipes() {
 		// One warning for a name is enough.
-		found.Needs = append(found.Needs, engine.Need{Name: p.Stack, Output: p.Output, Optional: slices.Contains(needs, p.Stack)})
+		found.Needs = append(found.Needs, engine.Need{
+			Name:     p.Stack,
+			Output:   p.Output,
+			Optional: slices.Contains(needs, p.Stack),
+		})
 	}
 	for _, name := range needs {
 		found.Needs = append(found.Needs, engine.Need{Name: name, Optional: name == l.Provides})
@@ -181,7 +196,12 @@ func (*Engine) Discover(st *engine.Stack) (found engine.Discovery, diags hcl.Dia
 	for _, hook := range l.template.Hooks() {
 		words := strings.Fields(hook.Text)
 		if event := hookEvents[hook.Event]; event != "" && len(words) > 1 && words[0] == "cmd" {
-			found.Hooks = append(found.Hooks, engine.Hook{Name: "Metadata.Hooks." + hook.Event, On: []string{event}, Command: words[1:], Dir: "//"})
+			found.Hooks = append(found.Hooks, engine.Hook{
+				Name:    "Metadata.Hooks." + hook.Event,
+				On:      []string{event},
+				Command: words[1:],
+				Dir:     "//",
+			})
 			continue
 		}
 		diags = append(diags, warning(st.Errorf(atTemplate, "Unknown hook", "%s has the hook %s: %s, which is not run. A hook is \"cmd PROGRAM ARG...\" under pre_create, post_create, pre_update or post_update.",
@@ -203,7 +223,8 @@ func (*Engine) Resolve(_ context.Context, s *engine.Session) (res engine.Resolut
 	for _, name := range unused {
 		res.Unused = append(res.Unused, [2]string{"parameters", name})
 	}
-	if diags = append(diags, l.checkSettings()...); diags.HasErrors() {
+	diags = append(diags, l.checkSettings()...)
+	if diags.HasErrors() {
 		return res, diags
 	}
 	return res, nil
@@ -224,19 +245,31 @@ func (*Engine) Describe(_ context.Context, s *engine.Session) (d engine.Descript
 	l, err := load(s.Stack)
 	if errors.Is(err, engine.ErrNotKnown) {
 		return d, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return d, err
 	}
 	d.Summary = l.template.Description()
 	for _, p := range l.template.Parameters() {
-		field := engine.Field{Name: p.Name, Type: p.Type, Description: p.Description, Required: p.Default == nil, Sensitive: p.NoEcho}
+		field := engine.Field{
+			Name:        p.Name,
+			Type:        p.Type,
+			Description: p.Description,
+			Required:    p.Default == nil,
+			Sensitive:   p.NoEcho,
+		}
 		if p.Default != nil && !p.NoEcho {
 			field.Default = value.Quote(*p.Default)
 		}
 		d.Inputs = append(d.Inputs, field)
 	}
 	for _, o := range l.template.Outputs() {
-		d.Outputs = append(d.Outputs, engine.Field{Name: o.Name, Type: "String", Description: o.Description, Sensitive: namesSecret(o.Name)})
+		d.Outputs = append(d.Outputs, engine.Field{
+			Name:        o.Name,
+			Type:        "String",
+			Description: o.Description,
+			Sensitive:   namesSecret(o.Name),
+		})
 	}
 	return d, nil
 }

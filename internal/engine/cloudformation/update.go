@@ -25,7 +25,9 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 		next.Protection, p.Pending = d.Protection, true
 		p.Notes = append(p.Notes, fmt.Sprintf("termination protection: %t -> %t", was, *d.Protection))
 	}
-	fetch := sync.OnceValues(func() (*template.Template, error) { return c.deployed(ctx, stack, types.TemplateStageOriginal) })
+	fetch := sync.OnceValues(func() (*template.Template, error) {
+		return c.deployed(ctx, stack, types.TemplateStageOriginal)
+	})
 	differences := d.differences(stack)
 	if differences == nil && d.template.SelfContained() && c.holdsNoEcho(ctx, stack, next.NoEcho) {
 		// With the same text too, a change set could only say the same, seconds later.
@@ -33,7 +35,8 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 			return err
 		}
 	}
-	if next.ChangeSet, p.Changes, err = c.changeSet(ctx, d, stack); err != nil || next.ChangeSet == "" {
+	next.ChangeSet, p.Changes, err = c.changeSet(ctx, d, stack)
+	if err != nil || next.ChangeSet == "" {
 		return err
 	}
 	deployed, err := fetch()
@@ -41,13 +44,15 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 		c.dropChangeSet(ctx, next.ChangeSet)
 		return err
 	}
-	p.Pending, p.Notes = true, append(p.Notes, differences...)
+	p.Pending = true
+	p.Notes = append(p.Notes, differences...)
 	if len(p.Changes) == 0 {
 		p.Notes = append(p.Notes, "no resource changes, but the stack's template, parameters or tags do")
 	}
 	known := c.evaluate(d.template, d.effective())
 	c.fillValues(p.Changes, known, deployed, stack)
-	keeps, current := d.keeper(stack, p.Changes), outputsOf(stack)
+	keeps := d.keeper(stack, p.Changes)
+	current := outputsOf(stack)
 	p.Outputs = value.Store(d.predict(func(name string) cty.Value {
 		if text, ok := current[name]; ok && deployed != nil && d.template.KeepsOutput(deployed, name, keeps) {
 			return cty.StringVal(text)
@@ -61,7 +66,10 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 // show a NoEcho value, so those are left out.
 func (d *desired) differences(stack *types.Stack) (lines []string) {
 	object := func(parameters, tags map[string]string, topics []string, role string) cty.Value {
-		fields := map[string]cty.Value{"notification_arns": cty.StringVal(strings.Join(slices.Sorted(slices.Values(topics)), ",")), "service_role": cty.StringVal(role)}
+		fields := map[string]cty.Value{
+			"notification_arns": cty.StringVal(strings.Join(slices.Sorted(slices.Values(topics)), ",")),
+			"service_role":      cty.StringVal(role),
+		}
 		for _, p := range d.template.Parameters() {
 			if p.NoEcho {
 				delete(parameters, p.Name)
@@ -76,7 +84,8 @@ func (d *desired) differences(stack *types.Stack) (lines []string) {
 		}
 		return d.mark(cty.ObjectVal(fields))
 	}
-	topics, role := stack.NotificationARNs, aws.ToString(stack.RoleARN)
+	topics := stack.NotificationARNs
+	role := aws.ToString(stack.RoleARN)
 	before := object(parametersOf(stack), tagsOf(stack), topics, role)
 	if d.Notifications != nil {
 		topics = d.Notifications
@@ -102,8 +111,10 @@ func (c *client) fillValues(changes []plan.Change, known *template.Evaluation, d
 		if !change.Before.IsZero() || !change.After.IsZero() || deployed == nil || change.Action == plan.Delete || change.Action == plan.Forget {
 			continue
 		}
-		before, after := c.evaluate(deployed, parametersOf(stack)).Properties(change.Address), known.Properties(change.Address)
-		was, is := value.Fields(before), value.Fields(after)
+		before := c.evaluate(deployed, parametersOf(stack)).Properties(change.Address)
+		after := known.Properties(change.Address)
+		was := value.Fields(before)
+		is := value.Fields(after)
 		for name, v := range was {
 			// A part that neither template can tell is not known to change.
 			if now, ok := is[name]; ok && value.Same(v, now) && !value.Known(v) {
@@ -121,7 +132,8 @@ func (d *desired) keeper(stack *types.Stack, changes []plan.Change) func(string)
 	return func(reference string) bool {
 		name, attribute, _ := strings.Cut(reference, ".")
 		for _, p := range d.template.Parameters() {
-			if old, ok := was[name]; p.Name == name {
+			old, ok := was[name]
+			if p.Name == name {
 				return ok && old == is[name] && !p.NoEcho && !p.FromStore()
 			}
 		}

@@ -69,9 +69,11 @@ func (c *client) settled(ctx context.Context) (*types.Stack, error) {
 		c.s.Warnf("%s is %s; waiting for that to end.", c.name, stack.StackStatus)
 		w := c.newWatch(aws.ToString(stack.StackId))
 		w.joining = true
-		if stack, err = w.follow(ctx); err != nil {
+		stack, err = w.follow(ctx)
+		if err != nil {
 			return nil, err
-		} else if cause := w.cause(); cause != "" {
+		}
+		if cause := w.cause(); cause != "" {
 			c.s.Warnf("%s ended as %s: %s", c.name, stack.StackStatus, cause)
 		}
 	}
@@ -80,20 +82,24 @@ func (c *client) settled(ctx context.Context) (*types.Stack, error) {
 // follow shows events until the operation ends, and returns the stack.
 func (w *watch) follow(ctx context.Context) (*types.Stack, error) {
 	var poll poller
-	lapses, disagreements, deadline := 0, 0, time.Now().Add(startPatience)
+	lapses := 0
+	disagreements := 0
+	deadline := time.Now().Add(startPatience)
 	for {
 		if err := sleep(ctx, poll.next()); err != nil {
 			return nil, context.Cause(ctx)
 		}
 		stack, err := w.look(ctx, &poll)
 		if err != nil && ctx.Err() == nil {
-			if lapses++; lapses == maxLapses {
+			lapses++
+			if lapses == maxLapses {
 				return nil, err
 			}
 			w.c.s.Log.Debug(err.Error())
 			continue
 		}
-		if lapses = 0; stack == nil || busy(stack.StackStatus) {
+		lapses = 0
+		if stack == nil || busy(stack.StackStatus) {
 			continue
 		}
 		switch begun := w.reported != "" || revision(stack) != w.before; {
@@ -102,7 +108,8 @@ func (w *watch) follow(ctx context.Context) (*types.Stack, error) {
 		case !begun && time.Now().After(deadline):
 			return nil, errors.New("AWS accepted the request, but shows no sign of it")
 		case begun && (revision(stack) != w.before || !busy(w.reported)):
-			if disagreements++; disagreements == maxDisagreements {
+			disagreements++
+			if disagreements == maxDisagreements {
 				return stack, nil
 			}
 		}
@@ -114,7 +121,8 @@ func (w *watch) look(ctx context.Context, poll *poller) (*types.Stack, error) {
 	news, err := w.poll(ctx)
 	if err != nil {
 		return nil, err
-	} else if news && busy(w.reported) {
+	}
+	if news && busy(w.reported) {
 		poll.delay = min(poll.delay, time.Second)
 		return nil, nil
 	}
@@ -137,7 +145,8 @@ func (w *watch) finish(ctx context.Context, what string, wanted ...types.StackSt
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%w: the %s of %s goes on in AWS, and the next run will pick it up: %w", engine.ErrUnknownOutcome, what, c.name, err)
+		return nil, fmt.Errorf("%w: the %s of %s goes on in AWS, and the next run will pick it up: %w",
+			engine.ErrUnknownOutcome, what, c.name, err)
 	case slices.Contains(wanted, stack.StackStatus):
 		if cause := w.cause(); strings.Contains(cause, "_FAILED") {
 			c.s.Warnf("The %s of %s is complete, but: %s", what, c.name, cause)
@@ -166,13 +175,17 @@ func (w *watch) stop(ended context.Context, what string) (*types.Stack, error) {
 	}()
 	if !w.cancels && errors.Is(ended.Err(), context.DeadlineExceeded) {
 		return nil, context.Cause(ended)
-	} else if !w.cancels {
+	}
+	if !w.cancels {
 		c.s.Warnf("AWS cannot cancel the %s of %s, so corbel is waiting for it. Another Ctrl-C leaves it to go on.", what, c.name)
 		return w.follow(ctx)
 	}
 	c.s.Warnf("Cancelling the update of %s, and waiting for it to roll back.", c.name)
 	for poll := (poller{}); ; {
-		_, err := c.api.CancelUpdateStack(ctx, &cfn.CancelUpdateStackInput{StackName: &w.feeds[0].id, ClientRequestToken: new(newToken())})
+		_, err := c.api.CancelUpdateStack(ctx, &cfn.CancelUpdateStackInput{
+			StackName:          &w.feeds[0].id,
+			ClientRequestToken: new(newToken()),
+		})
 		if err == nil {
 			break
 		}

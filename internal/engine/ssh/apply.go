@@ -39,12 +39,14 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 			return t.err == nil
 		})
 	}
-	if err = f.report(ctx, turns); err == nil {
+	err = f.report(ctx, turns)
+	if err == nil {
 		j.setApplied(p.Mode == plan.Apply, f.vacant(p.Mode))
 	}
 	if unsaved := j.sync(); unsaved != nil {
 		return cty.NilVal, errors.Join(err, fmt.Errorf("%w: %w", engine.ErrUnknownOutcome, unsaved))
-	} else if err != nil {
+	}
+	if err != nil {
 		return cty.NilVal, err
 	}
 	records := map[string]*hostRecord{}
@@ -66,13 +68,18 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 		result := "ok"
 		switch {
 		case !t.started:
-			result, counts, waiting = "skipped", "not started", waiting+1
+			result = "skipped"
+			counts = "not started"
+			waiting = waiting + 1
 		case errors.Is(t.err, client.ErrUnknown):
-			result, unknown = "unknown", append(unknown, t.err)
+			result = "unknown"
+			unknown = append(unknown, t.err)
 		case t.err != nil && ctx.Err() != nil:
-			result, failed = "stopped", append(failed, t.err)
+			result = "stopped"
+			failed = append(failed, t.err)
 		case t.err != nil:
-			result, failed = "failed", append(failed, t.err)
+			result = "failed"
+			failed = append(failed, t.err)
 		case t.leaving:
 			result = "removed"
 		}
@@ -80,7 +87,8 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 	}
 	err := joinSome(append(unknown, failed...))
 	if waiting > 0 && ctx.Err() == nil {
-		err = errors.Join(err, fmt.Errorf("%d of %d hosts were not started, since more than max_failures (%d) failed", waiting, len(turns), f.rollout.maxFailures))
+		err = errors.Join(err, fmt.Errorf("%d of %d hosts were not started, since more than max_failures (%d) failed",
+			waiting, len(turns), f.rollout.maxFailures))
 	} else if waiting > 0 {
 		err = errors.Join(err, context.Cause(ctx))
 	}
@@ -122,7 +130,8 @@ func (a *application) run(ctx context.Context) error {
 		if err == nil {
 			err = a.step(ctx, s)
 		}
-		if a.journal.put(a.Name, a.record); err != nil {
+		a.journal.put(a.Name, a.record)
+		if err != nil {
 			return a.stepError(s, err)
 		}
 	}
@@ -165,19 +174,23 @@ func (a *application) step(ctx context.Context, s *step) error {
 	switch s.action {
 	case doRead:
 		var text string
-		if text, ran, err = a.read(ctx, s); ran {
+		text, ran, err = a.read(ctx, s)
+		if ran {
 			a.starting(s)
 		}
 		stdout = &text
 	case doUpload:
 		var u client.Upload
-		if u, err = a.upload(s); err == nil {
+		u, err = a.upload(s)
+		if err == nil {
 			u.OnStart = func() error { return a.start(s, nil) }
 			ran, err = a.client.Upload(ctx, u)
 		}
 	case doFetch:
-		if _, ran, err = a.compareFetch(ctx, s); ran && err == nil {
-			if err = a.start(s, nil); err == nil {
+		_, ran, err = a.compareFetch(ctx, s)
+		if ran && err == nil {
+			err = a.start(s, nil)
+			if err == nil {
 				err = a.fetch(ctx, s)
 			}
 		}
@@ -188,7 +201,8 @@ func (a *application) step(ctx context.Context, s *step) error {
 	if err != nil {
 		return err
 	}
-	if a.succeeded(s, stdout); ran {
+	a.succeeded(s, stdout)
+	if ran {
 		a.changed++
 		a.underWay = a.underWay || slices.Contains(a.approval.Steps, s.Name)
 	}
@@ -220,12 +234,14 @@ func (a *application) command(ctx context.Context, s *step) (stdout *string, err
 	if s.command.TTY {
 		outs = append(outs, &said)
 	}
-	if log := a.f.s.Log; !s.Sensitive {
+	log := a.f.s.Log
+	if !s.Sensitive {
 		out := a.f.s.Lines(func(line string) { log.Stdout(a.prefix() + line) })
 		defer out.Close()
 		errOut := a.f.s.Lines(func(line string) { log.Stderr(a.prefix() + line) })
 		defer errOut.Close()
-		outs, errs = append(outs, out), append(errs, errOut)
+		outs = append(outs, out)
+		errs = append(errs, errOut)
 	}
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(outs...), io.MultiWriter(errs...)
 	status, err := a.client.Run(ctx, cmd)

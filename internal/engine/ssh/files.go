@@ -30,16 +30,23 @@ func (t *turn) secretUpload(s *step) bool {
 func (t *turn) upload(s *step) (client.Upload, error) {
 	u := client.Upload{Dest: s.Upload.Dest, Mode: s.Upload.mode, Owner: s.Upload.Owner, Become: s.command.Become}
 	if content, ok := value.Text(s.Upload.Content); ok {
-		u.Files = []client.File{{Sum: source.Hash([]byte(content)), NewMode: 0o644, Open: func() (io.ReadCloser, error) {
-			return io.NopCloser(strings.NewReader(content)), nil
-		}}}
+		u.Files = []client.File{{
+			Sum:     source.Hash([]byte(content)),
+			NewMode: 0o644,
+			Open: func() (io.ReadCloser, error) {
+				return io.NopCloser(strings.NewReader(content)), nil
+			},
+		}}
 	} else {
-		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]client.File, error) { return t.f.list(s.Upload.Source) }))
+		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]client.File, error) {
+			return t.f.list(s.Upload.Source)
+		}))
 		files, err := list.(func() ([]client.File, error))()
 		if err != nil {
 			return u, err
 		}
-		if u.Files = append(u.Files, files...); !files[0].Folder && strings.HasSuffix(u.Dest, "/") {
+		u.Files = append(u.Files, files...)
+		if !files[0].Folder && strings.HasSuffix(u.Dest, "/") {
 			u.Dest += path.Base(string(s.Upload.Source))
 		}
 	}
@@ -59,8 +66,10 @@ func (f *fleet) list(root source.Path) ([]client.File, error) {
 	folders := map[string]bool{}
 	var addFolder func(name string)
 	addFolder = func(name string) {
-		if name = strings.TrimPrefix(path.Clean("/"+name), "/"); !folders[name] {
-			if folders[name] = true; name != "" {
+		name = strings.TrimPrefix(path.Clean("/"+name), "/")
+		if !folders[name] {
+			folders[name] = true
+			if name != "" {
 				addFolder(path.Dir(name))
 			}
 			files = append(files, client.File{Name: name, Folder: true})
@@ -96,7 +105,12 @@ func (f *fleet) list(root source.Path) ([]client.File, error) {
 		if file.Executable {
 			mode = 0o755
 		}
-		files = append(files, client.File{Name: name, Sum: file.Hash, NewMode: mode, Open: func() (io.ReadCloser, error) { return os.Open(st.Abs(file.Path)) }})
+		files = append(files, client.File{
+			Name:    name,
+			Sum:     file.Hash,
+			NewMode: mode,
+			Open:    func() (io.ReadCloser, error) { return os.Open(st.Abs(file.Path)) },
+		})
 	}
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s is not a file or a folder", root.Display())
@@ -114,10 +128,12 @@ const (
 // with an entry for each file that differs.
 func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, differences []client.Difference) (before, after cty.Value) {
 	secret := t.secretUpload(s) || t.before != nil && t.before.Steps[s.Name].Secret
-	befores, afters := map[string]cty.Value{}, map[string]cty.Value{}
+	befores := map[string]cty.Value{}
+	afters := map[string]cty.Value{}
 	for i, d := range differences {
 		dest := u.Path(d.File)
-		was, is := map[string]cty.Value{"dest": cty.StringVal(dest)}, map[string]cty.Value{"dest": cty.StringVal(dest)}
+		was := map[string]cty.Value{"dest": cty.StringVal(dest)}
+		is := map[string]cty.Value{"dest": cty.StringVal(dest)}
 		if d.Mode {
 			was["mode"], is["mode"] = cty.StringVal(fmt.Sprintf("%04o", d.Found.Mode)), cty.StringVal(fmt.Sprintf("%04o", *u.Mode))
 		}
@@ -125,12 +141,16 @@ func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, dif
 			was["owner"], is["owner"] = cty.StringVal(d.Found.User+":"+d.Found.Group), cty.StringVal(u.Owner)
 		}
 		if d.Content && !d.File.Folder {
-			old, now := "sha256:"+d.Found.Sum, "sha256:"+d.File.Sum
+			old := "sha256:" + d.Found.Sum
+			now := "sha256:" + d.File.Sum
 			if !secret && i < maxDiffFiles {
 				now = textOr(localStart(d.File), now)
 				var got bytes.Buffer
 				if d.Found.Exists && d.Found.Size <= maxDiffBytes &&
-					t.client.Fetch(ctx, dest, u.Become, func() (io.Writer, error) { got.Reset(); return &got, nil }) == nil {
+					t.client.Fetch(ctx, dest, u.Become, func() (io.Writer, error) {
+						got.Reset()
+						return &got, nil
+					}) == nil {
 					old = textOr(got.Bytes(), old)
 				}
 			}
@@ -141,7 +161,8 @@ func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, dif
 			}
 		}
 		name := path.Join(".", d.File.Name)
-		if afters[name] = cty.ObjectVal(is); d.Found.Exists {
+		afters[name] = cty.ObjectVal(is)
+		if d.Found.Exists {
 			befores[name] = cty.ObjectVal(was)
 		}
 	}
@@ -179,12 +200,14 @@ func textOr(data []byte, otherwise string) string {
 func (t *turn) compareFetch(ctx context.Context, s *step) (exists, differs bool, err error) {
 	dest := t.f.s.Stack.Abs(s.Fetch.Dest)
 	if info, err := os.Stat(dest); err == nil && !info.Mode().IsRegular() {
-		return false, false, fmt.Errorf("%s is not a regular file: dest must be the file's own path", s.Fetch.Dest.Display())
+		return false, false, fmt.Errorf("%s is not a regular file: dest must be the file's own path",
+			s.Fetch.Dest.Display())
 	}
 	theirs, err := t.client.Sum(ctx, s.Fetch.Source, s.command.Become)
 	if err != nil {
 		return false, false, err
-	} else if theirs == "" {
+	}
+	if theirs == "" {
 		return false, false, fmt.Errorf("%s does not exist on the host", s.Fetch.Source)
 	}
 	ours, err := (&source.Scanner{Root: t.f.s.Stack.Root}).Scan([]source.Path{s.Fetch.Dest})

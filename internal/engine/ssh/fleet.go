@@ -47,7 +47,9 @@ func (e *Engine) decode(s *engine.Session) (*fleet, error) {
 	st := s.Stack
 	f := &fleet{s: s, pool: &e.pool, connection: connection{Retries: client.DefaultRetries}}
 	// Without the variables that name the stack, stacks can share a connection.
-	f.environ = slices.DeleteFunc(append([]string{}, s.Proc.Env...), func(pair string) bool { return strings.HasPrefix(pair, "CORBEL_") })
+	f.environ = slices.DeleteFunc(append([]string{}, s.Proc.Env...), func(pair string) bool {
+		return strings.HasPrefix(pair, "CORBEL_")
+	})
 	scopes := value.Elements(st.Setting(engine.ScopesKey))
 	for _, scope := range append(value.Elements(st.Setting(engine.UnscopedKey)), scopes...) {
 		if err := checkShape(st, value.Elements(value.Fields(scope)["step"])); err != nil {
@@ -58,13 +60,15 @@ func (e *Engine) decode(s *engine.Session) (*fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.rollout, err = decodeRollout(st, len(list)); err != nil {
+	f.rollout, err = decodeRollout(st, len(list))
+	if err != nil {
 		return nil, err
 	}
 	if err := st.Decode(&f.connection); err != nil {
 		return nil, err
 	}
-	if f.warnings = warnings; f.connection.Retries < 0 {
+	f.warnings = warnings
+	if f.connection.Retries < 0 {
 		return nil, st.Errorf([]string{"retries"}, "Invalid value", "retries cannot be negative.")
 	}
 	if len(scopes) != len(list) {
@@ -79,9 +83,11 @@ func (e *Engine) decode(s *engine.Session) (*fleet, error) {
 		for _, s := range h.steps {
 			if s.Fetch == nil {
 				continue
-			} else if other := fetched[s.Fetch.Dest]; other != "" {
+			}
+			if other := fetched[s.Fetch.Dest]; other != "" {
 				return nil, st.Errorf([]string{"step", s.Name, "fetch", "dest"}, "Two fetches to one file",
-					"%s and %s would both write %s. Put ${host.name} in dest.", other, h.address(s), s.Fetch.Dest.Display())
+					"%s and %s would both write %s. Put ${host.name} in dest.",
+					other, h.address(s), s.Fetch.Dest.Display())
 			}
 			fetched[s.Fetch.Dest] = h.address(s)
 		}
@@ -98,7 +104,12 @@ func (f *fleet) newHost(e entry, steps cty.Value) (*host, error) {
 	access.Host.Environ = f.environ
 	h := &host{entry: e, access: access}
 	f.s.Secrets.AddValue(e.Fields.Value)
-	for _, text := range []string{access.Host.Credentials.Password, access.Host.Credentials.PrivateKey, access.Host.Credentials.Passphrase, access.Become.Password} {
+	for _, text := range []string{
+		access.Host.Credentials.Password,
+		access.Host.Credentials.PrivateKey,
+		access.Host.Credentials.Passphrase,
+		access.Become.Password,
+	} {
 		f.s.Secrets.Add(text)
 	}
 	for _, v := range value.Elements(steps) {
@@ -146,7 +157,11 @@ func (h *host) farewell() *farewell {
 		e = e.with("host_key", cty.TupleVal(pins))
 	}
 	all := cty.TupleVal(steps)
-	return &farewell{Entry: e, Steps: value.Store(all), Sum: shortSum(value.Canonical(cty.TupleVal([]cty.Value{e.Fields.Value, all})))}
+	return &farewell{
+		Entry: e,
+		Steps: value.Store(all),
+		Sum:   shortSum(value.Canonical(cty.TupleVal([]cty.Value{e.Fields.Value, all}))),
+	}
 }
 
 // itinerary returns the hosts that are leaving, and then those that stay.
@@ -157,8 +172,11 @@ func (f *fleet) itinerary(m *memory, mode plan.Mode) ([]*host, error) {
 		configured[h.Name] = true
 		if mode == plan.Apply {
 			staying = append(staying, h)
-		} else if h.leaving = true; m.Hosts[h.Name] != nil {
-			leaving = append(leaving, h)
+		} else {
+			h.leaving = true
+			if m.Hosts[h.Name] != nil {
+				leaving = append(leaving, h)
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Hosts)) {
@@ -169,7 +187,8 @@ func (f *fleet) itinerary(m *memory, mode plan.Mode) ([]*host, error) {
 		if last := m.Hosts[name].Farewell; last != nil {
 			var err error
 			f.s.Secrets.AddValue(last.Steps.Value)
-			if h, err = f.newHost(last.Entry, last.Steps.Value); err != nil {
+			h, err = f.newHost(last.Entry, last.Steps.Value)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -197,7 +216,8 @@ func (h *host) prefix() string { return "[" + h.Name + "] " }
 // Validate checks all that is known without reaching a host.
 func (e *Engine) Validate(_ context.Context, s *engine.Session) hcl.Diagnostics {
 	_, err := e.decode(s)
-	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok || err == nil || errors.Is(err, engine.ErrNotKnown) {
+	diags, ok := errors.AsType[hcl.Diagnostics](err)
+	if ok || err == nil || errors.Is(err, engine.ErrNotKnown) {
 		return diags
 	}
 	return s.Stack.Errorf(nil, "Invalid stack", "%s.", err)

@@ -98,7 +98,8 @@ func listedEntries(st *engine.Stack, hosts cty.Value) ([]entry, error) {
 		name, ok := value.Text(element)
 		if !ok {
 			return nil, st.Errorf(at, "Wrong type of value", "Each element of a list of hosts must be a string. For objects, use a map of name to object.")
-		} else if seen[name] {
+		}
+		if seen[name] {
 			return nil, st.Errorf(at, "Duplicate host", "%q is in hosts twice. Drop one, or use distinct().", name)
 		}
 		seen[name], list = true, append(list, entry{Name: name}.with("address", element))
@@ -108,13 +109,15 @@ func listedEntries(st *engine.Stack, hosts cty.Value) ([]entry, error) {
 		e, v := entry{Name: name}, byName[name]
 		if v.IsNull() {
 			continue
-		} else if !value.IsMap(v) {
+		}
+		if !value.IsMap(v) {
 			list = append(list, e.with("address", v))
 			continue
 		}
 		for _, key := range value.Keys(v) {
 			if !slices.Contains(hostFields, key) {
-				return nil, st.Errorf([]string{"hosts", name}, "Unknown host setting", "The host %q has %q, which is no setting; values of your own go in vars.%s", name, key, suggest.Sentence(key, hostFields))
+				return nil, st.Errorf([]string{"hosts", name}, "Unknown host setting", "The host %q has %q, which is no setting; values of your own go in vars.%s",
+					name, key, suggest.Sentence(key, hostFields))
 			}
 		}
 		e.Fields = value.Store(cty.ObjectVal(value.Fields(v)))
@@ -143,8 +146,10 @@ func (*Engine) Scopes(st *engine.Stack) ([]engine.Scope, error) {
 			groups = append(groups, cty.StringVal(name))
 		}
 		scopes[i] = engine.Scope{Key: e.Name, Value: cty.ObjectVal(map[string]cty.Value{
-			"name": cty.StringVal(e.Name), "address": cty.StringVal(access.Host.Address).WithSameMarks(e.field("address")),
-			"vars": vars, "groups": cty.TupleVal(groups),
+			"name":    cty.StringVal(e.Name),
+			"address": cty.StringVal(access.Host.Address).WithSameMarks(e.field("address")),
+			"vars":    vars,
+			"groups":  cty.TupleVal(groups),
 		})}
 	}
 	return scopes, nil
@@ -216,19 +221,24 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 	if err := st.DecodeValue(e.Fields.Value, &own, at...); err != nil {
 		return inventory.Access{}, err
 	}
-	dir, keyFile := st.Abs(st.DirOf("hosts")), c.KeyFile
+	dir := st.Abs(st.DirOf("hosts"))
+	keyFile := c.KeyFile
 	if own.KeyFile != "" {
 		keyFile = source.Resolve(st.Root, dir, string(own.KeyFile))
 	}
-	a := inventory.Access{Becomes: c.Become != nil, Become: client.Become(*cmp.Or(c.Become, &become{})), Host: client.Host{
-		Name: e.Name, Endpoint: client.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
-		Credentials: client.Credentials{
-			PrivateKey: cmp.Or(own.Key, c.Key), PrivateKeyFile: st.Abs(keyFile),
-			Passphrase: cmp.Or(own.Passphrase, c.Passphrase), Password: cmp.Or(own.Password, c.Password),
+	a := inventory.Access{
+		Becomes: c.Become != nil,
+		Become:  client.Become(*cmp.Or(c.Become, &become{})),
+		Host: client.Host{
+			Name: e.Name, Endpoint: client.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
+			Credentials: client.Credentials{
+				PrivateKey: cmp.Or(own.Key, c.Key), PrivateKeyFile: st.Abs(keyFile),
+				Passphrase: cmp.Or(own.Passphrase, c.Passphrase), Password: cmp.Or(own.Password, c.Password),
+			},
+			Trust: client.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)}, ConfigFile: st.Abs(c.Config),
+			Transport: c.Transport, ConnectTimeout: c.ConnectTimeout, BootTimeout: c.BootTimeout, Retries: c.Retries,
 		},
-		Trust: client.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)}, ConfigFile: st.Abs(c.Config),
-		Transport: c.Transport, ConnectTimeout: c.ConnectTimeout, BootTimeout: c.BootTimeout, Retries: c.Retries,
-	}}
+	}
 	a.Become.Password = cmp.Or(own.BecomePassword, a.Become.Password)
 	for _, options := range []map[string]string{own.Options, c.Options} {
 		for _, name := range slices.Sorted(maps.Keys(options)) {
@@ -252,10 +262,12 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 		jump = c.Jump
 	}
 	var fault error
-	if a.Host.Trust.Keys, fault = texts(st, pin, "host_keys", e.Name); fault != nil {
+	a.Host.Trust.Keys, fault = texts(st, pin, "host_keys", e.Name)
+	if fault != nil {
 		return a, fault
 	}
-	if a.Host.Jumps, fault = c.jumps(st, jump); fault != nil {
+	a.Host.Jumps, fault = c.jumps(st, jump)
+	if fault != nil {
 		return a, fault
 	}
 	if err = cmp.Or(err, a.Host.Validate(), a.Become.Validate()); err != nil {
@@ -287,7 +299,8 @@ func (c connection) jumps(st *engine.Stack, v cty.Value) ([]client.Jump, error) 
 		return nil, st.Errorf([]string{"jump"}, "Invalid jump host", "%s.", errors.Unwrap(err))
 	}
 	for i, jump := range jumps {
-		if jumps[i].Keys, err = texts(st, c.pin(jump.Address), "host_keys", jump.Address); err != nil {
+		jumps[i].Keys, err = texts(st, c.pin(jump.Address), "host_keys", jump.Address)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -70,7 +70,8 @@ type farewell struct {
 
 func (r *hostRecord) clone() *hostRecord {
 	c := *r
-	c.Keys, c.Steps = map[string]string{}, map[string]stepRecord{}
+	c.Keys = map[string]string{}
+	c.Steps = map[string]stepRecord{}
 	maps.Copy(c.Keys, r.Keys)
 	maps.Copy(c.Steps, r.Steps)
 	return &c
@@ -80,7 +81,8 @@ func (r *hostRecord) clone() *hostRecord {
 func (r *hostRecord) update(name string, change func(*stepRecord)) {
 	record := r.Steps[name]
 	change(&record)
-	if r.Steps[name] = record; record == (stepRecord{}) {
+	r.Steps[name] = record
+	if record == (stepRecord{}) {
 		delete(r.Steps, name)
 	}
 }
@@ -129,7 +131,13 @@ type journal struct {
 }
 
 func newJournal(ctx context.Context, s *engine.Session, m *memory) *journal {
-	j := &journal{ctx: context.WithoutCancel(ctx), store: s.Memory, applied: m.Applied, vacant: m.Vacant, hosts: map[string][]byte{}}
+	j := &journal{
+		ctx:     context.WithoutCancel(ctx),
+		store:   s.Memory,
+		applied: m.Applied,
+		vacant:  m.Vacant,
+		hosts:   map[string][]byte{},
+	}
 	for name, record := range m.Hosts {
 		j.hosts[name] = encodeHost(name, record)
 	}
@@ -150,10 +158,12 @@ func (j *journal) put(name string, record *hostRecord) {
 	data := encodeHost(name, record)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.hosts[name] = data; record == nil {
+	j.hosts[name] = data
+	if record == nil {
 		delete(j.hosts, name)
 	}
-	if j.written++; j.timer == nil {
+	j.written++
+	if j.timer == nil {
 		// If this save fails, the next that is waited for tries again and reports it.
 		j.timer = time.AfterFunc(lazySave, func() { _ = j.sync() })
 	}
@@ -193,7 +203,8 @@ func (j *journal) sync() error {
 	if err := j.store.Save(j.ctx, data); err != nil {
 		return fmt.Errorf("recording what has run: %w", err)
 	}
-	j.saved, j.notBefore = written, time.Now().Add(min(time.Duration(len(data))*saveTimePerByte, time.Second))
+	j.saved = written
+	j.notBefore = time.Now().Add(min(time.Duration(len(data))*saveTimePerByte, time.Second))
 	return nil
 }
 

@@ -17,7 +17,8 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	m, err := load(ctx, s)
 	if err != nil {
 		return cty.NilVal, err
-	} else if !m.Applied {
+	}
+	if !m.Applied {
 		return cty.NilVal, engine.ErrNotApplied
 	}
 	live := false
@@ -92,10 +93,12 @@ func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]boo
 		for step, r := range h.Steps {
 			if r.Output == "" {
 				continue
-			} else if byHost[r.Output] == nil {
+			}
+			if byHost[r.Output] == nil {
 				byHost[r.Output] = map[string]cty.Value{}
 			}
-			if byHost[r.Output][name] = r.value(); unknown[name][step] {
+			byHost[r.Output][name] = r.value()
+			if unknown[name][step] {
 				byHost[r.Output][name] = cty.UnknownVal(cty.String).WithSameMarks(r.value())
 			}
 		}

@@ -61,28 +61,41 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	p := &plan.Plan{Mode: req.Mode, Exists: m.Applied || len(m.Hosts) > 0, Pending: m.Applied == (req.Mode == plan.Destroy)}
+	p := &plan.Plan{
+		Mode:    req.Mode,
+		Exists:  m.Applied || len(m.Hosts) > 0,
+		Pending: m.Applied == (req.Mode == plan.Destroy),
+	}
 	if m.Applied {
 		p.PriorOutputs = value.Store(m.outputs())
 	}
 	allowed := payload{Version: payloadVersion, Hosts: map[string]approval{}}
-	records, unknown := map[string]*hostRecord{}, map[string]map[string]bool{}
+	records := map[string]*hostRecord{}
+	unknown := map[string]map[string]bool{}
 	var failures []error
 	var held []string
 	for i, t := range turns {
 		fc := forecasts[i]
 		allowed.Hosts[t.Name] = fc.approval
-		p.Changes, p.Notes = append(p.Changes, fc.changes...), append(p.Notes, fc.notes...)
+		p.Changes = append(p.Changes, fc.changes...)
+		p.Notes = append(p.Notes, fc.notes...)
 		if !t.leaving {
-			records[t.Name], unknown[t.Name] = t.record, fc.unknown
+			records[t.Name] = t.record
+			unknown[t.Name] = fc.unknown
 			p.Pending = p.Pending || !sameRecord(t.before, t.record)
 		} else if req.Mode == plan.Apply && len(fc.Steps) > 0 {
 			// As a delete, a teardown is seen by protect and by policies.
-			p.Changes = append(p.Changes, plan.Change{Address: t.Name, Type: "ssh_host", Action: plan.Delete, Reason: "it has left the stack, and gets its on_destroy steps"})
+			p.Changes = append(p.Changes, plan.Change{
+				Address: t.Name,
+				Type:    "ssh_host",
+				Action:  plan.Delete,
+				Reason:  "it has left the stack, and gets its on_destroy steps",
+			})
 		}
 		held = append(held, fc.held...)
 		if fc.err != nil {
-			failures, p.Pending = append(failures, fc.err), true
+			failures = append(failures, fc.err)
+			p.Pending = true
 			p.Notes = append(p.Notes, "the apply will try again: "+fc.err.Error())
 		}
 	}
@@ -132,7 +145,8 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 		}
 		change, err := t.planStep(ctx, s, &fc, retry)
 		if held, ok := errors.AsType[*heldError](err); ok {
-			fc.held, err = append(fc.held, held.Error()), nil
+			fc.held = append(fc.held, held.Error())
+			err = nil
 		}
 		if errors.Is(err, client.ErrBecome) {
 			fc.refused[*s.command.Become] = err
@@ -160,7 +174,8 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 			fc.unknown[s.Name] = true
 			t.changed++
 		}
-		fc.changes, fc.Steps = append(fc.changes, *change), append(fc.Steps, s.Name)
+		fc.changes = append(fc.changes, *change)
+		fc.Steps = append(fc.Steps, s.Name)
 	}
 	if t.leaving && len(fc.changes) == 0 {
 		reason := cmp.Or(t.gone, "it has no on_destroy step to run")
@@ -183,7 +198,8 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 	needsHost := s.guarded() || !s.isCommand() || t.record.Steps[s.Name].Running != nil
 	if fc.err != nil && needsHost {
 		return nil, errUnreachable
-	} else if b := s.command.Become; b != nil && needsHost && fc.refused[*b] != nil {
+	}
+	if b := s.command.Become; b != nil && needsHost && fc.refused[*b] != nil {
 		return nil, fc.refused[*b]
 	}
 	why, err := t.why(ctx, s, retry)
@@ -197,19 +213,23 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 	ctx, cancel := s.limit(ctx)
 	defer cancel()
 	exists, differs := false, false
-	switch change.Reason = ""; s.action {
+	change.Reason = ""
+	switch s.action {
 	case doRead:
 		old, text := t.record.Steps[s.Name], ""
-		if text, differs, err = t.read(ctx, s); err != nil {
+		text, differs, err = t.read(ctx, s)
+		if err != nil {
 			return nil, err
 		}
 		t.succeeded(s, &text)
 		now := t.record.Steps[s.Name].value()
-		if fc.unknown[s.Name] = t.changed > 0; t.changed > 0 {
+		fc.unknown[s.Name] = t.changed > 0
+		if t.changed > 0 {
 			now = cty.UnknownVal(cty.String).WithSameMarks(now)
 		}
 		change.After = value.Store(cty.ObjectVal(map[string]cty.Value{"value": now}))
-		if exists = old.Value != nil; exists {
+		exists = old.Value != nil
+		if exists {
 			change.Before = value.Store(cty.ObjectVal(map[string]cty.Value{"value": old.value()}))
 		}
 	case doFetch:
@@ -220,9 +240,11 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 			return nil, err
 		}
 		differences, err := t.client.Compare(ctx, u)
-		if differs = len(differences) > 0; err != nil {
+		differs = len(differences) > 0
+		if err != nil {
 			return nil, err
-		} else if differs {
+		}
+		if differs {
 			before, after := t.describeUpload(ctx, s, u, differences)
 			change.Before, change.After, exists = value.Store(before), value.Store(after), before != cty.NilVal
 		}
@@ -232,7 +254,8 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 	}
 	if !differs || err != nil {
 		return nil, err
-	} else if !exists {
+	}
+	if !exists {
 		change.Action = plan.Create
 	}
 	return change, nil
@@ -248,12 +271,20 @@ func (s *step) limit(ctx context.Context) (context.Context, context.CancelFunc) 
 
 // change describes a step as far as its settings do.
 func (t *turn) change(s *step, why string) *plan.Change {
-	c := &plan.Change{Address: t.address(s), Type: "ssh_" + strings.TrimSuffix(s.action, "_file"), Action: plan.Update, Reason: why}
+	c := &plan.Change{
+		Address: t.address(s),
+		Type:    "ssh_" + strings.TrimSuffix(s.action, "_file"),
+		Action:  plan.Update,
+		Reason:  why,
+	}
 	switch s.action {
 	case doUpload:
 		c.After = value.Store(cty.ObjectVal(map[string]cty.Value{"dest": cty.StringVal(s.Upload.Dest)}))
 	case doFetch:
-		c.After = value.Store(cty.ObjectVal(map[string]cty.Value{"source": cty.StringVal(s.Fetch.Source), "dest": cty.StringVal(s.Fetch.Dest.Display())}))
+		c.After = value.Store(cty.ObjectVal(map[string]cty.Value{
+			"source": cty.StringVal(s.Fetch.Source),
+			"dest":   cty.StringVal(s.Fetch.Dest.Display()),
+		}))
 	case doRead:
 		if t.record.Steps[s.Name].Value == nil {
 			c.Action = plan.Create

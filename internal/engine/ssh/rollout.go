@@ -50,7 +50,8 @@ func share(text string, total, least int) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimSpace(digits))
 	if err != nil || n < least || percent && n > 100 {
 		return 0, false
-	} else if percent {
+	}
+	if percent {
 		n = max(least, total*n/100)
 	}
 	return n, true

@@ -121,7 +121,8 @@ func isSet(fields map[string]cty.Value, name string) bool {
 // checkShape checks which settings each step has. Their values may be unknown.
 func checkShape(st *engine.Stack, steps []cty.Value) error {
 	var earlier []string
-	teardown, outputs := map[string]bool{}, map[string]string{}
+	teardown := map[string]bool{}
+	outputs := map[string]string{}
 	for _, v := range steps {
 		fields := value.Fields(v)
 		name, _ := value.Text(fields[engine.LabelKey])
@@ -130,7 +131,8 @@ func checkShape(st *engine.Stack, steps []cty.Value) error {
 		}
 		does := slices.DeleteFunc(slices.Clone(actions), func(a string) bool { return fields[a] == cty.NilVal })
 		if len(does) != 1 {
-			return fault("", "must have exactly one of %s; it has %s.", strings.Join(actions, ", "), cmp.Or(strings.Join(does, " and "), "none"))
+			return fault("", "must have exactly one of %s; it has %s.",
+				strings.Join(actions, ", "), cmp.Or(strings.Join(does, " and "), "none"))
 		}
 		refused := []string{"stdin", "tty", "output", "on_destroy"}
 		switch does[0] {
@@ -144,21 +146,26 @@ func checkShape(st *engine.Stack, steps []cty.Value) error {
 				return fault(setting, "has %s, which does not go with %s.", setting, does[0])
 			}
 		}
-		if u := value.Fields(fields[doUpload]); does[0] == doUpload && (u["source"] == cty.NilVal) == (u["content"] == cty.NilVal) {
+		u := value.Fields(fields[doUpload])
+		if does[0] == doUpload && (u["source"] == cty.NilVal) == (u["content"] == cty.NilVal) {
 			return fault(doUpload, "must upload either a source or content.")
 		}
 		teardown[name] = isSet(fields, "on_destroy")
 		for _, element := range value.Elements(fields["on_change"]) {
-			if other, ok := value.Text(element); ok && !slices.Contains(earlier, other) {
-				return fault("on_change", "waits for %q, which is not a step before it.%s", other, suggest.Sentence(other, earlier))
-			} else if ok && teardown[other] != teardown[name] {
+			other, ok := value.Text(element)
+			if ok && !slices.Contains(earlier, other) {
+				return fault("on_change", "waits for %q, which is not a step before it.%s",
+					other, suggest.Sentence(other, earlier))
+			}
+			if ok && teardown[other] != teardown[name] {
 				return fault("on_change", "waits for %q, but only one of the two is on_destroy.", other)
 			}
 		}
 		if output, ok := value.Text(fields["output"]); ok {
 			if teardown[name] {
 				return fault("output", "is on_destroy, so it can have no output.")
-			} else if outputs[output] != "" {
+			}
+			if outputs[output] != "" {
 				return fault("output", "has the same output as %q.", outputs[output])
 			}
 			outputs[output] = name
@@ -243,19 +250,22 @@ func decodeCommand(st *engine.Stack, v cty.Value, into *client.Command, at []str
 
 // decodeBecome reads true, false or an object over the host's own.
 func decodeBecome(st *engine.Stack, v cty.Value, access inventory.Access, at []string) (*client.Become, error) {
-	b, becomes := become(access.Become), access.Becomes
+	b := become(access.Become)
+	becomes := access.Becomes
 	var err error
 	if value.IsMap(v) {
 		known := []string{"method", "user", "password", "exe"}
 		for _, key := range value.Keys(v) {
 			if !slices.Contains(known, key) {
-				return nil, st.Errorf(at, "Invalid step", "become has no setting %q.%s", key, suggest.OrList(key, known, "settings"))
+				return nil, st.Errorf(at, "Invalid step", "become has no setting %q.%s",
+					key, suggest.OrList(key, known, "settings"))
 			}
 		}
 		if method, ok := value.Text(value.Fields(v)["method"]); ok && method != cmp.Or(b.Method, "sudo") {
 			b.Exe = ""
 		}
-		becomes, err = true, st.DecodeValue(v, &b, at...)
+		becomes = true
+		err = st.DecodeValue(v, &b, at...)
 	} else {
 		err = st.DecodeValue(v, &becomes, at...)
 	}
@@ -269,7 +279,8 @@ func (u *upload) check(st *engine.Stack, at []string) error {
 	if u.Mode != nil {
 		bits, err := strconv.ParseUint(*u.Mode, 8, 12)
 		if err != nil || len(*u.Mode) < 3 {
-			return st.Errorf(append(at, "mode"), "Invalid mode", `mode must be three or four octal digits in quotes, such as "0644", not %q.`, *u.Mode)
+			return st.Errorf(append(at, "mode"), "Invalid mode", `mode must be three or four octal digits in quotes, such as "0644", not %q.`,
+				*u.Mode)
 		}
 		u.mode = new(uint32(bits))
 	}

@@ -94,14 +94,18 @@ func (t *turn) arrive(ctx context.Context) error {
 		t.record.Keys[key.Type] = key.Fingerprint
 	}
 	t.record.Triggers = t.triggers()
-	if now, old := t.farewell(), t.record.Farewell; now == nil || old == nil || now.Sum != old.Sum {
+	now, old := t.farewell(), t.record.Farewell
+	if now == nil || old == nil || now.Sum != old.Sum {
 		t.record.Farewell = now
 	}
 	kept := map[string]bool{}
 	for _, s := range t.steps {
 		kept[s.Name] = true
 		t.record.update(s.Name, func(r *stepRecord) {
-			if r.Output, r.Live, r.Due = s.Output, s.action == doRead, r.Due && s.OnChange != nil; s.Output == "" && !r.Live {
+			r.Output = s.Output
+			r.Live = s.action == doRead
+			r.Due = r.Due && s.OnChange != nil
+			if s.Output == "" && !r.Live {
 				r.Value = nil
 			}
 			r.Secret = r.Secret || s.Sensitive && r.Value != nil
@@ -121,7 +125,8 @@ type heldError struct {
 
 func (e *heldError) Error() string {
 	if e.still {
-		return fmt.Sprintf("%s was started earlier and is still running, under process %s", e.address, e.intent.Process.PID)
+		return fmt.Sprintf("%s was started earlier and is still running, under process %s",
+			e.address, e.intent.Process.PID)
 	}
 	return e.address + " was started earlier and its outcome is unknown"
 }
@@ -169,14 +174,16 @@ func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) 
 	switch {
 	case running.BootID != "":
 		var id string
-		if id, err = t.client.BootID(ctx, s.reboot); id == running.BootID {
+		id, err = t.client.BootID(ctx, s.reboot)
+		if id == running.BootID {
 			why = reasonUnknown
 		}
 	case s.guarded():
 		why, err = t.guard(ctx, s)
 		// Until it has ended, what the guard says settles nothing.
 		if err == nil && !retry {
-			if held.still, err = t.client.Running(ctx, running.Process, s.command.Become); held.still {
+			held.still, err = t.client.Running(ctx, running.Process, s.command.Become)
+			if held.still {
 				return reasonUnknown, held
 			}
 		}
@@ -200,7 +207,8 @@ func (t *turn) guard(ctx context.Context, s *step) (string, error) {
 	var reasons []string
 	if s.Creates != nil {
 		test := client.Command{Shell: "test -e " + client.ShellPath(*s.Creates), Become: s.command.Become, Shared: true}
-		if status, err := t.client.Query(ctx, func() client.Command { return test }); err != nil || status == 0 {
+		status, err := t.client.Query(ctx, func() client.Command { return test })
+		if err != nil || status == 0 {
 			return "", err
 		}
 		reasons = append(reasons, *s.Creates+" does not exist")
@@ -229,7 +237,9 @@ func (t *turn) starting(s *step) {
 // succeeded notes that a step has run, and what it printed if that is kept.
 func (t *turn) succeeded(s *step, stdout *string) {
 	t.record.update(s.Name, func(r *stepRecord) {
-		r.Due, r.Running, r.Value = false, nil, stdout
+		r.Due = false
+		r.Running = nil
+		r.Value = stdout
 		r.Secret = stdout != nil && (s.Sensitive || t.f.s.Secrets.Contains(*stdout)) || s.Upload != nil && t.secretUpload(s)
 		if s.isCommand() {
 			r.Sum = s.sum()
@@ -253,7 +263,8 @@ func (t *turn) read(ctx context.Context, s *step) (text string, differs bool, er
 	if err != nil {
 		return "", false, err
 	}
-	if text, err = t.captured(s, stdout); err != nil {
+	text, err = t.captured(s, stdout)
+	if err != nil {
 		return "", false, err
 	}
 	old := t.record.Steps[s.Name].Value
@@ -275,7 +286,8 @@ type capture struct {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	if c.overflow = c.overflow || c.Len()+len(p) > value.MaxOutputBytes; c.overflow {
+	c.overflow = c.overflow || c.Len()+len(p) > value.MaxOutputBytes
+	if c.overflow {
 		return len(p), nil
 	}
 	return c.Buffer.Write(p)
@@ -302,8 +314,10 @@ type lastLines struct {
 
 func (l *lastLines) Write(p []byte) (int, error) {
 	const keep = 4 << 10
-	if l.data = append(l.data, p...); len(l.data) > keep {
-		l.data, l.cut = slices.Clone(l.data[len(l.data)-keep:]), true
+	l.data = append(l.data, p...)
+	if len(l.data) > keep {
+		l.data = slices.Clone(l.data[len(l.data)-keep:])
+		l.cut = true
 	}
 	return len(p), nil
 }

@@ -27,7 +27,8 @@ func FromValue(name string, v cty.Value) ([]Object, error) {
 		var faults []error
 		for i, item := range value.Elements(v) {
 			objects, err := FromValue(fmt.Sprintf("%s[%d]", name, i), item)
-			all, faults = append(all, objects...), append(faults, err)
+			all = append(all, objects...)
+			faults = append(faults, err)
 		}
 		return all, errors.Join(faults...)
 	case value.IsMap(v):
@@ -71,7 +72,8 @@ func dropNulls(v any) {
 		dropNulls(item)
 	}
 	for key, field := range Map(v) {
-		if dropNulls(field); field == nil {
+		dropNulls(field)
+		if field == nil {
 			delete(Map(v), key)
 		}
 	}

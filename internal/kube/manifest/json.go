@@ -47,13 +47,16 @@ func (r *jsonReader) node(depth int) (*yaml.Node, error) {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Tag: "!!null"}
 	switch token := token.(type) {
 	case string:
-		n.Tag, n.Value, n.Style = "!!str", token, yaml.DoubleQuotedStyle
+		n.Tag = "!!str"
+		n.Value = token
+		n.Style = yaml.DoubleQuotedStyle
 	case json.Number:
 		n.Tag, n.Value = "!!float", token.String()
 	case bool:
 		n.Tag, n.Value = "!!bool", strconv.FormatBool(token)
 	case json.Delim:
-		if n.Kind = yaml.SequenceNode; token == '{' {
+		n.Kind = yaml.SequenceNode
+		if token == '{' {
 			n.Kind = yaml.MappingNode
 		}
 		for r.decoder.More() {

@@ -164,7 +164,8 @@ func (o Object) CheckStrings(keys ...string) error {
 	}
 	for _, key := range sortedKeys(fields) {
 		if _, isText := fields[key].(string); !isText && fields[key] != nil {
-			return o.Errorf("%s of %s %q must be a string; put it in quotes", Keys(keys...).Key(key), o.Kind(), o.Name())
+			return o.Errorf("%s of %s %q must be a string; put it in quotes",
+				Keys(keys...).Key(key), o.Kind(), o.Name())
 		}
 	}
 	return nil

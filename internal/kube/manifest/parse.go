@@ -30,7 +30,8 @@ const (
 func Parse(name string, text []byte) ([]Object, error) {
 	documents, err := jsonDocuments(text)
 	if err != nil {
-		if documents, err = yamlDocuments(name, text); err != nil {
+		documents, err = yamlDocuments(name, text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,7 +63,8 @@ func yamlDocuments(name string, text []byte) ([]*yaml.Node, error) {
 		if err != nil {
 			message := textfile.ExplainYAML(err, string(text)).Error()
 			if match := yamlLine.FindStringSubmatch(message); match != nil {
-				name, message = name+":"+match[1], message[len(match[0]):]
+				name = name + ":" + match[1]
+				message = message[len(match[0]):]
 			}
 			return nil, fmt.Errorf("%s: not valid YAML or JSON: %s", name, strings.TrimPrefix(message, "yaml: "))
 		}
@@ -127,7 +129,8 @@ func Items(fields Fields) (items []any, isList bool) {
 	}
 	for _, item := range items {
 		if item, ok := item.(Fields); ok && kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
-			item["kind"], item["apiVersion"] = kind, fields["apiVersion"]
+			item["kind"] = kind
+			item["apiVersion"] = fields["apiVersion"]
 		}
 	}
 	return items, true
@@ -138,7 +141,8 @@ func (r *reader) value(n *yaml.Node, depth int, inAlias bool) (any, error) {
 		return nil, r.errorf(n, "nested more than %d deep, or an anchor contains itself", maxDepth)
 	}
 	if inAlias {
-		if r.aliased++; r.aliased > maxAliased {
+		r.aliased++
+		if r.aliased > maxAliased {
 			return nil, r.errorf(n, "aliases expand to more than %d values", maxAliased)
 		}
 	}
@@ -151,7 +155,8 @@ func (r *reader) value(n *yaml.Node, depth int, inAlias bool) (any, error) {
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
 			var err error
-			if list[i], err = r.value(item, depth+1, inAlias); err != nil {
+			list[i], err = r.value(item, depth+1, inAlias)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -75,7 +75,8 @@ func ParsePath(text string) (Path, error) {
 		s := step{key: m[1] + m[3] + m[5] + strings.ReplaceAll(m[6], `\.`, "."), field: m[4], index: m[1] != ""}
 		if m[2] != "" {
 			var err error
-			if s.key, err = strconv.Unquote(m[2]); err != nil {
+			s.key, err = strconv.Unquote(m[2])
+			if err != nil {
 				return nil, fmt.Errorf("the key %s in the path %q is badly quoted", m[2], text)
 			}
 		}
@@ -110,7 +111,8 @@ func (p Path) Find(v any) (any, bool) {
 		}
 	case []any:
 		for i, item := range v {
-			if s := p[0]; s.field == "" && s.key == strconv.Itoa(i) || s.field != "" && fmt.Sprint(Get(item, s.field)) == s.key {
+			s := p[0]
+			if s.field == "" && s.key == strconv.Itoa(i) || s.field != "" && fmt.Sprint(Get(item, s.field)) == s.key {
 				return p[1:].Find(item)
 			}
 		}

@@ -47,7 +47,8 @@ func node(v any) *yaml.Node {
 		return n
 	case string:
 		n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: v}
-		if _, isBoolean := oldBooleans[v]; isBoolean || v == "<<" || strings.Contains(v, "\n") && !plainBlock.MatchString(v) {
+		_, isBoolean := oldBooleans[v]
+		if isBoolean || v == "<<" || strings.Contains(v, "\n") && !plainBlock.MatchString(v) {
 			n.Style = yaml.DoubleQuotedStyle
 		}
 		return n

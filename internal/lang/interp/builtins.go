@@ -11,11 +11,19 @@ import (
 
 // withheld are the built-in functions that the sandbox leaves out, with what to do instead.
 var withheld = map[string]string{
-	"open": "pass the data in parameters, or read it through self.requireds", "input": "pass the data in parameters",
-	"eval": "parse data with Json or Yaml", "exec": "import the code from a module", "compile": "import the code from a module",
-	"__import__": "write an import statement", "globals": "keep the values in a dict", "locals": "keep the values in a dict",
-	"vars": "keep the values in a dict", "dir": "use hasattr", "hash": "Python's differs from run to run, so derive names from the text itself",
-	"id": "compare with 'is'", "fail": "raise an exception, or call self.results.fatal",
+	"open":       "pass the data in parameters, or read it through self.requireds",
+	"input":      "pass the data in parameters",
+	"eval":       "parse data with Json or Yaml",
+	"exec":       "import the code from a module",
+	"compile":    "import the code from a module",
+	"__import__": "write an import statement",
+	"globals":    "keep the values in a dict",
+	"locals":     "keep the values in a dict",
+	"vars":       "keep the values in a dict",
+	"dir":        "use hasattr",
+	"hash":       "Python's differs from run to run, so derive names from the text itself",
+	"id":         "compare with 'is'",
+	"fail":       "raise an exception, or call self.results.fatal",
 }
 
 func builtins() []*Func {
@@ -34,17 +42,22 @@ func builtins() []*Func {
 			}
 			return m.Format(a[0], m.Text(a[1]))
 		}),
-		Def("isinstance obj class", func(m *Machine, a []Value) Value { return starlark.Bool(m.isInstance(a[0], a[1], 0)) }),
+		Def("isinstance obj class", func(m *Machine, a []Value) Value {
+			return starlark.Bool(m.isInstance(a[0], a[1], 0))
+		}),
 		Def("callable obj", func(_ *Machine, a []Value) Value {
 			_, ok := a[0].(starlark.Callable)
 			return starlark.Bool(ok)
 		}),
 		Def("super class self", super),
-		Def("hasattr obj name", func(m *Machine, a []Value) Value { return starlark.Bool(m.findAttr(a[0], m.Text(a[1])) != nil) }),
+		Def("hasattr obj name", func(m *Machine, a []Value) Value {
+			return starlark.Bool(m.findAttr(a[0], m.Text(a[1])) != nil)
+		}),
 		Def("getattr obj name default?", func(m *Machine, a []Value) Value {
 			if a[2] == nil {
 				return m.Attr(a[0], m.Text(a[1]))
-			} else if v := m.findAttr(a[0], m.Text(a[1])); v != nil {
+			}
+			if v := m.findAttr(a[0], m.Text(a[1])); v != nil {
 				return v
 			}
 			return a[2]
@@ -69,7 +82,9 @@ func builtins() []*Func {
 		}),
 	}
 	for _, kind := range []string{"property", "staticmethod", "classmethod"} {
-		funcs = append(funcs, Def(kind+" function", func(_ *Machine, a []Value) Value { return &descriptor{kind: kind, get: a[0]} }))
+		funcs = append(funcs, Def(kind+" function", func(_ *Machine, a []Value) Value {
+			return &descriptor{kind: kind, get: a[0]}
+		}))
 	}
 	for name, remedy := range withheld {
 		funcs = append(funcs, Variadic(name, func(m *Machine, _ []Value, _ []starlark.Tuple) Value {
@@ -99,7 +114,9 @@ func (m *Machine) isInstance(v, class Value, depth int) bool {
 
 func numberFuncs() []*Func {
 	funcs := []*Func{
-		strict("abs x", func(m *Machine, a []Value) Value { return m.bounded(m.Call(starlark.Universe["abs"], number(a[0]))) }),
+		strict("abs x", func(m *Machine, a []Value) Value {
+			return m.bounded(m.Call(starlark.Universe["abs"], number(a[0])))
+		}),
 		strict("chr i", func(m *Machine, a []Value) Value { return starlark.String(m.character(a[0])) }),
 		strict("ord c", func(m *Machine, a []Value) Value { return m.Call(starlark.Universe["ord"], a[0]) }),
 		strict("pow base exp", func(m *Machine, a []Value) Value { return m.binary(syntax.STARSTAR, a[0], a[1]) }),
@@ -123,14 +140,17 @@ func round(m *Machine, a []Value) Value {
 	case starlark.Float:
 		if !given(a[1]) {
 			return m.toInt(starlark.Float(math.RoundToEven(float64(x))), nil)
-		} else if scale := math.Pow10(-digits); digits < 0 {
+		}
+		scale := math.Pow10(-digits)
+		if digits < 0 {
 			return starlark.Float(math.RoundToEven(float64(x)/scale) * scale)
 		}
 		return m.toFloat(starlark.String(spec{verb: "f", precision: digits}.float(float64(x))))
 	case starlark.Int:
 		unit := m.binary(syntax.STARSTAR, starlark.MakeInt(10), starlark.MakeInt(max(-digits, 0))).(starlark.Int)
 		quotient, remainder := x.Div(unit), x.Mod(unit)
-		if beyond := remainder.Lsh(1).Sub(unit).Sign(); beyond > 0 || beyond == 0 && quotient.BigInt().Bit(0) == 1 {
+		beyond := remainder.Lsh(1).Sub(unit).Sign()
+		if beyond > 0 || beyond == 0 && quotient.BigInt().Bit(0) == 1 {
 			quotient = quotient.Add(starlark.MakeInt(1))
 		}
 		return quotient.Mul(unit)
@@ -151,7 +171,9 @@ func iterationFuncs() []*Func {
 			}
 			return m.Call(starlark.Universe["range"], bounds...)
 		}),
-		Def("sorted iterable key? reverse?", func(m *Machine, a []Value) Value { return list(m.sorted(a[0], a[1], a[2])) }),
+		Def("sorted iterable key? reverse?", func(m *Machine, a []Value) Value {
+			return list(m.sorted(a[0], a[1], a[2]))
+		}),
 		Def("reversed sequence", func(m *Machine, a []Value) Value { return list(m.reversed(a[0])) }),
 		Def("iter iterable", func(m *Machine, a []Value) Value { return list(m.Elements(a[0])) }),
 		Def("next iterator default?", func(m *Machine, a []Value) Value {
@@ -167,7 +189,8 @@ func iterationFuncs() []*Func {
 		}),
 		Def("enumerate iterable start?", func(m *Machine, a []Value) Value {
 			items, start := m.Elements(a[0]), 0
-			if m.Charge(len(items), 2*slotSize); a[1] != nil {
+			m.Charge(len(items), 2*slotSize)
+			if a[1] != nil {
 				start = m.Int(a[1])
 			}
 			for i, item := range items {
@@ -221,7 +244,8 @@ func iterationFuncs() []*Func {
 func (m *Machine) zip(iterables []Value, strict bool) (rows []Value) {
 	for i, v := range iterables {
 		column := m.Elements(v)
-		if m.Charge(len(column), 2*slotSize); i == 0 {
+		m.Charge(len(column), 2*slotSize)
+		if i == 0 {
 			rows = slices.Repeat([]Value{starlark.Tuple(nil)}, len(column))
 		} else if strict && len(column) != len(rows) {
 			m.Fail("ValueError: the arguments of zip() differ in length")
@@ -250,7 +274,8 @@ func extreme(name string, better syntax.Token) *Func {
 		for i, pair := range m.keyed(items, options[0]) {
 			if u, unknown := Plain(pair[0]).(*Unknown); unknown {
 				return u
-			} else if i == 0 || m.ordered(better, pair[0], best[0], 0) {
+			}
+			if i == 0 || m.ordered(better, pair[0], best[0], 0) {
 				best = pair
 			}
 		}

@@ -71,9 +71,11 @@ func (c *Class) Attr(name string) (Value, error) {
 		return starlark.String(c.name), nil
 	}
 	v := c.lookup(name)
-	if d, ok := v.(*descriptor); ok && d.kind == "classmethod" {
+	d, ok := v.(*descriptor)
+	if ok && d.kind == "classmethod" {
 		return Bind(d.get, c), nil
-	} else if ok && d.kind != "property" {
+	}
+	if ok && d.kind != "property" {
 		return d.get, nil
 	}
 	return v, nil
@@ -207,7 +209,9 @@ func (d *descriptor) Attr(name string) (Value, error) {
 	if d.kind != "property" || name != "setter" {
 		return nil, nil
 	}
-	return Def("setter function", func(_ *Machine, a []Value) Value { return &descriptor{kind: d.kind, get: d.get, set: a[0]} }), nil
+	return Def("setter function", func(_ *Machine, a []Value) Value {
+		return &descriptor{kind: d.kind, get: d.get, set: a[0]}
+	}), nil
 }
 
 // parent is the result of super().

@@ -35,8 +35,18 @@ func (m *Machine) parseSpec(text string) spec {
 	if g == nil {
 		m.Fail("ValueError: invalid format specifier '%s'", text)
 	}
-	s := spec{fill: g[1], align: g[2], sign: g[3], alternate: g[4] != "", zero: g[5] != "", grouping: g[7], verb: g[9], precision: -1}
-	if s.width, _ = strconv.Atoi(g[6]); g[8] != "" {
+	s := spec{
+		fill:      g[1],
+		align:     g[2],
+		sign:      g[3],
+		alternate: g[4] != "",
+		zero:      g[5] != "",
+		grouping:  g[7],
+		verb:      g[9],
+		precision: -1,
+	}
+	s.width, _ = strconv.Atoi(g[6])
+	if g[8] != "" {
 		s.precision, _ = strconv.Atoi(g[8])
 	}
 	return s
@@ -108,7 +118,8 @@ func (m *Machine) character(v Value) string {
 
 // layout returns the fill and the alignment. natural is "<" for text and "=" for numbers.
 func (s spec) layout(natural string) (fill, align string) {
-	if fill = s.fill; fill == "" && s.zero {
+	fill = s.fill
+	if fill == "" && s.zero {
 		fill = "0"
 	} else if fill == "" {
 		fill = " "
@@ -164,9 +175,12 @@ func (s spec) number(negative bool, prefix, digits, rest string, size int) strin
 }
 
 func (s spec) integer(x starlark.Int, minDigits int) string {
-	base, size, prefix := 10, 3, ""
+	base := 10
+	size := 3
+	prefix := ""
 	if i := strings.Index("box", strings.ToLower(s.verb)); s.verb != "" && i >= 0 {
-		if base, size = []int{2, 8, 16}[i], 4; s.alternate {
+		base, size = []int{2, 8, 16}[i], 4
+		if s.alternate {
 			prefix = "0" + s.verb
 		}
 	}
@@ -178,12 +192,17 @@ func (s spec) integer(x starlark.Int, minDigits int) string {
 }
 
 func (s spec) float(f float64) string {
-	size, verb, precision, suffix := math.Abs(f), strings.ToLower(s.verb), s.precision, ""
+	size := math.Abs(f)
+	verb := strings.ToLower(s.verb)
+	precision := s.precision
+	suffix := ""
 	if precision < 0 {
 		precision = 6
 	}
 	if verb == "%" {
-		size, verb, suffix = size*100, "f", "%"
+		size = size * 100
+		verb = "f"
+		suffix = "%"
 	}
 	var text string
 	switch {
@@ -209,8 +228,10 @@ func (s spec) float(f float64) string {
 func (s spec) general(size float64, digits int) string {
 	mantissa, exponent, _ := strings.Cut(strconv.FormatFloat(size, 'e', digits-1, 64), "e")
 	power, _ := strconv.Atoi(exponent)
-	if exponent = "e" + exponent; power >= -4 && (power < digits-1 || power < digits && s.verb != "") {
-		mantissa, exponent = strconv.FormatFloat(size, 'f', digits-1-power, 64), ""
+	exponent = "e" + exponent
+	if power >= -4 && (power < digits-1 || power < digits && s.verb != "") {
+		mantissa = strconv.FormatFloat(size, 'f', digits-1-power, 64)
+		exponent = ""
 	}
 	if !s.alternate && strings.Contains(mantissa, ".") {
 		mantissa = strings.TrimSuffix(strings.TrimRight(mantissa, "0"), ".")
@@ -256,9 +277,11 @@ func (m *Machine) interpolate(format string, operand Value) Value {
 }
 
 func (w *Writer) percent(v Value, flags, width, precision, verb string) {
-	m, has := w.m, func(flag string) bool { return strings.Contains(flags, flag) }
+	m := w.m
+	has := func(flag string) bool { return strings.Contains(flags, flag) }
 	s := spec{align: ">", precision: -1, verb: verb}
-	if s.width, _ = strconv.Atoi(width); precision != "" {
+	s.width, _ = strconv.Atoi(width)
+	if precision != "" {
 		s.precision, _ = strconv.Atoi(precision[1:])
 	}
 	m.Charge(s.width+max(s.precision, 0), 8)
@@ -267,14 +290,18 @@ func (w *Writer) percent(v Value, flags, width, precision, verb string) {
 	}
 	if strings.Contains("sra", verb) {
 		v, s.verb = m.convert(v, verb), "s"
-	} else if v = number(Plain(v)); verb != "c" {
-		if s.alternate = has("#"); has("0") && !has("-") {
-			s.zero, s.align = true, ""
-		}
-		if has("+") {
-			s.sign = "+"
-		} else if has(" ") {
-			s.sign = " "
+	} else {
+		v = number(Plain(v))
+		if verb != "c" {
+			s.alternate = has("#")
+			if has("0") && !has("-") {
+				s.zero, s.align = true, ""
+			}
+			if has("+") {
+				s.sign = "+"
+			} else if has(" ") {
+				s.sign = " "
+			}
 		}
 	}
 	if f, ok := v.(starlark.Float); ok && strings.Contains("diu", verb) {

@@ -19,19 +19,23 @@ func (*slice) Type() string { return "slice" }
 
 // bounds returns the slice's first index, the one that it stops at, and its step.
 func (m *Machine) bounds(s *slice, length int) (start, stop, step int) {
-	if step = 1; given(s.parts[2]) {
-		if step = max(min(m.Int(s.parts[2]), length+1), -length-1); step == 0 {
+	step = 1
+	if given(s.parts[2]) {
+		step = max(min(m.Int(s.parts[2]), length+1), -length-1)
+		if step == 0 {
 			m.Fail("ValueError: slice step cannot be zero")
 		}
 	}
 	low, high := 0, length
-	if start, stop = low, high; step < 0 {
+	start, stop = low, high
+	if step < 0 {
 		low, high = -1, length-1
 		start, stop = high, low
 	}
 	for i, bound := range []*int{&start, &stop} {
 		if given(s.parts[i]) {
-			if *bound = m.Int(s.parts[i]); *bound < 0 {
+			*bound = m.Int(s.parts[i])
+			if *bound < 0 {
 				*bound += length
 			}
 			*bound = max(min(*bound, high), low)
@@ -145,7 +149,8 @@ func (m *Machine) splice(list *starlark.List, key Value, items []Value) {
 	var start, stop int
 	if s, ok := key.(*slice); ok {
 		var step int
-		if start, stop, step = m.bounds(s, list.Len()); step != 1 {
+		start, stop, step = m.bounds(s, list.Len())
+		if step != 1 {
 			m.Fail("ValueError: a slice with a step cannot be assigned to or deleted; build a new list")
 		}
 	} else {
@@ -173,7 +178,8 @@ func (m *Machine) deleteItem(x, key Value) {
 		x.DeleteItem(key)
 	case *starlark.Dict:
 		_, found, err := x.Delete(m.key(key, 0))
-		if m.must(err); !found {
+		m.must(err)
+		if !found {
 			m.Fail("KeyError: %s", m.Repr(key))
 		}
 	case *starlark.List:

@@ -47,7 +47,8 @@ func NewLibrary(module string, exports starlark.StringDict) *Library {
 		names[f.name] = f
 	}
 	for _, name := range []string{
-		"Exception", "AssertionError", "AttributeError", "IndexError", "KeyError", "LookupError", "NotImplementedError", "RuntimeError", "TypeError", "ValueError",
+		"Exception", "AssertionError", "AttributeError", "IndexError", "KeyError", "LookupError",
+		"NotImplementedError", "RuntimeError", "TypeError", "ValueError",
 	} {
 		names[name] = exception(name)
 	}

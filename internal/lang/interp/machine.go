@@ -153,7 +153,8 @@ func (m *Machine) must(err error) {
 	if err == nil {
 		return
 	}
-	message, stack := err.Error(), m.thread.CallStack()
+	message := err.Error()
+	stack := m.thread.CallStack()
 	if why := m.stopped.Load(); why != nil {
 		message = *why
 	}
@@ -170,7 +171,8 @@ func (m *Machine) result(v Value, err error) Value {
 
 // Tick counts steps of work that is done in Go.
 func (m *Machine) Tick(steps int) {
-	if m.thread.Steps += uint64(steps); m.thread.Steps >= m.Limits.Steps {
+	m.thread.Steps += uint64(steps)
+	if m.thread.Steps >= m.Limits.Steps {
 		m.Fail("the script passed its limit of %d steps; look for an endless loop", m.Limits.Steps)
 	}
 	if why := m.stopped.Load(); why != nil {
@@ -192,7 +194,8 @@ func (m *Machine) Charge(count, size int) {
 
 // Nest checks the depth of a walk over a value.
 func (m *Machine) Nest(depth int) {
-	if m.Tick(1); depth > MaxNesting {
+	m.Tick(1)
+	if depth > MaxNesting {
 		m.Fail("RecursionError: a value is nested more than %d deep, or holds itself", MaxNesting)
 	}
 }

@@ -65,7 +65,9 @@ func sequenceMethods() []*Func {
 	return []*Func{
 		Def("index self value", func(m *Machine, a []Value) Value { return m.indexOf(a[0], a[1]) }),
 		Def("count self value", func(m *Machine, a []Value) Value {
-			return starlark.MakeInt(len(slices.DeleteFunc(m.Elements(a[0]), func(v Value) bool { return !m.Equal(v, a[1]) })))
+			return starlark.MakeInt(len(slices.DeleteFunc(m.Elements(a[0]), func(v Value) bool {
+				return !m.Equal(v, a[1])
+			})))
 		}),
 	}
 }
@@ -89,14 +91,20 @@ func listMethods() []*Func {
 	}
 	return []*Func{
 		change("append self value", func(m *Machine, list *starlark.List, a []Value) { m.extend(list, a) }),
-		change("extend self iterable", func(m *Machine, list *starlark.List, a []Value) { m.extend(list, m.Elements(a[0])) }),
+		change("extend self iterable", func(m *Machine, list *starlark.List, a []Value) {
+			m.extend(list, m.Elements(a[0]))
+		}),
 		change("insert self index value", func(m *Machine, list *starlark.List, a []Value) {
 			m.splice(list, &slice{parts: []Value{a[0], a[0], nil}}, a[1:])
 		}),
-		change("remove self value", func(m *Machine, list *starlark.List, a []Value) { m.splice(list, m.indexOf(list, a[0]), nil) }),
+		change("remove self value", func(m *Machine, list *starlark.List, a []Value) {
+			m.splice(list, m.indexOf(list, a[0]), nil)
+		}),
 		change("clear self", func(m *Machine, list *starlark.List, _ []Value) { m.refill(list, nil) }),
 		change("reverse self", func(m *Machine, list *starlark.List, _ []Value) { m.refill(list, m.reversed(list)) }),
-		change("sort self key? reverse?", func(m *Machine, list *starlark.List, a []Value) { m.refill(list, m.sorted(list, a[0], a[1])) }),
+		change("sort self key? reverse?", func(m *Machine, list *starlark.List, a []Value) {
+			m.refill(list, m.sorted(list, a[0], a[1]))
+		}),
 		Def("copy self", func(m *Machine, a []Value) Value { return starlark.NewList(m.Elements(a[0])) }),
 		Def("pop self index?", func(m *Machine, a []Value) Value {
 			if a[1] == nil {
@@ -120,7 +128,8 @@ func (m *Machine) keyed(items []Value, key Value) [][2]Value {
 	m.Charge(len(items), slotSize)
 	pairs := make([][2]Value, len(items))
 	for i, item := range items {
-		if pairs[i] = [2]Value{item, item}; given(key) {
+		pairs[i] = [2]Value{item, item}
+		if given(key) {
 			pairs[i][0] = m.Call(key, item)
 		}
 	}
@@ -158,7 +167,9 @@ func dictMethods() []*Func {
 			m.Charge(1, entrySize)
 			return m.native(a[0], "setdefault", m.key(a[1], 0), a[2])
 		}),
-		Def("pop self key default?", func(m *Machine, a []Value) Value { return m.native(a[0], "pop", m.key(a[1], 0), a[2]) }),
+		Def("pop self key default?", func(m *Machine, a []Value) Value {
+			return m.native(a[0], "pop", m.key(a[1], 0), a[2])
+		}),
 		Def("popitem self", func(m *Machine, a []Value) Value {
 			keys := m.reversed(a[0])
 			if len(keys) == 0 {
@@ -199,7 +210,10 @@ func setMethods() (funcs []*Func) {
 			return m.native(a[0], name, m.key(a[1], 0))
 		}))
 	}
-	for _, name := range []string{"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "update"} {
+	for _, name := range []string{
+		"union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset",
+		"update",
+	} {
 		funcs = append(funcs, Def(name+" self other", func(m *Machine, a []Value) Value {
 			other := m.newSet(m.Elements(a[1]))
 			m.Charge(starlark.Len(a[0])+other.Len(), entrySize)

@@ -72,7 +72,8 @@ func (m *Machine) findModule(name string) *Module {
 	dot := strings.LastIndexByte(name, '.')
 	if dot >= 0 {
 		m.Nest(strings.Count(name, "."))
-		if outer = m.findModule(name[:dot]); outer == nil {
+		outer = m.findModule(name[:dot])
+		if outer == nil {
 			return nil
 		}
 		if mod := m.modules[name]; mod != nil {
@@ -83,13 +84,17 @@ func (m *Machine) findModule(name string) *Module {
 	var source string
 	if own := m.Library.module; strings.HasPrefix(name+".", own+".") {
 		mod.Globals = m.Library.exports
-	} else if file, source = m.locate(file); file == "" && !strings.HasPrefix(own, name+".") {
-		return nil
+	} else {
+		file, source = m.locate(file)
+		if file == "" && !strings.HasPrefix(own, name+".") {
+			return nil
+		}
 	}
 	if m.modules == nil {
 		m.modules = map[string]*Module{}
 	}
-	if m.modules[name] = mod; outer != nil {
+	m.modules[name] = mod
+	if outer != nil {
 		outer.children[name[dot+1:]] = mod
 	}
 	if mod.Globals == nil {
@@ -108,7 +113,8 @@ func (m *Machine) locate(name string) (file, source string) {
 			}
 			if err == nil {
 				return candidate, string(data)
-			} else if _, statErr := fs.Stat(folder, candidate); statErr == nil || errors.Is(err, fs.ErrPermission) {
+			}
+			if _, statErr := fs.Stat(folder, candidate); statErr == nil || errors.Is(err, fs.ErrPermission) {
 				m.Fail("ImportError: %s cannot be read: %v", candidate, err)
 			}
 		}

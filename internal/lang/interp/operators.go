@@ -25,7 +25,9 @@ func operators() (funcs []*Func) {
 			Def("$"+op.String()+"= x y", func(m *Machine, a []Value) Value { return m.inPlace(op, a[0], a[1]) }))
 	}
 	for _, op := range []syntax.Token{syntax.LT, syntax.LE, syntax.GT, syntax.GE} {
-		funcs = append(funcs, Def("$"+op.String()+" x y", func(m *Machine, a []Value) Value { return starlark.Bool(m.ordered(op, a[0], a[1], 0)) }))
+		funcs = append(funcs, Def("$"+op.String()+" x y", func(m *Machine, a []Value) Value {
+			return starlark.Bool(m.ordered(op, a[0], a[1], 0))
+		}))
 	}
 	for _, op := range []syntax.Token{syntax.PLUS, syntax.MINUS, syntax.TILDE} {
 		funcs = append(funcs, strict("$unary"+op.String()+" x", func(m *Machine, a []Value) Value {
@@ -153,7 +155,8 @@ func (m *Machine) concat(x, y string) string {
 	}
 	i := slices.IndexFunc(m.tails[:], func(b *strings.Builder) bool { return b != nil && b.String() == x })
 	if i < 0 {
-		i, m.nextTail = m.nextTail, (m.nextTail+1)%len(m.tails)
+		i = m.nextTail
+		m.nextTail = (m.nextTail + 1) % len(m.tails)
 		m.Charge(len(x)+len(y), 1)
 		m.tails[i] = new(strings.Builder)
 		m.tails[i].Grow(len(x) + len(y))
@@ -178,7 +181,8 @@ func (m *Machine) repeat(x Value, n int) Value {
 		return starlark.Bytes(strings.Repeat(string(s), n))
 	case *starlark.List, starlark.Tuple:
 		items := m.Elements(x)
-		if m.Charge(n, len(items)*slotSize); len(items) > 0 {
+		m.Charge(n, len(items)*slotSize)
+		if len(items) > 0 {
 			items = slices.Repeat(items, n)
 		}
 		return sameSort(x, items)
@@ -232,7 +236,8 @@ func (m *Machine) numeric(op syntax.Token, x, y Value) Value {
 	v, err := starlark.Binary(op, x, y)
 	if err != nil {
 		return nil
-	} else if logical {
+	}
+	if logical {
 		return v.Truth()
 	}
 	return m.bounded(v)

@@ -24,7 +24,9 @@ func stringMethods() []*Func {
 			return (&template{m: m, args: args[1:], kwargs: kwargs}).expand(m.Text(args[0]), 0)
 		}),
 		textMethod("replace self old new count?", func(m *Machine, s string, a []Value) Value {
-			old, with, count := m.Text(a[0]), m.Text(a[1]), -1
+			old := m.Text(a[0])
+			with := m.Text(a[1])
+			count := -1
 			if a[2] != nil {
 				count = m.Int(a[2])
 			}
@@ -33,8 +35,10 @@ func stringMethods() []*Func {
 			return starlark.String(strings.Replace(s, old, with, count))
 		}),
 		textMethod("zfill self width", func(m *Machine, s string, a []Value) Value {
-			layout, sign := spec{zero: true, width: m.Int(a[0])}, 0
-			if m.Charge(max(layout.width, len(s)), 2); s != "" && (s[0] == '+' || s[0] == '-') {
+			layout := spec{zero: true, width: m.Int(a[0])}
+			sign := 0
+			m.Charge(max(layout.width, len(s)), 2)
+			if s != "" && (s[0] == '+' || s[0] == '-') {
 				sign = 1
 			}
 			return starlark.String(layout.pad(s[:sign], s[sign:], "="))
@@ -56,8 +60,9 @@ func stringMethods() []*Func {
 		}),
 	}
 	for _, signature := range []string{
-		"isalnum self", "isalpha self", "isdigit self", "isspace self", "istitle self", "partition self sep", "rpartition self sep",
-		"removeprefix self prefix", "removesuffix self suffix", "lower self", "upper self", "title self", "capitalize self",
+		"isalnum self", "isalpha self", "isdigit self", "isspace self", "istitle self",
+		"partition self sep", "rpartition self sep", "removeprefix self prefix",
+		"removesuffix self suffix", "lower self", "upper self", "title self", "capitalize self",
 	} {
 		name, _, _ := strings.Cut(signature, " ")
 		funcs = append(funcs, textMethod(signature, func(m *Machine, s string, a []Value) Value {
@@ -71,16 +76,24 @@ func stringMethods() []*Func {
 		}))
 	}
 	for _, name := range []string{"strip", "lstrip", "rstrip"} {
-		funcs = append(funcs, textMethod(name+" self chars?", func(m *Machine, s string, a []Value) Value { return m.strip(name, s, a[0]) }))
+		funcs = append(funcs, textMethod(name+" self chars?", func(m *Machine, s string, a []Value) Value {
+			return m.strip(name, s, a[0])
+		}))
 	}
 	for _, name := range []string{"split", "rsplit"} {
-		funcs = append(funcs, textMethod(name+" self sep? maxsplit?", func(m *Machine, s string, a []Value) Value { return m.split(name, s, a[0], a[1]) }))
+		funcs = append(funcs, textMethod(name+" self sep? maxsplit?", func(m *Machine, s string, a []Value) Value {
+			return m.split(name, s, a[0], a[1])
+		}))
 	}
 	for _, name := range []string{"ljust", "rjust", "center"} {
-		funcs = append(funcs, textMethod(name+" self width fillchar?", func(m *Machine, s string, a []Value) Value { return m.justify(name, s, m.Int(a[0]), a[1]) }))
+		funcs = append(funcs, textMethod(name+" self width fillchar?", func(m *Machine, s string, a []Value) Value {
+			return m.justify(name, s, m.Int(a[0]), a[1])
+		}))
 	}
 	for _, name := range []string{"find", "rfind", "index", "rindex", "count", "startswith", "endswith"} {
-		funcs = append(funcs, textMethod(name+" self sub start? end?", func(m *Machine, s string, a []Value) Value { return m.search(name, s, a) }))
+		funcs = append(funcs, textMethod(name+" self sub start? end?", func(m *Machine, s string, a []Value) Value {
+			return m.search(name, s, a)
+		}))
 	}
 	return funcs
 }
@@ -106,7 +119,8 @@ func (m *Machine) checkEncoding(v Value) {
 
 func decode(m *Machine, a []Value) Value {
 	s := string(a[0].(starlark.Bytes))
-	if m.checkEncoding(a[1]); !utf8.ValidString(s) {
+	m.checkEncoding(a[1])
+	if !utf8.ValidString(s) {
 		m.Fail("UnicodeDecodeError: these bytes are not UTF-8")
 	}
 	m.Tick(len(s) / 16)
@@ -148,12 +162,14 @@ func (m *Machine) split(name, s string, separator, limit Value) Value {
 func (m *Machine) justify(name, s string, width int, fill Value) Value {
 	with := " "
 	if fill != nil {
-		if with = m.Text(fill); utf8.RuneCountInString(with) != 1 {
+		with = m.Text(fill)
+		if utf8.RuneCountInString(with) != 1 {
 			m.Fail("TypeError: the fill must be exactly one character")
 		}
 	}
 	m.Charge(max(width, len(s)), 2*len(with))
-	gap, left := max(max(width, 0)-utf8.RuneCountInString(s), 0), 0
+	gap := max(max(width, 0)-utf8.RuneCountInString(s), 0)
+	left := 0
 	switch name {
 	case "rjust":
 		left = gap

@@ -22,7 +22,9 @@ func syntaxFuncs() []*Func {
 		Def("$list runs", func(m *Machine, a []Value) Value { return starlark.NewList(joined(m, a[0])) }),
 		Def("$tuple runs", func(m *Machine, a []Value) Value { return starlark.Tuple(joined(m, a[0])) }),
 		Def("$set runs", func(m *Machine, a []Value) Value { return m.newSet(joined(m, a[0])) }),
-		Def("$merge runs", func(m *Machine, a []Value) Value { return m.fill(m.NewDict(), a[0].(starlark.Tuple), nil) }),
+		Def("$merge runs", func(m *Machine, a []Value) Value {
+			return m.fill(m.NewDict(), a[0].(starlark.Tuple), nil)
+		}),
 		Def("$fstring parts", func(m *Machine, a []Value) Value { return m.fstring(a[0].(starlark.Tuple)) }),
 		Def("$attr x name", func(m *Machine, a []Value) Value { return m.Attr(a[0], m.Text(a[1])) }),
 		Def("$index x key", func(m *Machine, a []Value) Value { return m.Index(a[0], a[1]) }),
@@ -33,7 +35,9 @@ func syntaxFuncs() []*Func {
 		Def("$raise x", raise),
 		Def("$import path", func(m *Machine, a []Value) Value { return m.Import(m.Text(a[0])) }),
 		Def("$from path name", func(m *Machine, a []Value) Value { return m.importFrom(m.Text(a[0]), m.Text(a[1])) }),
-		Variadic("$class", func(m *Machine, args []Value, _ []starlark.Tuple) Value { return m.newClass(m.Text(args[0]), args[1:]) }),
+		Variadic("$class", func(m *Machine, args []Value, _ []starlark.Tuple) Value {
+			return m.newClass(m.Text(args[0]), args[1:])
+		}),
 		Def("$del x key", func(m *Machine, a []Value) Value {
 			m.deleteItem(a[0], a[1])
 			return nil
@@ -73,7 +77,9 @@ func syntaxFuncs() []*Func {
 
 // unpack gathers into a list what a starred target takes.
 func unpack(m *Machine, a []Value) Value {
-	items, before, after := m.Elements(a[0]), m.Int(a[1]), m.Int(a[2])
+	items := m.Elements(a[0])
+	before := m.Int(a[1])
+	after := m.Int(a[2])
 	if len(items) < before+after {
 		m.Fail("ValueError: not enough values to unpack (expected at least %d, got %d)", before+after, len(items))
 	}

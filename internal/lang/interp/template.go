@@ -74,7 +74,8 @@ func (t *template) value(path string) (v Value) {
 		mark := path[0]
 		path = path[1:]
 		name = take()
-		if index, err := strconv.Atoi(name); mark == '.' {
+		index, err := strconv.Atoi(name)
+		if mark == '.' {
 			v = t.m.Attr(v, name)
 		} else if err == nil {
 			v = t.m.Index(v, starlark.MakeInt(index))

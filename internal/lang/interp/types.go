@@ -49,7 +49,8 @@ func typeFuncs() []*Func {
 	return append(types, Def("type obj", func(m *Machine, a []Value) Value {
 		if o, ok := a[0].(*Instance); ok {
 			return o.class
-		} else if t := table[TypeName(a[0])]; t != nil {
+		}
+		if t := table[TypeName(a[0])]; t != nil {
 			return t
 		}
 		m.Charge(1, dictSize)

@@ -141,9 +141,11 @@ func (m *Machine) wrongType(want string, v Value) {
 
 // number turns a bool into the int that it also is.
 func number(v Value) Value {
-	if b, ok := v.(starlark.Bool); ok && bool(b) {
+	b, ok := v.(starlark.Bool)
+	if ok && bool(b) {
 		return starlark.MakeInt(1)
-	} else if ok {
+	}
+	if ok {
 		return starlark.MakeInt(0)
 	}
 	return v
@@ -243,7 +245,8 @@ func (m *Machine) Put(d *starlark.Dict, key, v Value) {
 
 func (m *Machine) lookup(d *starlark.Dict, key Value) Value {
 	v, found, err := d.Get(m.key(key, 0))
-	if m.must(err); !found {
+	m.must(err)
+	if !found {
 		return nil
 	}
 	return v
@@ -315,7 +318,8 @@ func (m *Machine) equal(x, y Value, depth int) bool {
 
 // firstDifference returns the first index at which two sequences differ, or -1.
 func (m *Machine) firstDifference(x, y Value, depth int) int {
-	a, b := x.(starlark.Indexable), y.(starlark.Indexable)
+	a := x.(starlark.Indexable)
+	b := y.(starlark.Indexable)
 	for i := range min(a.Len(), b.Len()) {
 		if !m.equal(a.Index(i), b.Index(i), depth+1) {
 			return i
@@ -336,7 +340,8 @@ func (m *Machine) ordered(op syntax.Token, x, y Value, depth int) bool {
 		if i := m.firstDifference(x, y, depth); i >= 0 {
 			return m.ordered(op, x.(starlark.Indexable).Index(i), y.(starlark.Indexable).Index(i), depth+1)
 		}
-		x, y = starlark.MakeInt(starlark.Len(x)), starlark.MakeInt(starlark.Len(y))
+		x = starlark.MakeInt(starlark.Len(x))
+		y = starlark.MakeInt(starlark.Len(y))
 	}
 	m.Tick(max(starlark.Len(x), 0) / 16)
 	holds, err := starlark.Compare(op, x, y)

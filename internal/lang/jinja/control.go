@@ -8,7 +8,8 @@ func (p *parser) ifTag() statement {
 	f.branches++
 	condition := p.tuple(p.or)
 	then, end := p.inner("elif", "else", "endif")
-	otherwise, at := simple(func(*scope) {}), place{p.file, p.peek().line}
+	otherwise := simple(func(*scope) {})
+	at := place{p.file, p.peek().line}
 	switch end {
 	case "elif":
 		otherwise = p.ifTag()
@@ -181,7 +182,8 @@ func (p *parser) forTag() statement {
 	p.noteSet(f.to.names()...)
 	var end string
 	f.body, end = p.inner("else", "endfor")
-	if p.leave(); end == "else" {
+	p.leave()
+	if end == "else" {
 		f.fallback = p.enter()
 		f.fallback.loop = f.fallback.parent.loop && !f.recursive
 		f.otherwise, _ = p.inner("endfor")
@@ -202,7 +204,8 @@ func (f *forLoop) run(s *scope, over Value, depth int) jump {
 			inner.vars["loop"] = l
 		}
 		j := f.body(inner)
-		if s.r.at = f.at; j == breakLoop {
+		s.r.at = f.at
+		if j == breakLoop {
 			spend(over)
 			break
 		}
@@ -244,9 +247,11 @@ func (l *loop) has(i int) bool {
 		l.taken++
 		if l.filter != nil {
 			inner := l.s.enter(l.filtering)
-			if l.to.assign(inner, v); !truth(l.filter(inner)) {
+			l.to.assign(inner, v)
+			if !truth(l.filter(inner)) {
 				continue
-			} else if l.to.parts != nil {
+			}
+			if l.to.parts != nil {
 				v = tuple(items(v))
 			}
 		}

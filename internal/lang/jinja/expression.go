@@ -23,7 +23,9 @@ func (p *parser) tuple(item func() expression) expression {
 func (p *parser) expression() expression {
 	e := p.or()
 	for p.skip("if") {
-		then, condition, otherwise := e, p.or(), constant(Undefined{})
+		then := e
+		condition := p.or()
+		otherwise := constant(Undefined{})
 		if p.skip("else") {
 			leave := p.r.nest()
 			otherwise = p.expression()
@@ -85,7 +87,8 @@ func (p *parser) comparison() expression {
 		} else if op == "" {
 			break
 		}
-		ops, rest = append(ops, op), append(rest, p.binary(0))
+		ops = append(ops, op)
+		rest = append(rest, p.binary(0))
 	}
 	if ops == nil {
 		return first
@@ -224,11 +227,13 @@ func (p *parser) subscript(of expression) expression {
 			parts = append(parts, p.tuple(p.expression))
 		}
 	}
-	if p.expect("]"); len(parts) == 1 {
+	p.expect("]")
+	if len(parts) == 1 {
 		return func(s *scope) Value { return getItem(of(s), parts[0](s)) }
 	}
 	return func(s *scope) Value {
-		v, bounds := of(s), append(evaluate(s, parts), nil)
+		v := of(s)
+		bounds := append(evaluate(s, parts), nil)
 		return slice(v, bounds[0], bounds[1], bounds[2])
 	}
 }
@@ -308,7 +313,8 @@ func (p *parser) known(find func(string) function) string {
 }
 
 func (p *parser) filter() func(*scope, Value) Value {
-	name, args := p.known(p.r.filter), p.arguments()
+	name := p.known(p.r.filter)
+	args := p.arguments()
 	return func(s *scope, v Value) Value {
 		if name != "default" && name != "d" {
 			s.r.noticed(v)
@@ -319,7 +325,8 @@ func (p *parser) filter() func(*scope, Value) Value {
 
 func (p *parser) test(of expression) expression {
 	want := !p.skip("not")
-	name, bracketed := p.known(p.r.test), p.sees("(")
+	name := p.known(p.r.test)
+	bracketed := p.sees("(")
 	args := p.arguments()
 	t := p.peek()
 	startsValue := t.kind == tokenString || t.kind == tokenNumber || p.sees("[") || p.sees("{") ||

@@ -64,7 +64,9 @@ func textFilter(name string) function {
 		}
 	case "title":
 		return with("s", func(v []Value) Value {
-			return eachWord(str(v[0]), func(r rune) bool { return !isSpace(r) && !strings.ContainsRune("-({[<", r) }, func(word string) string {
+			return eachWord(str(v[0]), func(r rune) bool {
+				return !isSpace(r) && !strings.ContainsRune("-({[<", r)
+			}, func(word string) string {
 				_, n := utf8.DecodeRuneInString(word)
 				return upper(word[:n]) + lower(word[n:])
 			})
@@ -80,7 +82,9 @@ func textFilter(name string) function {
 		return with("s length killwords end leeway", truncate, integer(255), false, "...", integer(5))
 	case "wordcount":
 		return with("s", func(v []Value) Value {
-			return integer(len(strings.FieldsFunc(str(v[0]), func(r rune) bool { return r != '_' && !unicode.In(r, unicode.L, unicode.N) })))
+			return integer(len(strings.FieldsFunc(str(v[0]), func(r rune) bool {
+				return r != '_' && !unicode.In(r, unicode.L, unicode.N)
+			})))
 		})
 	case "format":
 		return func(a arguments) Value {
@@ -113,7 +117,8 @@ func textFilter(name string) function {
 }
 
 func indent(s string, v []Value) string {
-	by, lines := indentation(v[0]), SplitLines(s+"\n", false)
+	by := indentation(v[0])
+	lines := SplitLines(s+"\n", false)
 	checkSize(len(by)*len(lines), maxSize)
 	for i, line := range lines {
 		if i == 0 && truth(v[1]) || i > 0 && (line != "" || truth(v[2])) {
@@ -128,7 +133,9 @@ func truncate(v []Value) Value {
 	if !ok {
 		refuse("truncate on a %s", typeName(v[0]))
 	}
-	runes, length, end := []rune(s), small(v[1]), text(v[3])
+	runes := []rune(s)
+	length := small(v[1])
+	end := text(v[3])
 	room := length - utf8.RuneCountInString(end)
 	if room < 0 || small(v[4]) < 0 {
 		fail("truncate needs a length of at least that of its end, and no negative leeway")
@@ -217,8 +224,10 @@ func toFloat(v Value) (float64, bool) {
 func toInt(v []Value) Value {
 	if n, ok := asInt(v[0]); ok {
 		return n
-	} else if s, ok := asText(v[0]); ok {
-		s, base := lower(strip(s, nil, true, true)), small(v[2])
+	}
+	if s, ok := asText(v[0]); ok {
+		s := lower(strip(s, nil, true, true))
+		base := small(v[2])
 		prefix, supported := map[int]string{2: "0b", 8: "0o", 10: "", 16: "0x"}[base]
 		if !supported || base != 10 && strings.ContainsAny(s, "_+-") {
 			refuse("reading %s in base %d", pytext.Quote(s), base)

@@ -70,7 +70,11 @@ func percent(format string, args Value) string {
 	}
 	out := formats().percent.ReplaceAllStringFunc(format, func(directive string) string {
 		m := formats().percent.FindStringSubmatch(directive)
-		key, flags, width, precision, verb := m[1], m[2], number(m[3]), m[4], m[5]
+		key := m[1]
+		flags := m[2]
+		width := number(m[3])
+		precision := m[4]
+		verb := m[5]
 		var v Value
 		switch {
 		case directive == "%%":
@@ -107,7 +111,8 @@ func percent(format string, args Value) string {
 		}
 		if strings.Contains(flags, "-") {
 			return pad(s, width, " ", '<')
-		} else if numeric && strings.Contains(flags, "0") {
+		}
+		if numeric && strings.Contains(flags, "0") {
 			return zeroFill(s, width)
 		}
 		return pad(s, width, " ", '>')
@@ -124,7 +129,8 @@ func braces(format string, a arguments) string {
 	return formats().field.ReplaceAllStringFunc(format, func(field string) string {
 		if field == "{{" || field == "}}" {
 			return field[:1]
-		} else if len(field) == 1 {
+		}
+		if len(field) == 1 {
 			refuse("the format %s, with a lone brace or a field that is more than a name or a number,", pytext.Quote(format))
 		}
 		m := formats().field.FindStringSubmatch(field)
@@ -157,10 +163,17 @@ func formatField(v Value, spec string) string {
 	if m == nil || m[4] != "" && m[2] != "" {
 		refuse("the format {:%s}", spec)
 	}
-	fill, align, plus, zero, width, precision, verb := cmp.Or(m[1], " "), m[2], m[3], m[4], number(m[5]), m[6], m[7]
+	fill := cmp.Or(m[1], " ")
+	align := m[2]
+	plus := m[3]
+	zero := m[4]
+	width := number(m[5])
+	precision := m[6]
+	verb := m[7]
 	if s, ok := v.(string); ok && plus+zero == "" && (verb == "" || verb == "s") {
 		return pad(cut(s, precision), width, fill, cmp.Or(align, "<")[0])
-	} else if verb == "s" || verb == "" && !typeIs[*big.Int](v) {
+	}
+	if verb == "s" || verb == "" && !typeIs[*big.Int](v) {
 		refuse("the format {:%s} on a %s", spec, typeName(v))
 	}
 	s := formatNumber(v, cmp.Or(verb, "d"), precision)

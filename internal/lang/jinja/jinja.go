@@ -101,7 +101,13 @@ type renderer struct {
 
 // Render renders the template of a name with variables, which it may change.
 func (e *Env) Render(name string, vars map[string]Value) (text string, err error) {
-	r := &renderer{Env: e, at: place{name, 1}, templates: map[string]*template{}, modules: map[string]*module{}, warned: map[Error]bool{}}
+	r := &renderer{
+		Env:       e,
+		at:        place{name, 1},
+		templates: map[string]*template{},
+		modules:   map[string]*module{},
+		warned:    map[Error]bool{},
+	}
 	defer func() {
 		if caught := recover(); caught != nil {
 			f, ok := caught.(fault)
@@ -149,7 +155,8 @@ func (r *renderer) find(names Value, optional bool) *template {
 // nest counts a level of nesting, until the function that it returns is called.
 // That is never deferred, so that a fault keeps its place.
 func (r *renderer) nest() (leave func()) {
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		fail("this nests more than %d deep", maxDepth)
 	}
 	from := r.at
@@ -157,7 +164,8 @@ func (r *renderer) nest() (leave func()) {
 }
 
 func (r *renderer) step() {
-	if r.steps++; r.steps > maxSteps {
+	r.steps++
+	if r.steps > maxSteps {
 		fail("the template is still running after %d steps", maxSteps)
 	}
 }
@@ -183,7 +191,8 @@ func checkSize(n, limit int) {
 // filters does, and reports whether it leads anywhere. It is for Extensions.
 func Lookup(v Value, path string) (Value, bool) {
 	for _, part := range pathParts(path) {
-		if v = getItem(v, part); isUndefined(v) {
+		v = getItem(v, part)
+		if isUndefined(v) {
 			return nil, false
 		}
 	}

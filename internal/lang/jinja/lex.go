@@ -149,7 +149,8 @@ func (l *lexer) tag(kind tokenKind, closer string) {
 	l.emit(kind, "a tag", nil)
 	opened := l.at.line
 	for brackets := 0; ; {
-		if l.skipSpace(); l.rest() == "" {
+		l.skipSpace()
+		if l.rest() == "" {
 			l.at.line = opened
 			fail("this tag has no %s, or a bracket in it is not closed", closer)
 		}
@@ -176,12 +177,15 @@ func (l *lexer) word() token {
 	if s := p.float.FindString(rest); s != "" && l.source[l.pos-1] != '.' {
 		f, _ := strconv.ParseFloat(strings.ReplaceAll(s, "_", ""), 64) // out of range is infinite, as in Python
 		return token{kind: tokenNumber, text: s, value: f}
-	} else if s := p.integer.FindString(rest); s != "" {
+	}
+	if s := p.integer.FindString(rest); s != "" {
 		n, _ := new(big.Int).SetString(strings.ReplaceAll(s, "_", ""), 0)
 		return token{kind: tokenNumber, text: s, value: n}
-	} else if s := p.name.FindString(rest); s != "" {
+	}
+	if s := p.name.FindString(rest); s != "" {
 		return token{kind: tokenName, text: s}
-	} else if s := p.operator.FindString(rest); s != "" {
+	}
+	if s := p.operator.FindString(rest); s != "" {
 		return token{kind: tokenOperator, text: s}
 	}
 	if quote := rest[0]; quote != '"' && quote != '\'' {

@@ -154,7 +154,8 @@ func dictMethod(d *Dict, name string) function {
 		return with("key fallback", func(v []Value) Value {
 			if found, ok := d.get(v[0]); ok {
 				return usable(found)
-			} else if name == "setdefault" {
+			}
+			if name == "setdefault" {
 				d.Set(v[0], v[1])
 			}
 			return v[1]
@@ -163,7 +164,8 @@ func dictMethod(d *Dict, name string) function {
 		return with("key fallback", func(v []Value) Value {
 			if found, ok := d.remove(v[0]); ok {
 				return found
-			} else if typeIs[unset](v[1]) {
+			}
+			if typeIs[unset](v[1]) {
 				fail("the dict has no %s", repr(v[0], 0))
 			}
 			return v[1]

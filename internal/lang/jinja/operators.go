@@ -80,7 +80,8 @@ func order(a, b Value) int {
 func contains(whole, part Value) bool {
 	if s, ok := asText(whole); ok {
 		return strings.Contains(s, text(part))
-	} else if d, ok := whole.(*Dict); ok {
+	}
+	if d, ok := whole.(*Dict); ok {
 		_, found := d.get(part)
 		return found
 	}
@@ -102,7 +103,8 @@ func compare(op string, a, b Value) bool {
 func arithmetic(op string, a, b Value) Value {
 	if op == "~" {
 		return concatenate(str(a), str(b))
-	} else if format, ok := a.(string); ok && op == "%" {
+	}
+	if format, ok := a.(string); ok && op == "%" {
 		return percent(format, b)
 	}
 	x, leftInt := asInt(defined(a))
@@ -124,9 +126,11 @@ func arithmetic(op string, a, b Value) Value {
 	case op == "+" && typeName(plain(a)) == typeName(plain(b)):
 		if typeName(a) == "markup" || typeName(b) == "markup" {
 			return markup(concatenate(string(escape(a)), string(escape(b))))
-		} else if s, ok := a.(string); ok {
+		}
+		if s, ok := a.(string); ok {
 			return concatenate(s, text(b))
-		} else if joined, ok := like(a, func() []Value { return append(items(a), items(b)...) }); ok {
+		}
+		if joined, ok := like(a, func() []Value { return append(items(a), items(b)...) }); ok {
 			return joined
 		}
 	}
@@ -233,7 +237,8 @@ func floatArithmetic(op string, x, y float64) float64 {
 	}
 	if op == "%" {
 		return rest
-	} else if whole == 0 {
+	}
+	if whole == 0 {
 		return math.Copysign(0, x/y)
 	}
 	return whole
@@ -271,7 +276,8 @@ func index(v, key Value) (Value, bool) {
 func getItem(v, key Value) Value {
 	if found, ok := index(v, key); ok {
 		return usable(found)
-	} else if name, ok := asText(key); ok {
+	}
+	if name, ok := asText(key); ok {
 		if found, ok := attribute(v, name); ok {
 			return found
 		}

@@ -80,7 +80,8 @@ func (p *parser) peek() token { return p.tokens[0] }
 
 func (p *parser) next() token {
 	t := p.peek()
-	if p.r.at.line = t.line; t.kind != tokenEOF {
+	p.r.at.line = t.line
+	if t.kind != tokenEOF {
 		p.tokens = p.tokens[1:]
 	}
 	return t
@@ -125,7 +126,8 @@ func (p *parser) closes() bool { return p.peek().kind == tokenClose }
 // separated reads items with commas between them, up to and with the closer.
 func (p *parser) separated(closer string, item func()) {
 	for !p.skip(closer) {
-		if item(); !p.sees(closer) {
+		item()
+		if !p.sees(closer) {
 			p.expect(",")
 		}
 	}
@@ -161,7 +163,8 @@ func (p *parser) body(ends ...string) (statement, string) {
 			return run, p.name()
 		case t.kind == tokenData && t.text == "":
 		default:
-			all, places = append(all, p.statement(t)), append(places, place{p.file, t.line})
+			all = append(all, p.statement(t))
+			places = append(places, place{p.file, t.line})
 		}
 	}
 }

@@ -17,9 +17,11 @@ func iterable(v Value) bool {
 func (r *renderer) test(name string) function {
 	if e, ok := r.Tests[name]; ok {
 		return e.function()
-	} else if op, ok := comparisons[name]; ok {
+	}
+	if op, ok := comparisons[name]; ok {
 		return with("value other", func(v []Value) Value { return compare(op, v[0], v[1]) })
-	} else if is := predicate(name); is != nil {
+	}
+	if is := predicate(name); is != nil {
 		return with("value", func(v []Value) Value { return is(usable(v[0])) })
 	}
 	switch name {

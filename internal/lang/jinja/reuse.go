@@ -25,7 +25,8 @@ func (p *parser) signature(name string) macro {
 	p.separated(")", func() {
 		param := p.name()
 		p.frame.mentioned[param] = true
-		if m.params = append(m.params, param); p.skip("=") {
+		m.params = append(m.params, param)
+		if p.skip("=") {
 			m.defaults[param] = p.expression()
 		} else if len(m.defaults) > 0 {
 			fail("the parameter %s needs a default, since one before it has one", param)
@@ -82,13 +83,15 @@ func (m *macro) call(a arguments) Value {
 		} else if v, given := a.named.remove(param); given {
 			s.vars[param] = v
 		} else {
-			s.vars[param], lacking = undefined("the macro %s was not given %q", m.name, param), append(lacking, param)
+			s.vars[param] = undefined("the macro %s was not given %q", m.name, param)
+			lacking = append(lacking, param)
 		}
 	}
 	takes := func(special string) bool { return m.frame.read[special] && !slices.Contains(m.params, special) }
 	if takes("caller") {
 		caller, _ := a.named.remove("caller")
-		if s.vars["caller"] = caller; caller == nil {
+		s.vars["caller"] = caller
+		if caller == nil {
 			s.vars["caller"] = undefined("the macro %s was not called from a call tag", m.name)
 		}
 	}
@@ -97,7 +100,8 @@ func (m *macro) call(a arguments) Value {
 	} else if len(a.named.keys) > 0 {
 		fail("the macro %s takes no argument %s", m.name, a.named.keys[0])
 	}
-	if extra := a.positional[min(len(m.params), len(a.positional)):]; takes("varargs") {
+	extra := a.positional[min(len(m.params), len(a.positional)):]
+	if takes("varargs") {
 		s.vars["varargs"] = tuple(extra)
 	} else if len(extra) > 0 {
 		fail("the macro %s takes at most %d arguments", m.name, len(m.params))
@@ -120,10 +124,12 @@ func (m *module) attribute(name string) (Value, bool) { return m.set[name], m.ex
 
 // module renders a template on its own: once, or afresh if it sees the scope.
 func (s *scope) module(names Value, withContext, optional bool) *module {
-	t, key := s.r.find(names, optional), repr(names, 0)
+	t := s.r.find(names, optional)
+	key := repr(names, 0)
 	if t == nil {
 		return &module{}
-	} else if m := s.r.modules[key]; m != nil && !withContext {
+	}
+	if m := s.r.modules[key]; m != nil && !withContext {
 		return m
 	}
 	var out strings.Builder
@@ -132,7 +138,8 @@ func (s *scope) module(names Value, withContext, optional bool) *module {
 		given = s.visible()
 	}
 	m := &module{rendering: s.r.run(t, given, &out)}
-	if m.body = out.String(); !withContext {
+	m.body = out.String()
+	if !withContext {
 		s.r.modules[key] = m
 	}
 	return m
@@ -143,7 +150,8 @@ func (p *parser) context(otherwise bool) bool {
 }
 
 func (p *parser) includeTag() statement {
-	names, optional := p.expression(), p.skip("ignore", "missing")
+	names := p.expression()
+	optional := p.skip("ignore", "missing")
 	withContext := p.context(true)
 	for f := p.frame; f != nil && !withContext; f = f.parent {
 		if f.captures && f.parent != nil {
@@ -163,7 +171,8 @@ func (p *parser) importTag(from bool) statement {
 		p.expect("import")
 		for more := true; more; more = p.skip(",") && !p.sees("with", "context") && !p.sees("without", "context") {
 			alias := p.name()
-			if wanted = append(wanted, alias); strings.HasPrefix(alias, "_") {
+			wanted = append(wanted, alias)
+			if strings.HasPrefix(alias, "_") {
 				fail("%s cannot be imported, since it starts with an underscore", alias)
 			} else if p.skip("as") {
 				alias = p.name()
@@ -208,7 +217,9 @@ type block struct {
 }
 
 func (p *parser) blockTag() statement {
-	name, scoped, required := p.name(), p.skip("scoped"), p.skip("required")
+	name := p.name()
+	scoped := p.skip("scoped")
+	required := p.skip("required")
 	if p.blocks[name] != nil {
 		fail("the block %s is defined twice", name)
 	} else if scoped {
@@ -224,7 +235,8 @@ func (p *parser) blockTag() statement {
 	return simple(func(s *scope) {
 		if s.frame.top && s.of.parent != nil {
 			return
-		} else if required && len(s.of.blocks[name]) < 2 {
+		}
+		if required && len(s.of.blocks[name]) < 2 {
 			fail("the block %s is required, and nothing overrides it", name)
 		}
 		from := &scope{r: s.r, of: s.of}
@@ -249,7 +261,8 @@ func (s *scope) block(name string, version int) string {
 	leave := s.r.nest()
 	versions := s.of.blocks[name]
 	inner := s.enter(versions[version].frame)
-	if inner.vars["super"] = undefined("no parent has a block %s", name); version+1 < len(versions) {
+	inner.vars["super"] = undefined("no parent has a block %s", name)
+	if version+1 < len(versions) {
 		inner.vars["super"] = with("", func([]Value) Value { return s.block(name, version+1) })
 	}
 	out := inner.capture(versions[version].body)

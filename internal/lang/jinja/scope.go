@@ -36,7 +36,8 @@ func (r *renderer) run(t *template, given map[string]Value, out *strings.Builder
 	of := &rendering{given: given, set: map[string]Value{}, exported: map[string]bool{}, blocks: map[string][]*block{}}
 	of.addBlocks(t)
 	for n := 0; t != nil; t, of.parent = of.parent, nil {
-		if n++; n > maxDepth {
+		n++
+		if n > maxDepth {
 			fail("templates extend one another in a circle")
 		}
 		t.body((&scope{r: r, of: of, out: out}).enter(t.frame))
@@ -67,9 +68,11 @@ func (s *scope) enter(f *frame) *scope {
 
 func (s *scope) lookup(name string) Value {
 	for at := s; at != nil; at = at.parent {
-		if v, ok := at.vars[name]; ok && typeIs[unset](v) {
+		v, ok := at.vars[name]
+		if ok && typeIs[unset](v) {
 			return undefined("%q is undefined", name)
-		} else if ok {
+		}
+		if ok {
 			return v
 		}
 	}
@@ -80,7 +83,8 @@ func (s *scope) lookup(name string) Value {
 	}
 	if name == "self" {
 		return blocks{s}
-	} else if f := global(name); f != nil {
+	}
+	if f := global(name); f != nil {
 		return f
 	}
 	return undefined("%q is undefined", name)
@@ -89,8 +93,10 @@ func (s *scope) lookup(name string) Value {
 func typeIs[T any](v Value) bool { _, is := v.(T); return is }
 
 func (s *scope) set(name string, v Value) {
-	if s.vars[name] = v; s.frame.top {
-		s.of.set[name], s.of.exported[name] = v, !strings.HasPrefix(name, "_")
+	s.vars[name] = v
+	if s.frame.top {
+		s.of.set[name] = v
+		s.of.exported[name] = !strings.HasPrefix(name, "_")
 	}
 }
 

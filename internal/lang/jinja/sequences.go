@@ -26,7 +26,8 @@ func pathParts(path Value) []Value {
 	s, ok := asText(path)
 	if path == nil {
 		return nil
-	} else if !ok {
+	}
+	if !ok {
 		return []Value{path}
 	}
 	return mapped(strings.Split(s, "."), func(part string) Value {
@@ -42,7 +43,8 @@ func getter(path, fallback, caseSensitive Value) func(Value) Value {
 	parts := pathParts(path)
 	return func(v Value) Value {
 		for _, part := range parts {
-			if v = getItem(v, part); fallback != nil && isUndefined(v) {
+			v = getItem(v, part)
+			if fallback != nil && isUndefined(v) {
 				v = fallback
 			}
 		}
@@ -134,7 +136,8 @@ func sequenceFilter(name string) function {
 }
 
 func groupBy(v []Value) Value {
-	key, groups := getter(v[1], v[2], v[3]), &List{}
+	key := getter(v[1], v[2], v[3])
+	groups := &List{}
 	var current *List
 	for _, e := range sorted(items(v[0]), key, false) {
 		if current == nil || !equal(key(current.Items[0]), key(e)) {
@@ -158,7 +161,8 @@ func lazyFilter(name string) function {
 		}
 	case "unique":
 		produce = func(a arguments) []Value {
-			v, seen := a.bind("value case_sensitive attribute", false, nil), map[string]bool{}
+			v := a.bind("value case_sensitive attribute", false, nil)
+			seen := map[string]bool{}
 			return slices.DeleteFunc(items(v[0]), func(e Value) (again bool) {
 				key := hash(getter(v[2], nil, v[1])(e))
 				again, seen[key] = seen[key], true
@@ -185,11 +189,13 @@ func lazyFilter(name string) function {
 func mapFilter(a arguments) []Value {
 	if !truth(a.positional[0]) {
 		return nil
-	} else if len(a.positional) == 1 {
+	}
+	if len(a.positional) == 1 {
 		v := a.bind("value attribute default", nil)
 		return mapped(items(v[0]), getter(v[1], v[2], true))
 	}
-	all, filter := items(a.positional[0]), a.r.filter(text(a.positional[1]))
+	all := items(a.positional[0])
+	filter := a.r.filter(text(a.positional[1]))
 	a.positional = a.positional[2:]
 	return mapped(all, func(v Value) Value { return filter(a.after(v)) })
 }
@@ -198,11 +204,15 @@ func selectFilter(a arguments, keep, byAttribute bool) []Value {
 	if !truth(a.positional[0]) {
 		return nil
 	}
-	all, rest, subject, passes := items(a.positional[0]), a.positional[1:], usable, truth
+	all := items(a.positional[0])
+	rest := a.positional[1:]
+	subject := usable
+	passes := truth
 	if byAttribute && len(rest) == 0 {
 		fail("the name of an attribute is missing")
 	} else if byAttribute {
-		subject, rest = getter(rest[0], nil, true), rest[1:]
+		subject = getter(rest[0], nil, true)
+		rest = rest[1:]
 	}
 	if len(rest) > 0 {
 		test := a.r.test(text(rest[0]))
@@ -240,7 +250,8 @@ func columns(v []Value) (out []Value) {
 			n++
 		}
 		column := slices.Clone(all[:n])
-		if all = all[n:]; v[2] != nil && i >= longer {
+		all = all[n:]
+		if v[2] != nil && i >= longer {
 			column = append(column, v[2])
 		}
 		out = append(out, &List{column})

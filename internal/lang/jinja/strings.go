@@ -89,7 +89,8 @@ func separator(v Value) string {
 func split(s string, sep Value, limit int) (parts []string) {
 	if sep != nil && limit < 0 {
 		return strings.Split(s, separator(sep))
-	} else if sep != nil {
+	}
+	if sep != nil {
 		return strings.SplitN(s, separator(sep), limit+1)
 	}
 	for s = strip(s, nil, true, false); s != ""; s = strip(s, nil, true, false) {
@@ -170,7 +171,9 @@ func stringMethod(s, name string) function {
 	case "removesuffix":
 		return with("suffix", func(v []Value) Value { return strings.TrimSuffix(s, text(v[0])) })
 	case "replace":
-		return with("old new count", func(v []Value) Value { return replace(s, text(v[0]), text(v[1]), small(v[2])) }, integer(-1))
+		return with("old new count", func(v []Value) Value {
+			return replace(s, text(v[0]), text(v[1]), small(v[2]))
+		}, integer(-1))
 	case "join":
 		return with("values", func(v []Value) Value { return join(mapped(items(v[0]), text), s) })
 	case "ljust", "rjust", "center":
@@ -195,7 +198,9 @@ func zeroFill(s string, width int) string {
 func searchMethod(s, name string) function {
 	switch name {
 	case "split":
-		return with("sep maxsplit", func(v []Value) Value { return listOf(split(s, v[0], small(v[1]))) }, nil, integer(-1))
+		return with("sep maxsplit", func(v []Value) Value {
+			return listOf(split(s, v[0], small(v[1])))
+		}, nil, integer(-1))
 	case "rsplit":
 		return with("sep maxsplit", func(v []Value) Value {
 			if v[0] != nil {
@@ -211,9 +216,11 @@ func searchMethod(s, name string) function {
 			i := strings.Index(s, sep)
 			if i < 0 && name == "partition" {
 				return tuple{s, "", ""}
-			} else if i < 0 {
+			}
+			if i < 0 {
 				return tuple{"", "", s}
-			} else if name == "rpartition" {
+			}
+			if name == "rpartition" {
 				i = strings.LastIndex(s, sep)
 			}
 			return tuple{s[:i], sep, s[i+len(sep):]}

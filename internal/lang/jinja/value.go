@@ -79,7 +79,8 @@ func defined(v Value) Value {
 func hash(key Value) string {
 	if n, ok := exact(key); ok {
 		return "n" + n.Text('p', 0)
-	} else if s, ok := asText(key); ok {
+	}
+	if s, ok := asText(key); ok {
 		return "s" + s
 	}
 	switch k := usable(key).(type) {
@@ -169,9 +170,11 @@ func text(v Value) string {
 }
 
 func asInt(v Value) (*big.Int, bool) {
-	if b, ok := v.(bool); ok && b {
+	b, ok := v.(bool)
+	if ok && b {
 		return integer(1), true
-	} else if ok {
+	}
+	if ok {
 		return integer(0), true
 	}
 	n, ok := v.(*big.Int)
@@ -193,7 +196,8 @@ func small(v Value) int {
 func exact(v Value) (*big.Float, bool) {
 	if n, ok := asInt(v); ok {
 		return new(big.Float).SetInt(n), true
-	} else if f, ok := v.(float64); ok && math.IsNaN(f) {
+	}
+	if f, ok := v.(float64); ok && math.IsNaN(f) {
 		refuse("NaN")
 	} else if ok && f == 0 {
 		return new(big.Float), true
@@ -278,11 +282,14 @@ func spend(v Value) {
 func truth(v Value) bool {
 	if s, ok := asText(v); ok {
 		return s != ""
-	} else if n, ok := exact(v); ok {
+	}
+	if n, ok := exact(v); ok {
 		return n.Sign() != 0
-	} else if _, ok := v.(*loop); ok {
+	}
+	if _, ok := v.(*loop); ok {
 		return true
-	} else if all, ok := elements(v); ok {
+	}
+	if all, ok := elements(v); ok {
 		return len(all) > 0
 	}
 	return v != nil
@@ -333,7 +340,9 @@ func repr(v Value, depth int) string {
 		}
 		return "(" + list(items(v)) + ")"
 	case *Dict:
-		return "{" + strings.Join(mapped(v.keys, func(k Value) string { return repr(k, depth+1) + ": " + repr(v.at(k), depth+1) }), ", ") + "}"
+		return "{" + strings.Join(mapped(v.keys, func(k Value) string {
+			return repr(k, depth+1) + ": " + repr(v.at(k), depth+1)
+		}), ", ") + "}"
 	case view:
 		return typeName(v) + "([" + list(items(v)) + "])"
 	case *generator:

@@ -41,7 +41,8 @@ func (p *parser) function(name token) ([]syntax.Stmt, string) {
 	if outer.members != nil {
 		// A method's name must not hide a global or a built-in one.
 		name.text = outer.title + "." + name.text
-		if p.scope.members = nil; len(params) > 0 {
+		p.scope.members = nil
+		if len(params) > 0 {
 			if self, ok := params[0].(*syntax.Ident); ok {
 				p.scope.self = self.Name
 			}
@@ -49,7 +50,14 @@ func (p *parser) function(name token) ([]syntax.Stmt, string) {
 	}
 	body := append([]syntax.Stmt{do(entry)}, p.block()...)
 	p.scope = outer
-	return []syntax.Stmt{&syntax.DefStmt{Def: at, Name: ident(at, name.text), Lparen: at, Params: params, Rparen: at, Body: body}}, name.text
+	return []syntax.Stmt{&syntax.DefStmt{
+		Def:    at,
+		Name:   ident(at, name.text),
+		Lparen: at,
+		Params: params,
+		Rparen: at,
+		Body:   body,
+	}}, name.text
 }
 
 // parameters parses up to and including end. entry is the call with which the
@@ -91,7 +99,9 @@ func (p *parser) parameters(at syntax.Position, end string) (params []syntax.Exp
 // class returns statements that make a class and then set its attributes, and
 // the variable that holds it meanwhile.
 func (p *parser) class(name token) ([]syntax.Stmt, string) {
-	at, outer, variable := name.pos, p.scope, p.temp()
+	at := name.pos
+	outer := p.scope
+	variable := p.temp()
 	args := []syntax.Expr{text(at, name.text)}
 	if p.accept("(") {
 		args = append(args, p.arguments(at)...)

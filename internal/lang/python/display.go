@@ -33,7 +33,8 @@ func (p *parser) parenthesised(at syntax.Position) (x syntax.Expr) {
 	if p.accept(")") {
 		return tuple(at)
 	}
-	if x = p.item(p.expression); p.peek().is("for") {
+	x = p.item(p.expression)
+	if p.peek().is("for") {
 		x = p.comprehension(at, x)
 	} else {
 		x = p.sequenceFrom(at, x, p.expression)
@@ -46,7 +47,8 @@ func (p *parser) list(at syntax.Position) (x syntax.Expr) {
 	if p.accept("]") {
 		return p.display(at, "$list", nil)
 	}
-	if x = p.item(p.expression); p.peek().is("for") {
+	x = p.item(p.expression)
+	if p.peek().is("for") {
 		x = p.comprehension(at, x)
 	} else {
 		x = p.display(at, "$list", p.items(x, p.expression))
@@ -60,7 +62,8 @@ func (p *parser) braces(at syntax.Position) (x syntax.Expr) {
 	if p.peek().is("}", "**") {
 		return p.dict(at, nil)
 	}
-	switch x = p.item(p.expression); {
+	x = p.item(p.expression)
+	switch {
 	case starred(x) == nil && p.accept(":"):
 		pair := tuple(at, x, p.expression())
 		if !p.peek().is("for") {
@@ -113,7 +116,12 @@ func (p *parser) comprehension(at syntax.Position, body syntax.Expr) syntax.Expr
 		case p.accept("for"):
 			vars := p.target(at, p.sequence(p.operand))
 			p.expect("in")
-			c.Clauses = append(c.Clauses, &syntax.ForClause{For: at, Vars: vars, In: at, X: call(at, "$iter", p.disjunction())})
+			c.Clauses = append(c.Clauses, &syntax.ForClause{
+				For:  at,
+				Vars: vars,
+				In:   at,
+				X:    call(at, "$iter", p.disjunction()),
+			})
 		case p.accept("if"):
 			c.Clauses = append(c.Clauses, &syntax.IfClause{If: at, Cond: p.disjunction()})
 		default:

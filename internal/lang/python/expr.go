@@ -20,7 +20,8 @@ func (p *parser) sequenceFrom(at syntax.Position, first syntax.Expr, parse func(
 }
 
 func (p *parser) item(parse func() syntax.Expr) syntax.Expr {
-	if at := p.peek().pos; p.accept("*") {
+	at := p.peek().pos
+	if p.accept("*") {
 		return unary(at, syntax.STAR, p.operand())
 	}
 	return parse()
@@ -43,7 +44,11 @@ func (p *parser) expression() syntax.Expr {
 	defer p.restore(p.deeper())
 	if at := p.peek().pos; p.accept("lambda") {
 		params, entry := p.parameters(at, ":")
-		return call(at, "$new", &syntax.LambdaExpr{Lambda: at, Params: params, Body: binary(at, syntax.OR, entry, p.expression())})
+		return call(at, "$new", &syntax.LambdaExpr{
+			Lambda: at,
+			Params: params,
+			Body:   binary(at, syntax.OR, entry, p.expression()),
+		})
 	}
 	x := p.disjunction()
 	at := p.peek().pos
@@ -70,7 +75,8 @@ func (p *parser) logical(word string, op syntax.Token, parse func() syntax.Expr)
 }
 
 func (p *parser) negation() syntax.Expr {
-	if at := p.peek().pos; p.accept("not") {
+	at := p.peek().pos
+	if p.accept("not") {
 		defer p.restore(p.deeper())
 		return unary(at, syntax.NOT, p.negation())
 	}
@@ -107,7 +113,11 @@ func (p *parser) comparisons(x syntax.Expr) syntax.Expr {
 	// The middle operand is evaluated once, as the argument of a function.
 	left, right := p.temp(), p.temp()
 	body := binary(at, syntax.AND, compare(ident(at, left), ident(at, right)), p.comparisons(ident(at, right)))
-	return apply(at, &syntax.LambdaExpr{Lambda: at, Params: []syntax.Expr{ident(at, left), ident(at, right)}, Body: body}, x, y)
+	return apply(at, &syntax.LambdaExpr{
+		Lambda: at,
+		Params: []syntax.Expr{ident(at, left), ident(at, right)},
+		Body:   body,
+	}, x, y)
 }
 
 // precedence lists the binary operators, loosest first.
@@ -194,7 +204,8 @@ func (p *parser) arguments(at syntax.Position) []syntax.Expr {
 			p.tokens = p.tokens[2:]
 			named = append(named, binary(t.pos, syntax.EQ, ident(t.pos, t.text), p.expression()))
 		case p.accept("*"):
-			positional, spread = append(positional, unary(t.pos, syntax.STAR, p.expression())), true
+			positional = append(positional, unary(t.pos, syntax.STAR, p.expression()))
+			spread = true
 		case named != nil || mappings != nil:
 			fail(t.pos, "an argument with no name cannot follow one with a name")
 		default:

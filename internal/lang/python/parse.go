@@ -81,7 +81,8 @@ func (p *parser) unexpected(want string) {
 // deeper counts one more level of the tree, which the compiler walks by
 // recursion. It returns the depth to give to restore.
 func (p *parser) deeper() int {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		fail(p.peek().pos, "this is nested or chained too deeply; break it up")
 	}
 	return p.depth - 1

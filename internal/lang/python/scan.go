@@ -62,7 +62,10 @@ func isKeyword(word string) bool {
 	return false
 }
 
-var longSymbols = []string{"**=", "//=", ">>=", "<<=", "...", "**", "//", ">>", "<<", "<=", ">=", "==", "!=", "->", ":=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^="}
+var longSymbols = []string{
+	"**=", "//=", ">>=", "<<=", "...", "**", "//", ">>", "<<", "<=", ">=", "==", "!=", "->", ":=",
+	"+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
+}
 
 type scanner struct {
 	file *string
@@ -93,7 +96,8 @@ func (s *scanner) all() (tokens []token) {
 	mark := func(k kind) { tokens = append(tokens, token{kind: k, pos: s.position()}) }
 	for {
 		width := s.indentation()
-		if s.skipBlank(); s.take("\n") {
+		s.skipBlank()
+		if s.take("\n") {
 			continue
 		}
 		if s.rest() == "" {
@@ -183,7 +187,8 @@ func (s *scanner) next() token {
 	if t.text == "" {
 		return s.symbol()
 	}
-	if t.kind = kindName; isKeyword(t.text) {
+	t.kind = kindName
+	if isKeyword(t.text) {
 		t.kind = kindSymbol
 	}
 	return t
@@ -214,7 +219,8 @@ func (s *scanner) symbol() token {
 }
 
 func (s *scanner) push(bracket token) {
-	if s.open = append(s.open, bracket); len(s.open) > 200 {
+	s.open = append(s.open, bracket)
+	if len(s.open) > 200 {
 		fail(bracket.pos, "brackets are nested too deeply")
 	}
 }
@@ -243,7 +249,8 @@ func (s *scanner) number() token {
 		fail(t.pos, "this number has too many digits")
 	}
 	n, _ := new(big.Int).SetString(text, 0)
-	if t.number = n; n.IsInt64() {
+	t.number = n
+	if n.IsInt64() {
 		t.number = n.Int64()
 	}
 	return t

@@ -18,7 +18,8 @@ func (p *parser) module() (body []syntax.Stmt) {
 func (p *parser) block() []syntax.Stmt {
 	defer p.restore(p.deeper())
 	body := []syntax.Stmt{&syntax.BranchStmt{Token: syntax.PASS, TokenPos: p.peek().pos}}
-	if p.expect(":"); p.peek().kind != kindNewline {
+	p.expect(":")
+	if p.peek().kind != kindNewline {
 		return append(body, p.line()...)
 	}
 	p.advance()
@@ -51,7 +52,8 @@ func (p *parser) statement() []syntax.Stmt {
 	case p.accept("with"):
 		return p.with(t.pos)
 	case t.kind == kindName && t.text == "match":
-		if end := slices.IndexFunc(p.tokens, func(t token) bool { return t.kind == kindNewline }); p.tokens[end-1].is(":") {
+		end := slices.IndexFunc(p.tokens, func(t token) bool { return t.kind == kindNewline })
+		if p.tokens[end-1].is(":") {
 			unsupported(t)
 		}
 	}
@@ -61,7 +63,8 @@ func (p *parser) statement() []syntax.Stmt {
 func (p *parser) conditional(at syntax.Position) []syntax.Stmt {
 	defer p.restore(p.deeper())
 	s := &syntax.IfStmt{If: at, Cond: p.expression(), True: p.block()}
-	if s.ElsePos = p.peek().pos; p.accept("elif") {
+	s.ElsePos = p.peek().pos
+	if p.accept("elif") {
 		s.False = p.conditional(s.ElsePos)
 	} else if p.accept("else") {
 		s.False = p.block()
@@ -84,13 +87,21 @@ func (p *parser) loopElse(at syntax.Position, loop syntax.Stmt, body []syntax.St
 				mark(s.False)
 			case *syntax.BranchStmt:
 				if s.Token == syntax.BREAK {
-					body[i] = &syntax.IfStmt{If: at, Cond: ident(at, "True"), True: []syntax.Stmt{assign(at, ident(at, flag), ident(at, "False")), s}}
+					body[i] = &syntax.IfStmt{
+						If:   at,
+						Cond: ident(at, "True"),
+						True: []syntax.Stmt{assign(at, ident(at, flag), ident(at, "False")), s},
+					}
 				}
 			}
 		}
 	}
 	mark(body)
-	return []syntax.Stmt{assign(at, ident(at, flag), ident(at, "True")), loop, &syntax.IfStmt{If: at, Cond: ident(at, flag), True: p.block()}}
+	return []syntax.Stmt{
+		assign(at, ident(at, flag), ident(at, "True")),
+		loop,
+		&syntax.IfStmt{If: at, Cond: ident(at, flag), True: p.block()},
+	}
 }
 
 // with only names its values: no value here has anything to do on the way out.
@@ -127,11 +138,13 @@ func (p *parser) simple() []syntax.Stmt {
 		s = &syntax.BranchStmt{Token: syntax.CONTINUE, TokenPos: at}
 	case p.accept("return"):
 		r := &syntax.ReturnStmt{Return: at}
-		if s = r; p.atExpression() {
+		s = r
+		if p.atExpression() {
 			r.Result = p.expressions()
 		}
 	case p.accept("raise"):
-		if s = do(call(at, "$raise", p.expression())); p.accept("from") {
+		s = do(call(at, "$raise", p.expression()))
+		if p.accept("from") {
 			p.expression()
 		}
 	case p.accept("assert"):
@@ -175,14 +188,16 @@ func (p *parser) assignment(at syntax.Position) []syntax.Stmt {
 		return p.augmented(p.advance(), sides[0])
 	}
 	if p.accept(":") {
-		if p.expression(); !p.peek().is("=") {
+		p.expression()
+		if !p.peek().is("=") {
 			return nil
 		}
 	}
 	for p.accept("=") {
 		sides = append(sides, p.expressions())
 	}
-	targets, x := sides[:len(sides)-1], sides[len(sides)-1]
+	targets := sides[:len(sides)-1]
+	x := sides[len(sides)-1]
 	switch len(targets) {
 	case 0:
 		return []syntax.Stmt{do(x)}
@@ -249,7 +264,8 @@ func (p *parser) importFrom(at syntax.Position) (body []syntax.Stmt) {
 	if path == "" || !p.peek().is("import") {
 		path += p.dotted()
 	}
-	if p.expect("import"); p.accept("*") {
+	p.expect("import")
+	if p.accept("*") {
 		if !strings.HasPrefix(path+".", "crossplane.pythonic.") {
 			fail(at, "import * is supported only from crossplane.pythonic; list the names")
 		}

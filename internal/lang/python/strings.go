@@ -24,7 +24,13 @@ type quoting struct {
 }
 
 func (s *scanner) quoted(prefix string) token {
-	q := quoting{s.position(), s.rest()[:1], strings.Contains(prefix, "r"), strings.Contains(prefix, "b"), strings.Contains(prefix, "f")}
+	q := quoting{
+		s.position(),
+		s.rest()[:1],
+		strings.Contains(prefix, "r"),
+		strings.Contains(prefix, "b"),
+		strings.Contains(prefix, "f"),
+	}
 	if triple := strings.Repeat(q.quote, 3); strings.HasPrefix(s.rest(), triple) {
 		q.quote = triple
 	}
@@ -94,11 +100,13 @@ func (s *scanner) field(q quoting) (parts []part) {
 	field.tokens = append(field.tokens, token{kind: kindEnd, pos: s.position()})
 	if s.take("=") {
 		s.skipBlank()
-		if parts = []part{{text: s.src[start:s.at]}}; !strings.HasPrefix(s.rest(), ":") {
+		parts = []part{{text: s.src[start:s.at]}}
+		if !strings.HasPrefix(s.rest(), ":") {
 			field.conversion = "r"
 		}
 	}
-	if rest := s.rest(); s.take("!r") || s.take("!s") || s.take("!a") {
+	rest := s.rest()
+	if s.take("!r") || s.take("!s") || s.take("!a") {
 		field.conversion = rest[1:2]
 	}
 	if s.take(":") {
@@ -127,10 +135,12 @@ func (s *scanner) escape(q quoting, text *strings.Builder) {
 			text.WriteRune(rune(n))
 		}
 	}
-	simple, hex := strings.IndexByte(`abfnrtv\'"`, rest[0]), strings.IndexByte("xuU", rest[0])
+	simple := strings.IndexByte(`abfnrtv\'"`, rest[0])
+	hex := strings.IndexByte("xuU", rest[0])
 	switch {
 	case q.raw:
-		if text.WriteByte('\\'); strings.Contains("\\'\"\n", rest[:1]) {
+		text.WriteByte('\\')
+		if strings.Contains("\\'\"\n", rest[:1]) {
 			s.take(rest[:1])
 			text.WriteByte(rest[0])
 		}
@@ -176,7 +186,8 @@ func (p *parser) joined(at syntax.Position, parts []part) syntax.Expr {
 	var items []syntax.Expr
 	var run strings.Builder
 	for _, part := range parts {
-		if run.WriteString(part.text); part.tokens == nil {
+		run.WriteString(part.text)
+		if part.tokens == nil {
 			continue
 		}
 		outer := p.tokens

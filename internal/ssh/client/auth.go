@@ -30,7 +30,8 @@ func (k *keyCache) parse(pem, passphrase string) (any, error) {
 		text := []byte(strings.TrimSpace(pem) + "\n")
 		key, err := ssh.ParseRawPrivateKey(text)
 		if errors.As(err, new(*ssh.PassphraseMissingError)) && passphrase != "" {
-			if key, err = ssh.ParseRawPrivateKeyWithPassphrase(text, []byte(passphrase)); err != nil {
+			key, err = ssh.ParseRawPrivateKeyWithPassphrase(text, []byte(passphrase))
+			if err != nil {
 				return nil, errors.New("the passphrase is wrong")
 			}
 		}
@@ -53,7 +54,8 @@ func readKeyFile(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == os.Getuid() && info.Mode().Perm()&0o077 != 0 {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if ok && int(stat.Uid) == os.Getuid() && info.Mode().Perm()&0o077 != 0 {
 		return "", fmt.Errorf("it is readable by others (mode %04o): run chmod 600 on it", info.Mode().Perm())
 	}
 	data, err := os.ReadFile(path)
@@ -119,7 +121,8 @@ func newLogin(credentials Credentials, c config, cache *keyCache) (*login, error
 	var held []ssh.Signer
 	if socket := agentSocket(c); socket != "" {
 		var err error
-		if l.agent, err = net.Dial("unix", socket); err == nil {
+		l.agent, err = net.Dial("unix", socket)
+		if err == nil {
 			held, err = agent.NewClient(l.agent).Signers()
 		}
 		if err != nil {
@@ -151,7 +154,9 @@ func newLogin(credentials Credentials, c config, cache *keyCache) (*login, error
 		} else if err == nil {
 			public = signer.PublicKey()
 		}
-		same := slices.DeleteFunc(slices.Clone(held), func(s ssh.Signer) bool { return !sameKey(s.PublicKey(), public) })
+		same := slices.DeleteFunc(slices.Clone(held), func(s ssh.Signer) bool {
+			return !sameKey(s.PublicKey(), public)
+		})
 		if len(same) > 0 {
 			return same, true, nil
 		}

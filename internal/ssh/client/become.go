@@ -53,13 +53,21 @@ func (b Become) wantsTerminal() bool {
 // command's input is on descriptor 3, and su, which may insist on a terminal
 // for input, passes that through.
 func (b Become) commandLine(l listener, terminal bool) string {
-	shell, input := []string{"/bin/sh", "-c", l.script()}, ""
+	shell := []string{"/bin/sh", "-c", l.script()}
+	input := ""
 	if terminal {
 		input = " <&3 3<&-"
 	}
 	switch b.method() {
 	case "sudo":
-		return Quote(append([]string{b.exe(), "-H", "-S", "-p", sudoPrompt(l), "-u", b.user(), "--"}, shell...)...) + input
+		return Quote(append([]string{
+			b.exe(),
+			"-H", "-S", "-p",
+			sudoPrompt(l),
+			"-u",
+			b.user(),
+			"--",
+		}, shell...)...) + input
 	case "su":
 		return Quote(b.exe(), b.user(), "-c", "exec "+Quote(append([]string{"/bin/sh", "-c"}, "exec"+input+"; "+l.script())...))
 	case "pfexec":

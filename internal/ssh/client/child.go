@@ -27,8 +27,12 @@ func startChild(env []string, argv ...string) (*child, error) {
 	inR, inW, err1 := os.Pipe()
 	outR, outW, err2 := os.Pipe()
 	errR, errW, err3 := os.Pipe()
-	c.stdin, c.stdout, c.stderr = inW, outR, errR
-	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = inR, outW, errW
+	c.stdin = inW
+	c.stdout = outR
+	c.stderr = errR
+	c.cmd.Stdin = inR
+	c.cmd.Stdout = outW
+	c.cmd.Stderr = errW
 	c.cmd.Env = env
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err := errors.Join(err1, err2, err3)

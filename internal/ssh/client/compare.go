@@ -101,7 +101,12 @@ func (k *link) shell(ctx context.Context, c conn, b *Become, script string) (str
 	var out bytes.Buffer
 	// As one compound command, none of it runs unless all of it arrives.
 	text := "{ set -f; LC_ALL=C; export LC_ALL\n" + script + "\n} </dev/null\n"
-	err := k.succeed(ctx, c, Command{Argv: []string{"/bin/sh"}, Stdin: strings.NewReader(text), Stdout: &out, Become: b})
+	err := k.succeed(ctx, c, Command{
+		Argv:   []string{"/bin/sh"},
+		Stdin:  strings.NewReader(text),
+		Stdout: &out,
+		Become: b,
+	})
 	return out.String(), err
 }
 

@@ -76,7 +76,9 @@ func resolve(ctx context.Context, h Host) (config, error) {
 	cmd := exec.CommandContext(ctx, program, append(h.sshArgs(), "-G", "-T", "--", h.Address)...)
 	c := newConfig(h)
 	var stderr bytes.Buffer
-	cmd.Env, cmd.Stderr, cmd.WaitDelay = c.environ, &stderr, time.Second
+	cmd.Env = c.environ
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if ctx.Err() != nil {
 		return config{}, context.Cause(ctx)
@@ -196,7 +198,8 @@ var localUser = sync.OnceValue(func() *user.User {
 func oneLine(text string) string {
 	var lines []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -118,7 +118,8 @@ func ParseEndpoint(text string) (Endpoint, error) {
 		return e, fmt.Errorf("%q is not [user@]host[:port]", text)
 	}
 	e.Address = address
-	if e.Port, err = strconv.Atoi(port); err != nil || e.Port == 0 {
+	e.Port, err = strconv.Atoi(port)
+	if err != nil || e.Port == 0 {
 		return e, fmt.Errorf("the port in %q must be a number from 1 to 65535", text)
 	}
 	return e, e.Validate()

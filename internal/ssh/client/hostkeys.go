@@ -82,7 +82,8 @@ func newVerifier(t Trust, c config) (*verifier, error) {
 		data, err := os.ReadFile(file)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		text := cleanText(data)
@@ -123,7 +124,8 @@ func parsePins(pins []string) ([]knownKey, error) {
 	for _, pin := range pins {
 		before := len(keys)
 		for line := range strings.Lines(pin) {
-			if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			line = strings.TrimSpace(line)
+			if line == "" || line[0] == '#' {
 				continue
 			}
 			k := knownKey{origin: "host_keys"}
@@ -131,7 +133,8 @@ func parsePins(pins []string) ([]knownKey, error) {
 				k.marker, line = markAuthority, rest
 			}
 			var err error
-			if k.key, _, _, _, err = ssh.ParseAuthorizedKey([]byte(line)); err != nil {
+			k.key, _, _, _, err = ssh.ParseAuthorizedKey([]byte(line))
+			if err != nil {
 				return nil, errors.New(`a pinned host key must be a public key, such as "ssh-ed25519 AAAA..."`)
 			}
 			keys = append(keys, k)
@@ -239,7 +242,8 @@ func (v *verifier) verify(key ssh.PublicKey) (HostKey, error) {
 	}
 	for _, k := range v.known {
 		if k.marker == "" && k.origin != "" {
-			return id, fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s", ErrHostKey, shown, k.origin, remedyChanged)
+			return id, fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s",
+				ErrHostKey, shown, k.origin, remedyChanged)
 		}
 	}
 	if v.checking != AcceptNew {

@@ -75,7 +75,8 @@ func (k *link) start(ctx context.Context, c conn, b *Become, tty bool) (*launch,
 var errNoTerminal = errors.New("the host gives no terminal, or no named pipes in its temporary folder")
 
 func startLaunch(ctx context.Context, c conn, b *Become, terminal, tty bool) (_ *launch, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, launchTimeout, transientf("the host did not start a shell in %s", launchTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, launchTimeout, transientf("the host did not start a shell in %s",
+		launchTimeout))
 	defer cancel()
 	l := &launch{listener: newListener(), stop: make(chan struct{}), terminal: &stream{}}
 	defer func() {
@@ -108,11 +109,13 @@ func (l *launch) open(ctx context.Context, c conn, first listener, script string
 	if err != nil {
 		return err
 	}
-	if l.sessions = append(l.sessions, s); l.main == nil {
+	l.sessions = append(l.sessions, s)
+	if l.main == nil {
 		l.main = s
 	}
 	l.stdin, l.stdout, l.stderr = s.stdin, newStream(s.stdout, l.stop), newStream(s.stderr, l.stop)
-	if l.merged = terminal; terminal {
+	l.merged = terminal
+	if terminal {
 		l.stderr = &stream{}
 	}
 	if err := l.await(ctx, first, nil); err != nil {
@@ -129,7 +132,8 @@ func (l *launch) open(ctx context.Context, c conn, first listener, script string
 // unless tty its outputs, on named pipes that a second session relays. A
 // terminal alone would merge the outputs, mangle binary data and limit lines.
 func (l *launch) openTerminal(ctx context.Context, c conn, next string, tty bool) error {
-	dir, made := `d=${TMPDIR:-/tmp}/.`+string(newListener()), newListener()
+	dir := `d=${TMPDIR:-/tmp}/.` + string(newListener())
+	made := newListener()
 	outputs := ` >"$d/o" 2>"$d/e"`
 	relay := dir + `; exec 6<&0 3>"$d/i" 4<"$d/o" 5<"$d/e"; cat <&6 >&3 2>/dev/null & exec 3>&-; cat <&5 >&2 & p=$!; cat <&4; wait $p`
 	if tty {
@@ -154,7 +158,8 @@ func (l *launch) openTerminal(ctx context.Context, c conn, next string, tty bool
 		return err
 	}
 	l.keyboard = keyboard
-	if l.merged = tty; tty {
+	l.merged = tty
+	if tty {
 		l.stdout, l.stderr = terminal, &stream{}
 	} else {
 		l.terminal = terminal
@@ -165,10 +170,14 @@ func (l *launch) openTerminal(ctx context.Context, c conn, next string, tty bool
 // await reads until a listener has announced itself, dropping what came before,
 // such as a login script's chatter. With b, it answers one password prompt.
 func (l *launch) await(ctx context.Context, who listener, b *Become) error {
-	outReady, errReady, answered := false, l.merged, false
+	outReady := false
+	errReady := l.merged
+	answered := false
 	for {
 		if _, pid, after, found := who.cut(l.stdout.seen, 'O'); found && !outReady {
-			l.pid, l.stdout.seen, outReady = pid, after, true
+			l.pid = pid
+			l.stdout.seen = after
+			outReady = true
 		}
 		if _, _, after, found := who.cut(l.stderr.seen, 'E'); found && !errReady {
 			l.stderr.seen, errReady = after, true
@@ -198,7 +207,8 @@ func (l *launch) await(ctx context.Context, who listener, b *Become) error {
 		case <-asked:
 			if b.Password == "" {
 				return b.errorf("it asks for a password, and none is set")
-			} else if answered {
+			}
+			if answered {
 				return b.errorf("the password is wrong")
 			}
 			// sudo -S reads its input; the others read the terminal.

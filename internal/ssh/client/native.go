@@ -42,7 +42,8 @@ func dialNative(ctx context.Context, r route) (conn, error) {
 		return nil, err
 	}
 	c := &nativeConn{ended: make(chan struct{}), patience: r.connectTimeout(), env: r.config.values["setenv"]}
-	supported, insecure := ssh.SupportedAlgorithms(), ssh.InsecureAlgorithms()
+	supported := ssh.SupportedAlgorithms()
+	insecure := ssh.InsecureAlgorithms()
 	var banner string
 	settings := &ssh.ClientConfig{
 		User: r.config.get("user"),
@@ -124,7 +125,8 @@ func (r route) socket(ctx context.Context) (net.Conn, error) {
 		socket, err := bastion.client.DialContext(ctx, "tcp", r.config.address())
 		if refusal := new(*ssh.OpenChannelError); errors.As(err, refusal) {
 			return nil, forwardError((*refusal).Reason == ssh.Prohibited, (*refusal).Message)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, networkError(err)
 		}
 		return socket, nil
@@ -234,10 +236,16 @@ func (c *nativeConn) open(r request) (*session, error) {
 	channel, requests, err := c.client.OpenChannel("session", nil)
 	if errors.As(err, new(*ssh.OpenChannelError)) {
 		return nil, transientf("the host refused another session (MaxSessions): %w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, transientf("the connection was lost: %w", err)
 	}
-	s := &session{stdin: channelInput{channel}, stdout: channel, stderr: channel.Stderr(), close: func() { go channel.Close() }}
+	s := &session{
+		stdin:  channelInput{channel},
+		stdout: channel,
+		stderr: channel.Stderr(),
+		close:  func() { go channel.Close() },
+	}
 	status := make(chan int, 1)
 	go exitStatus(requests, status)
 	s.wait = func() (int, bool) { code, known := <-status; return code, known }
@@ -268,7 +276,16 @@ func (c *nativeConn) open(r request) (*session, error) {
 	return s, nil
 }
 
-var signalNumbers = map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "ABRT": 6, "KILL": 9, "SEGV": 11, "PIPE": 13, "TERM": 15}
+var signalNumbers = map[string]int{
+	"HUP":  1,
+	"INT":  2,
+	"QUIT": 3,
+	"ABRT": 6,
+	"KILL": 9,
+	"SEGV": 11,
+	"PIPE": 13,
+	"TERM": 15,
+}
 
 // exitStatus passes on the status, if one comes, and closes the channel.
 func exitStatus(requests <-chan *ssh.Request, status chan<- int) {

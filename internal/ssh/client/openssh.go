@@ -70,12 +70,14 @@ func dialOpenSSH(ctx context.Context, r route) (_ conn, err error) {
 		args = append(args, "-o", "IdentityAgent="+configPath(listener.Addr().String()), "-o", "IdentityFile="+configPath(c.path("key.pub")))
 	}
 	args = append(append(args, r.host.sshArgs()...), "--", r.host.Address)
-	if c.master, err = startChild(env, append([]string{"/bin/sh", "-c", guardMaster, dir}, args...)...); err != nil {
+	c.master, err = startChild(env, append([]string{"/bin/sh", "-c", guardMaster, dir}, args...)...)
+	if err != nil {
 		return nil, err
 	}
 	// The log, and stderr, where a bastion's refusal and the host's banner go.
 	var said tail
-	saidAll, ready := make(chan struct{}), make(chan bool, 1)
+	saidAll := make(chan struct{})
+	ready := make(chan bool, 1)
 	go func() {
 		_, _ = io.Copy(&said, c.master.stderr)
 		close(saidAll)
@@ -222,7 +224,8 @@ func opensshError(log string, r route, key HostKey) error {
 			plain.WriteString(line)
 		}
 	}
-	said, shown := plain.String(), key.Type+" "+key.Fingerprint
+	said := plain.String()
+	shown := key.Type + " " + key.Fingerprint
 	has := func(text string) bool { return strings.Contains(said, text) }
 	switch {
 	case has("REVOKED HOST KEY"):
@@ -230,7 +233,8 @@ func opensshError(log string, r route, key HostKey) error {
 	case has("IDENTIFICATION HAS CHANGED") && len(r.host.Trust.Keys) > 0:
 		return fmt.Errorf("%w: the key has changed: %s is not the one in host_keys", ErrHostKey, shown)
 	case offendingKey.MatchString(said):
-		return fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s", ErrHostKey, shown, offendingKey.FindStringSubmatch(said)[1], remedyChanged)
+		return fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s",
+			ErrHostKey, shown, offendingKey.FindStringSubmatch(said)[1], remedyChanged)
 	case has("Certificate invalid"):
 		return fmt.Errorf("%w: its certificate is not valid: %s", ErrHostKey, oneLine(said))
 	case has("Host key verification failed"):
@@ -263,7 +267,10 @@ func opensshError(log string, r route, key HostKey) error {
 // connection of its own, with other settings, once the master is gone.
 func (c *opensshConn) clientArgs() []string {
 	args := []string{"-S", c.path("control"), "-e", "none"}
-	for _, option := range []string{"ControlMaster=no", "ProxyCommand=false", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "LogLevel=QUIET"} {
+	for _, option := range []string{
+		"ControlMaster=no", "ProxyCommand=false", "ClearAllForwardings=yes", "RemoteCommand=none",
+		"PermitLocalCommand=no", "LogLevel=QUIET",
+	} {
 		args = append(args, "-o", option)
 	}
 	return append(args, c.host.sshArgs()...)

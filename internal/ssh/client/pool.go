@@ -60,7 +60,9 @@ func (p *Pool) gate(name string, size int) gate {
 
 // link returns the one link for all hosts that are reached in the same way.
 func (p *Pool) link(h Host) *link {
-	h.Name, h.Retries, h.BootTimeout = "", 0, 0
+	h.Name = ""
+	h.Retries = 0
+	h.BootTimeout = 0
 	if h.Transport == "" {
 		h.Transport = Native
 	}
@@ -203,7 +205,8 @@ func (l *link) dial(ctx context.Context) (conn, error) {
 		return nil, err
 	}
 	if bastion != nil {
-		if r.via, err = bastion.connect(ctx); err != nil {
+		r.via, err = bastion.connect(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("jump host %s: %w", bastion.where(), err)
 		}
 	}
@@ -241,7 +244,8 @@ func bastionOf(h Host, c config) (*Host, error) {
 	jumps := h.Jumps
 	if chain := c.get("proxyjump"); len(jumps) == 0 && chain != "" {
 		var err error
-		if jumps, err = ParseJumps(c.expand(chain)); err != nil {
+		jumps, err = ParseJumps(c.expand(chain))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -253,7 +257,8 @@ func bastionOf(h Host, c config) (*Host, error) {
 		Endpoint: last.Endpoint, Credentials: h.Credentials, Trust: h.Trust,
 		ConfigFile: h.ConfigFile, Environ: h.Environ, Transport: h.Transport, ConnectTimeout: h.ConnectTimeout,
 	}
-	b.Credentials.Password, b.Trust.Keys = "", last.Keys
+	b.Credentials.Password = ""
+	b.Trust.Keys = last.Keys
 	if len(jumps) > 1 {
 		b.Jumps = jumps[:len(jumps)-1]
 	}

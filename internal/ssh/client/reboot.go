@@ -64,18 +64,24 @@ func (c *Client) Reboot(ctx context.Context, r Reboot) error {
 	defer cancel()
 	var said tail
 	started := false
-	status, err := c.Run(ctx, Command{Shell: cmp.Or(r.Command, defaultReboot), Become: r.Become, Stdout: &said, Stderr: &said,
+	status, err := c.Run(ctx, Command{
+		Shell:  cmp.Or(r.Command, defaultReboot),
+		Become: r.Become,
+		Stdout: &said,
+		Stderr: &said,
 		OnStart: func(Process) (err error) {
 			if r.OnStart != nil {
 				err = r.OnStart(before)
 			}
 			started = err == nil
 			return err
-		}})
+		},
+	})
 	// The shutdown itself may cut the connection, or end the command by a signal.
 	if !started {
 		return err
-	} else if err == nil && status != 0 && status < 128 {
+	}
+	if err == nil && status != 0 && status < 128 {
 		return c.named(fmt.Errorf("the reboot command exited with status %d: %s", status, oneLine(said.String())))
 	}
 	last := errors.New("it has not restarted")
@@ -85,7 +91,8 @@ func (c *Client) Reboot(ctx context.Context, r Reboot) error {
 		if err == nil && !conn.alive(ctx) {
 			c.link.drop(conn)
 			continue
-		} else if err == nil {
+		}
+		if err == nil {
 			id, err = c.link.bootID(ctx, conn, r)
 		}
 		switch {

@@ -74,7 +74,8 @@ func (c Command) script(token string) string {
 	switch {
 	case c.Script != "":
 		interpreter := []string{"/bin/sh"}
-		if first, ok := strings.CutPrefix(strings.SplitN(c.Script, "\n", 2)[0], "#!"); ok && strings.TrimSpace(first) != "" {
+		first, ok := strings.CutPrefix(strings.SplitN(c.Script, "\n", 2)[0], "#!")
+		if ok && strings.TrimSpace(first) != "" {
 			interpreter = strings.Fields(first)
 		}
 		// It is given to its interpreter because /tmp may be mounted noexec.
@@ -95,7 +96,8 @@ func (c Command) script(token string) string {
 		// In a session of its own, a command can be stopped without what earlier
 		// ones left running. Where there is no setsid, the listener does not stay.
 		fmt.Fprintf(&s, `[ "$corbel_x" ] || corbel_x=$(command -v setsid); corbel_m=0; [ -z "$corbel_x" ] || { %s; corbel_m=%d; }; `, stay, stayed)
-		run, status = `exec ${corbel_x:+"$corbel_x"}`+strings.TrimPrefix(run, "exec")+" </dev/null", "$((corbel_s+corbel_m))"
+		run = `exec ${corbel_x:+"$corbel_x"}` + strings.TrimPrefix(run, "exec") + " </dev/null"
+		status = "$((corbel_s+corbel_m))"
 	}
 	s.WriteString("(")
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
@@ -239,7 +241,8 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 		if !cmd.shares() {
 			defer l.stdin.Close()
 		}
-		if _, err := io.WriteString(l.stdin, l.listener.line(cmd.script(token))); err == nil && cmd.Stdin != nil {
+		_, err := io.WriteString(l.stdin, l.listener.line(cmd.script(token)))
+		if err == nil && cmd.Stdin != nil {
 			_, _ = io.Copy(l.stdin, cmd.Stdin) // a command need not read all its input
 		}
 	}()
@@ -256,16 +259,19 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 	for l.stdout.chunks != nil || l.stderr.chunks != nil {
 		if stdout.status >= stayed && stderr.ended {
 			break
-		} else if linger == nil && stdout.ended && stderr.ended {
+		}
+		if linger == nil && stdout.ended && stderr.ended {
 			linger, cancelled = time.After(lingerTime), nil
 		}
 		select {
 		case chunk, open := <-l.stdout.chunks:
-			if stdout.write(chunk); !open {
+			stdout.write(chunk)
+			if !open {
 				l.stdout.chunks = nil
 			}
 		case chunk, open := <-l.stderr.chunks:
-			if stderr.write(chunk); !open {
+			stderr.write(chunk)
+			if !open {
 				l.stderr.chunks = nil
 			}
 		case chunk, open := <-l.terminal.chunks:
@@ -273,7 +279,9 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 		case <-linger:
 			l.stdout.chunks, l.stderr.chunks = nil, nil
 		case <-cancelled:
-			cancelled, stopping, stopped = nil, true, make(chan error, 1)
+			cancelled = nil
+			stopping = true
+			stopped = make(chan error, 1)
 			go func(result chan<- error) { result <- k.stop(context.WithoutCancel(ctx), c, cmd.Become, l.pid) }(stopped)
 		case err := <-stopped:
 			if err != nil || stdout.ended {
@@ -285,7 +293,8 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 	}
 	if stopped != nil {
 		return 0, stopResult(ctx, <-stopped, stdout)
-	} else if stopping {
+	}
+	if stopping {
 		return 0, stopResult(ctx, nil, stdout)
 	}
 	stdout.pass(stdout.held)

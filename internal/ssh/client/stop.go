@@ -97,7 +97,8 @@ func (k *link) stop(ctx context.Context, c conn, b *Become, pid string) error {
 	for !result.ended {
 		select {
 		case chunk, open := <-l.stdout.chunks:
-			if result.write(chunk); !open {
+			result.write(chunk)
+			if !open {
 				return errors.New("the connection was lost")
 			}
 		case <-ctx.Done():

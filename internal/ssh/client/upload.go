@@ -38,7 +38,8 @@ func (c *Client) Upload(ctx context.Context, u Upload) (changed bool, err error)
 			}
 		}
 		changed = true
-		if err = c.link.stage(ctx, conn, u, differences, staging); err == nil {
+		err = c.link.stage(ctx, conn, u, differences, staging)
+		if err == nil {
 			_, err = c.link.shell(ctx, conn, u.Become, commitScript(u, differences, staging))
 		}
 		if err != nil && !isDone(conn) {
@@ -65,7 +66,8 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 	if len(files) == 0 {
 		return nil
 	}
-	script := fmt.Sprintf("mkdir -p %s && rm -rf %s && mkdir -m 700 %[2]s && cd %[2]s && pwd", ShellPath(path.Dir(staging)), ShellPath(staging))
+	script := fmt.Sprintf("mkdir -p %s && rm -rf %s && mkdir -m 700 %[2]s && cd %[2]s && pwd",
+		ShellPath(path.Dir(staging)), ShellPath(staging))
 	out, err := k.shell(ctx, c, u.Become, script)
 	if err != nil {
 		return err
@@ -89,7 +91,11 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 		if err != nil {
 			return err
 		}
-		err = k.succeed(ctx, c, Command{Shell: "exec cat >" + Quote(path.Join(dir, name)), Stdin: source, Become: u.Become})
+		err = k.succeed(ctx, c, Command{
+			Shell:  "exec cat >" + Quote(path.Join(dir, name)),
+			Stdin:  source,
+			Become: u.Become,
+		})
 		if err = source.finish(err); err != nil {
 			return err
 		}
@@ -117,7 +123,8 @@ func (k *link) stageSmall(ctx context.Context, c conn, b *Become, dir string, fi
 		if len(data) == smallFile {
 			source.source.Close()
 			continue
-		} else if err = source.finish(err); err != nil {
+		}
+		if err = source.finish(err); err != nil {
 			return err
 		}
 		script.WriteString("printf '")
@@ -129,7 +136,8 @@ func (k *link) stageSmall(ctx context.Context, c conn, b *Become, dir string, fi
 			}
 		}
 		script.WriteString("' >" + name + "\n")
-		if delete(files, name); script.Len() > scriptSize {
+		delete(files, name)
+		if script.Len() > scriptSize {
 			if err := flush(); err != nil {
 				return err
 			}
@@ -153,7 +161,8 @@ func stageBySFTP(ctx context.Context, c conn, dir string, files map[string]File)
 	// A login script that prints can leave the client waiting for a packet's end.
 	greeting := time.AfterFunc(launchTimeout, func() { relay.Close() })
 	client, err := sftp.NewClientPipe(replies, s.stdin)
-	if greeting.Stop(); err != nil {
+	greeting.Stop()
+	if err != nil {
 		return err
 	}
 	var group errgroup.Group

@@ -20,9 +20,12 @@ import (
 // Of each list of names for one setting, the first that is set counts.
 var (
 	passwordVars       = []string{"ansible_ssh_password", "ansible_ssh_pass", "ansible_password"}
-	becomePasswordVars = []string{"ansible_sudo_pass", "ansible_su_pass", "ansible_doas_pass", "ansible_pbrun_pass", "ansible_become_pass", "ansible_become_password"}
-	keyVars            = []string{"ansible_ssh_private_key", "ansible_private_key"}
-	passphraseVars     = []string{"ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase"}
+	becomePasswordVars = []string{
+		"ansible_sudo_pass", "ansible_su_pass", "ansible_doas_pass", "ansible_pbrun_pass",
+		"ansible_become_pass", "ansible_become_password",
+	}
+	keyVars        = []string{"ansible_ssh_private_key", "ansible_private_key"}
+	passphraseVars = []string{"ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase"}
 
 	reference = regexp.MustCompile(`\{\{\s*(\w+)\s*\}\}`)
 )
@@ -55,10 +58,12 @@ func (r *reader) text(name string, depth int) (string, bool) {
 	v, ok := r.host.Vars[name]
 	if name == "inventory_hostname" {
 		return r.host.Name, true
-	} else if !ok || v.IsNull() {
+	}
+	if !ok || v.IsNull() {
 		return "", false
 	}
-	if v = value.Plain(v); v.Type() == cty.Bool {
+	v = value.Plain(v)
+	if v.Type() == cty.Bool {
 		return strconv.FormatBool(v.True()), true
 	}
 	text, ok := value.Text(v)
@@ -127,10 +132,13 @@ type Access struct {
 func (h *Host) Access(defaults Access, dir string) (Access, error) {
 	a, r := defaults, &reader{host: h}
 	to := &a.Host
-	to.Name, to.Address, to.Options = h.Name, h.Name, nil
+	to.Name = h.Name
+	to.Address = h.Name
+	to.Options = nil
 	connection := "ssh"
 	r.set(&connection, "ansible_connection")
-	if kind := strings.TrimPrefix(connection, "ansible.builtin."); !slices.Contains([]string{"ssh", "smart", "paramiko", "paramiko_ssh"}, kind) {
+	kind := strings.TrimPrefix(connection, "ansible.builtin.")
+	if !slices.Contains([]string{"ssh", "smart", "paramiko", "paramiko_ssh"}, kind) {
 		r.fail("ansible_connection", "is %q, and corbel connects only by SSH: leave the host out with the pattern !%s", connection, h.Name)
 	}
 	for _, name := range []string{"ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"} {
@@ -182,23 +190,34 @@ func fromDir(dir, path string) string {
 }
 
 var flagOptions = map[string]client.Option{
-	"-A": {Name: "ForwardAgent", Value: "yes"}, "-a": {Name: "ForwardAgent", Value: "no"}, "-C": {Name: "Compression", Value: "yes"},
-	"-4": {Name: "AddressFamily", Value: "inet"}, "-6": {Name: "AddressFamily", Value: "inet6"},
-	"-K": {Name: "GSSAPIDelegateCredentials", Value: "yes"}, "-q": {Name: "LogLevel", Value: "ERROR"}, "-x": {Name: "ForwardX11", Value: "no"},
-	"-J": {Name: "ProxyJump"}, "-p": {Name: "Port"}, "-l": {Name: "User"}, "-c": {Name: "Ciphers"}, "-m": {Name: "MACs"},
+	"-A": {Name: "ForwardAgent", Value: "yes"},
+	"-a": {Name: "ForwardAgent", Value: "no"},
+	"-C": {Name: "Compression", Value: "yes"},
+	"-4": {Name: "AddressFamily", Value: "inet"},
+	"-6": {Name: "AddressFamily", Value: "inet6"},
+	"-K": {Name: "GSSAPIDelegateCredentials", Value: "yes"},
+	"-q": {Name: "LogLevel", Value: "ERROR"},
+	"-x": {Name: "ForwardX11", Value: "no"},
+	"-J": {Name: "ProxyJump"},
+	"-p": {Name: "Port"},
+	"-l": {Name: "User"},
+	"-c": {Name: "Ciphers"},
+	"-m": {Name: "MACs"},
 }
 
 // sshArguments turns ssh's command-line options into settings.
 func sshArguments(text string, to *client.Host, dir string) error {
 	words, err := splitWords(text)
 	for ; len(words) > 0; words = words[1:] {
-		flag, argument := words[0][:min(2, len(words[0]))], words[0][min(2, len(words[0])):]
+		flag := words[0][:min(2, len(words[0]))]
+		argument := words[0][min(2, len(words[0])):]
 		option, known := flagOptions[flag]
 		if !known && flag != "-o" && flag != "-F" && flag != "-i" || option.Value != "" && argument != "" {
 			return fmt.Errorf("write %s as -o KEYWORD=VALUE", words[0])
 		}
 		if option.Value == "" && argument == "" {
-			if words = words[1:]; len(words) == 0 {
+			words = words[1:]
+			if len(words) == 0 {
 				return errors.New(flag + " needs a value")
 			}
 			argument = words[0]
@@ -212,7 +231,8 @@ func sshArguments(text string, to *client.Host, dir string) error {
 			continue
 		case "-o":
 			end := strings.IndexAny(argument+" ", "= \t")
-			option.Name, argument = argument[:end], strings.TrimLeft(argument[end:], "= \t")
+			option.Name = argument[:end]
+			argument = strings.TrimLeft(argument[end:], "= \t")
 		}
 		option.Value = cmp.Or(option.Value, argument)
 		to.Options = append(to.Options, option)

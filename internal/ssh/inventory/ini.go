@@ -52,7 +52,8 @@ func (f *iniFile) readLine(line string) error {
 		return nil
 	}
 	if m := sectionLine.FindStringSubmatch(line); m != nil {
-		switch f.group, f.section = f.refer(m[1]), m[2]; f.section {
+		f.group, f.section = f.refer(m[1]), m[2]
+		switch f.section {
 		case "", "hosts", "children":
 			delete(f.undefined, m[1])
 		case "vars":

@@ -85,13 +85,15 @@ func (inv *Inventory) addHosts(g *group, pattern string, vars Vars) error {
 				return fmt.Errorf("there are more than %d hosts", maxHosts)
 			}
 			h = &Host{Name: name, own: Vars{}, fromFiles: Vars{}}
-			inv.hosts[name], inv.hostOrder = h, append(inv.hostOrder, h)
+			inv.hosts[name] = h
+			inv.hostOrder = append(inv.hostOrder, h)
 			if port != 0 {
 				h.own["ansible_port"] = cty.NumberIntVal(int64(port))
 			}
 		}
 		if !slices.Contains(h.parents, g) {
-			g.hosts, h.parents = append(g.hosts, h), append(h.parents, g)
+			g.hosts = append(g.hosts, h)
+			h.parents = append(h.parents, g)
 		}
 		maps.Copy(h.own, vars)
 	}
@@ -103,7 +105,8 @@ func (g *group) addChild(child *group) error {
 		return fmt.Errorf("the group %q cannot be a child of %q, which it holds", child.name, g.name)
 	}
 	if !slices.Contains(child.parents, g) {
-		g.children, child.parents = append(g.children, child), append(child.parents, g)
+		g.children = append(g.children, child)
+		child.parents = append(child.parents, g)
 	}
 	return nil
 }
@@ -154,7 +157,8 @@ func (g *group) priority() int {
 
 // finish puts everything under "all" and works out each host's variables.
 func (inv *Inventory) finish() {
-	all, ungrouped := inv.groups[groupAll], inv.groups[groupUngrouped]
+	all := inv.groups[groupAll]
+	ungrouped := inv.groups[groupUngrouped]
 	for _, g := range inv.groupOrder {
 		if g != all && len(g.parents) == 0 {
 			_ = all.addChild(g)
@@ -163,8 +167,10 @@ func (inv *Inventory) finish() {
 	implicit := func(g *group) bool { return g == all || g == ungrouped }
 	ungrouped.hosts = nil
 	for _, h := range inv.hostOrder {
-		if h.parents = slices.DeleteFunc(h.parents, implicit); len(h.parents) == 0 {
-			h.parents, ungrouped.hosts = []*group{ungrouped}, append(ungrouped.hosts, h)
+		h.parents = slices.DeleteFunc(h.parents, implicit)
+		if len(h.parents) == 0 {
+			h.parents = []*group{ungrouped}
+			ungrouped.hosts = append(ungrouped.hosts, h)
 		}
 		groups := reach(h.parents, parentsOf)
 		slices.SortFunc(groups, func(a, b *group) int {
@@ -176,7 +182,8 @@ func (inv *Inventory) finish() {
 		}
 		delete(h.Vars, priorityVar)
 		for _, g := range groups {
-			if maps.Copy(h.Vars, g.fromFiles); g != all {
+			maps.Copy(h.Vars, g.fromFiles)
+			if g != all {
 				h.Groups = append(h.Groups, g.name)
 			}
 		}

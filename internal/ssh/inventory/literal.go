@@ -88,14 +88,16 @@ func (p *literalParser) collection(end string, depth int) (cty.Value, bool) {
 		item, ok := p.value(depth)
 		if ok && end == "}" {
 			key, isText := value.Text(item)
-			if ok = isText && p.take(":"); ok {
+			ok = isText && p.take(":")
+			if ok {
 				fields[key], ok = p.value(depth)
 			}
 		}
 		if !ok {
 			return cty.NilVal, false
 		}
-		if items = append(items, item); p.take(",") {
+		items = append(items, item)
+		if p.take(",") {
 			commas++
 		}
 	}

@@ -19,7 +19,9 @@ const maxFile = 10 << 20
 
 var (
 	yamlExtensions    = []string{".yml", ".yaml", ".json"}
-	ignoredExtensions = []string{".pyc", ".pyo", ".swp", ".bak", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry", ".hcl"}
+	ignoredExtensions = []string{
+		".pyc", ".pyo", ".swp", ".bak", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry", ".hcl",
+	}
 	// yamlStart tells a YAML file with no extension by its first line of content.
 	yamlStart = regexp.MustCompile(`\A(?:[ \t]*(?:#.*)?\n)*(?:---|\{|[^\s\[=]+:(?:\s|\z))`)
 )
@@ -30,7 +32,11 @@ func Sources(path string) []string {
 	if isFolder(path) {
 		return []string{path}
 	}
-	return []string{path, filepath.Join(filepath.Dir(path), "group_vars"), filepath.Join(filepath.Dir(path), "host_vars")}
+	return []string{
+		path,
+		filepath.Join(filepath.Dir(path), "group_vars"),
+		filepath.Join(filepath.Dir(path), "host_vars"),
+	}
 }
 
 func isFolder(path string) bool {
@@ -121,7 +127,8 @@ func (inv *Inventory) readVarsAt(path string, into Vars) error {
 	if isFolder(path) {
 		entries, err := os.ReadDir(path)
 		for _, e := range entries {
-			if ext := filepath.Ext(e.Name()); err == nil && !hidden(e.Name()) && (ext == "" || slices.Contains(yamlExtensions, ext)) {
+			ext := filepath.Ext(e.Name())
+			if err == nil && !hidden(e.Name()) && (ext == "" || slices.Contains(yamlExtensions, ext)) {
 				err = inv.readVarsAt(filepath.Join(path, e.Name()), into)
 			}
 		}

@@ -31,7 +31,8 @@ func (inv *Inventory) Select(pattern string) ([]*Host, error) {
 	var filters []func(*Host) bool
 	union := false
 	for _, term := range terms {
-		if term = strings.TrimSpace(term); term == "" {
+		term = strings.TrimSpace(term)
+		if term == "" {
 			continue
 		}
 		operator := term[0]
@@ -54,7 +55,8 @@ func (inv *Inventory) Select(pattern string) ([]*Host, error) {
 	}
 	if !union && len(filters) == 0 {
 		return nil, fmt.Errorf("the pattern %q is empty; %q is every host", pattern, groupAll)
-	} else if !union {
+	}
+	if !union {
 		chosen = inv.groups[groupAll].members()
 	}
 	for _, drop := range filters {
@@ -109,10 +111,12 @@ func (inv *Inventory) matchNames(term string) ([]*Host, error) {
 		return nil, fmt.Errorf("the pattern %q cannot be read: %w", term, err)
 	}
 	var hosts []*Host
-	wild, isGroup := strings.ContainsAny(term, "~*?["), false
+	wild := strings.ContainsAny(term, "~*?[")
+	isGroup := false
 	for _, g := range inv.groupOrder {
 		if matches(g.name) {
-			hosts, isGroup = append(hosts, g.members()...), true
+			hosts = append(hosts, g.members()...)
+			isGroup = true
 		}
 	}
 	for _, h := range inv.hostOrder {

@@ -18,7 +18,8 @@ var (
 func expandHost(pattern string) (names []string, port int, err error) {
 	name := pattern
 	if m := hostWithPort.FindStringSubmatch(pattern); m != nil {
-		if port, err = strconv.Atoi(m[2]); err != nil || port < 1 || port > 65535 {
+		port, err = strconv.Atoi(m[2])
+		if err != nil || port < 1 || port > 65535 {
 			return nil, 0, fmt.Errorf("the port of %q must be from 1 to 65535", pattern)
 		}
 		name = m[1]
@@ -37,7 +38,8 @@ func expandHost(pattern string) (names []string, port int, err error) {
 		items := []string{""}
 		if found {
 			spec, tail, closed := strings.Cut(rest, "]")
-			if items, err = expandRange(spec); err != nil || !closed {
+			items, err = expandRange(spec)
+			if err != nil || !closed {
 				return nil, 0, fmt.Errorf("%q has a bad range: %w", pattern, cmp.Or(err, errRange))
 			}
 			name = tail
@@ -51,7 +53,8 @@ func expandHost(pattern string) (names []string, port int, err error) {
 				longer = append(longer, prefix+head+item)
 			}
 		}
-		if names = longer; !found {
+		names = longer
+		if !found {
 			return names, port, nil
 		}
 	}
@@ -74,7 +77,9 @@ func expandRange(spec string) ([]string, error) {
 	if err != nil || step < 1 || step > maxHosts {
 		return nil, errRange
 	}
-	first, last, width := strings.Index(letters, begin), strings.Index(letters, end), 0
+	first := strings.Index(letters, begin)
+	last := strings.Index(letters, end)
+	width := 0
 	alphabetic := len(begin) == 1 && len(end) == 1 && first >= 0 && last >= 0
 	if !alphabetic {
 		a, errA := strconv.ParseUint(begin, 10, 31)
@@ -85,7 +90,8 @@ func expandRange(spec string) ([]string, error) {
 		first, last = int(a), int(b)
 	}
 	if len(begin) > 1 && begin[0] == '0' {
-		if width = len(begin); len(end) != width {
+		width = len(begin)
+		if len(end) != width {
 			return nil, fmt.Errorf("with leading zeros, %s and %s must have as many digits", begin, end)
 		}
 	}

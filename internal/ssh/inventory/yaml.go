@@ -40,7 +40,8 @@ func (f *yamlFile) parse(text []byte) (*yaml.Node, error) {
 }
 
 func (f *yamlFile) visit(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if f.visits++; f.visits > maxVisits || depth > value.MaxDepth {
+	f.visits++
+	if f.visits > maxVisits || depth > value.MaxDepth {
 		return nil, f.errorf(n, "this is too large or too deeply nested once its aliases are expanded")
 	}
 	if n.Kind == yaml.AliasNode {
@@ -66,7 +67,8 @@ func (f *yamlFile) entries(n *yaml.Node, depth int) ([]entry, error) {
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, item := n.Content[i], n.Content[i+1]
 		if key.Tag != "!!merge" {
-			if key, err = f.visit(key, depth); err != nil || key.Kind != yaml.ScalarNode {
+			key, err = f.visit(key, depth)
+			if err != nil || key.Kind != yaml.ScalarNode {
 				return nil, f.errorf(n.Content[i], "a key must be a single value: put it in quotes")
 			}
 			own = append(own, entry{key, item})
@@ -121,7 +123,8 @@ func (f *yamlFile) group(g *group, n *yaml.Node, depth int) error {
 		case "hosts", "children":
 			err = f.members(g, name == "hosts", section.value, depth+1)
 		default:
-			err = f.errorf(section.key, "a group has hosts, children and vars, not %q.%s", name, suggest.Sentence(name, []string{"hosts", "children", "vars"}))
+			err = f.errorf(section.key, "a group has hosts, children and vars, not %q.%s",
+				name, suggest.Sentence(name, []string{"hosts", "children", "vars"}))
 		}
 		if err != nil {
 			return err
@@ -133,7 +136,8 @@ func (f *yamlFile) group(g *group, n *yaml.Node, depth int) error {
 func (f *yamlFile) members(g *group, hosts bool, n *yaml.Node, depth int) (err error) {
 	members := []entry{{n, &yaml.Node{Tag: "!!null"}}}
 	if n.Tag != "!!str" {
-		if members, err = f.entries(n, depth); err != nil {
+		members, err = f.entries(n, depth)
+		if err != nil {
 			return err
 		}
 	}
@@ -141,18 +145,21 @@ func (f *yamlFile) members(g *group, hosts bool, n *yaml.Node, depth int) (err e
 		var fault error
 		if hosts {
 			var vars Vars
-			if vars, err = f.vars(member.value); err == nil {
+			vars, err = f.vars(member.value)
+			if err == nil {
 				fault = f.inv.addHosts(g, member.key.Value, vars)
 			}
 		} else {
 			child := f.inv.group(member.key.Value)
-			if fault = g.addChild(child); fault == nil {
+			fault = g.addChild(child)
+			if fault == nil {
 				err = f.group(child, member.value, depth)
 			}
 		}
 		if fault != nil {
 			return f.errorf(member.key, "%w", fault)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -166,7 +173,8 @@ func (f *yamlFile) mapping(n *yaml.Node, depth int) (Vars, error) {
 	vars := Vars{}
 	for _, e := range entries {
 		if e.value.Tag == "!vault" {
-			f.inv.Warnings = append(f.inv.Warnings, f.errorf(e.key, "%s is encrypted by Ansible Vault, so it is left out", e.key.Value).Error())
+			f.inv.Warnings = append(f.inv.Warnings, f.errorf(e.key, "%s is encrypted by Ansible Vault, so it is left out",
+				e.key.Value).Error())
 		} else if err == nil {
 			vars[e.key.Value], err = f.value(e.value, depth+1)
 		}
@@ -178,8 +186,24 @@ var (
 	yamlInt   = regexp.MustCompile(`^[-+]?(?:0|[1-9][\d_]*|0[0-7_]+|0x[\da-fA-F_]+|0b[01_]+)$`)
 	yamlFloat = regexp.MustCompile(`^[-+]?(?:\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d{1,3})?$`)
 	yamlBools = map[string]bool{
-		"yes": true, "Yes": true, "YES": true, "true": true, "True": true, "TRUE": true, "on": true, "On": true, "ON": true,
-		"no": false, "No": false, "NO": false, "false": false, "False": false, "FALSE": false, "off": false, "Off": false, "OFF": false,
+		"yes":   true,
+		"Yes":   true,
+		"YES":   true,
+		"true":  true,
+		"True":  true,
+		"TRUE":  true,
+		"on":    true,
+		"On":    true,
+		"ON":    true,
+		"no":    false,
+		"No":    false,
+		"NO":    false,
+		"false": false,
+		"False": false,
+		"FALSE": false,
+		"off":   false,
+		"Off":   false,
+		"OFF":   false,
 	}
 )
 
@@ -199,7 +223,8 @@ func (f *yamlFile) value(n *yaml.Node, depth int) (cty.Value, error) {
 	case n.Kind == yaml.SequenceNode:
 		items := make([]cty.Value, len(n.Content))
 		for i, item := range n.Content {
-			if items[i], err = f.value(item, depth+1); err != nil {
+			items[i], err = f.value(item, depth+1)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}

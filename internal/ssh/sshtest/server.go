@@ -45,12 +45,22 @@ func NewKey() Key {
 func newKey(private any) Key {
 	signer, _ := ssh.NewSignerFromKey(private)
 	block, _ := ssh.MarshalPrivateKey(private, "")
-	return Key{signer, private, string(pem.EncodeToMemory(block)), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))}
+	return Key{
+		signer,
+		private,
+		string(pem.EncodeToMemory(block)),
+		strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))),
+	}
 }
 
 // Certify returns the text of a certificate for k, signed by authority.
 func (k Key) Certify(authority Key, kind uint32, principals ...string) string {
-	cert := &ssh.Certificate{Key: k.Signer.PublicKey(), CertType: kind, ValidPrincipals: principals, ValidBefore: ssh.CertTimeInfinity}
+	cert := &ssh.Certificate{
+		Key:             k.Signer.PublicKey(),
+		CertType:        kind,
+		ValidPrincipals: principals,
+		ValidBefore:     ssh.CertTimeInfinity,
+	}
 	_ = cert.SignCert(rand.Reader, authority.Signer)
 	return string(ssh.MarshalAuthorizedKey(cert))
 }
@@ -114,8 +124,15 @@ func Listen(o Options) (*Server, error) {
 	}
 	second, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	s := &Server{
-		Dir: dir, User: me.Username, ClientKey: NewKey(), HostKey: NewKey(), SecondHostKey: newKey(second), Authority: NewKey(),
-		KeyFile: dir + "/client", KnownHosts: dir + "/known_hosts", Config: dir + "/ssh_config",
+		Dir:           dir,
+		User:          me.Username,
+		ClientKey:     NewKey(),
+		HostKey:       NewKey(),
+		SecondHostKey: newKey(second),
+		Authority:     NewKey(),
+		KeyFile:       dir + "/client",
+		KnownHosts:    dir + "/known_hosts",
+		Config:        dir + "/ssh_config",
 	}
 	if o.ClientKey != nil {
 		s.ClientKey = *o.ClientKey
@@ -130,9 +147,11 @@ func Listen(o Options) (*Server, error) {
 		if err = s.configure(o); err != nil {
 			break
 		}
-		if err = s.run(program, len(o.Addresses)); err == nil {
+		err = s.run(program, len(o.Addresses))
+		if err == nil {
 			return s, nil
-		} else if attempt < 3 {
+		}
+		if attempt < 3 {
 			err = nil
 		}
 	}
@@ -163,9 +182,15 @@ func (s *Server) configure(o Options) error {
 	}
 	client := fmt.Sprintf("IdentityFile %s\nIdentityAgent none\nUserKnownHostsFile %s\nGlobalKnownHostsFile /dev/null\nPort %d\n", s.KeyFile, s.KnownHosts, s.Port)
 	for name, text := range map[string]string{
-		"sshd_config": strings.Join(lines, "\n") + "\n", "ssh_config": client, "known_hosts": "* " + s.HostKey.Public + "\n",
-		"host": s.HostKey.PEM, "host2": s.SecondHostKey.PEM, "host-cert.pub": s.HostKey.Certify(s.Authority, ssh.HostCert, "127.0.0.1"),
-		"client": s.ClientKey.PEM, "client.pub": s.ClientKey.Public + "\n", "authority.pub": s.Authority.Public + "\n",
+		"sshd_config":   strings.Join(lines, "\n") + "\n",
+		"ssh_config":    client,
+		"known_hosts":   "* " + s.HostKey.Public + "\n",
+		"host":          s.HostKey.PEM,
+		"host2":         s.SecondHostKey.PEM,
+		"host-cert.pub": s.HostKey.Certify(s.Authority, ssh.HostCert, "127.0.0.1"),
+		"client":        s.ClientKey.PEM,
+		"client.pub":    s.ClientKey.Public + "\n",
+		"authority.pub": s.Authority.Public + "\n",
 	} {
 		mode := os.FileMode(0o600)
 		if strings.HasSuffix(name, ".pub") {
@@ -198,8 +223,10 @@ func (s *Server) run(program string, addresses int) error {
 			s.mu.Unlock()
 			if strings.HasPrefix(lines.Text(), "Bind to port") {
 				break
-			} else if strings.HasPrefix(lines.Text(), "Server listening") {
-				if addresses--; addresses == 0 {
+			}
+			if strings.HasPrefix(lines.Text(), "Server listening") {
+				addresses--
+				if addresses == 0 {
 					listening <- true
 				}
 			}
@@ -230,5 +257,10 @@ func (s *Server) Log() string {
 
 // Host returns a way to log in as the current user.
 func (s *Server) Host(transport string) client.Host {
-	return client.Host{Name: "box", Endpoint: client.Endpoint{Address: "127.0.0.1", Port: s.Port}, ConfigFile: s.Config, Transport: transport}
+	return client.Host{
+		Name:       "box",
+		Endpoint:   client.Endpoint{Address: "127.0.0.1", Port: s.Port},
+		ConfigFile: s.Config,
+		Transport:  transport,
+	}
 }

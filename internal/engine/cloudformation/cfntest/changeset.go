@@ -24,11 +24,13 @@ func (s *Server) createChangeSet(c call, st *stack) (string, *fault) {
 	sp, f := s.readSpec(c)
 	if f != nil {
 		return "", f
-	} else if !slices.Contains([]string{"CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE"}, st.status) {
+	}
+	if !slices.Contains([]string{"CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE"}, st.status) {
 		return "", invalid("Stack:%s is in %s state and can not be updated.", st.id, st.status)
 	}
 	// Topics and a role that are left out stay as they were.
-	if sp.role = cmp.Or(sp.role, st.role); sp.topics == nil && !c.Has("NotificationARNs") {
+	sp.role = cmp.Or(sp.role, st.role)
+	if sp.topics == nil && !c.Has("NotificationARNs") {
 		sp.topics = st.topics
 	}
 	return fields("Id", s.compare(st, st, sp, c.Get("ChangeSetName"), c.Get("IncludeNestedStacks") == "true"), "StackId", st.id), nil
@@ -48,12 +50,19 @@ func (s *Server) compare(root, st *stack, sp spec, name string, nested bool) str
 		r, old := all[logical], st.resources[logical]
 		head := fields("LogicalResourceId", logical, "ResourceType", r.kind)
 		if old == nil {
-			set.changes = append(set.changes, change{head + fields("Action", "Add"), fields("AfterContext", context(r))})
+			set.changes = append(set.changes, change{
+				head + fields("Action", "Add"),
+				fields("AfterContext", context(r)),
+			})
 		} else if !maps.Equal(old.properties, r.properties) {
-			if t, err := s.fetch(r.properties["TemplateURL"]); nested && r.kind == template.StackType && err == nil {
+			t, err := s.fetch(r.properties["TemplateURL"])
+			if nested && r.kind == template.StackType && err == nil {
 				head += fields("ChangeSetId", s.compare(root, old.child, spec{template: t}, name+"-"+logical, true))
 			}
-			set.changes = append(set.changes, change{head + modification(old, r), fields("BeforeContext", context(old), "AfterContext", context(r))})
+			set.changes = append(set.changes, change{
+				head + modification(old, r),
+				fields("BeforeContext", context(old), "AfterContext", context(r)),
+			})
 		}
 	}
 	outputs := func(sp spec) (text string) {
@@ -73,7 +82,8 @@ func modification(old, r *resource) string {
 	var details []string
 	replacement := "False"
 	for _, key := range slices.Sorted(maps.Keys(r.properties)) {
-		if recreation := "Never"; old.properties[key] != r.properties[key] {
+		recreation := "Never"
+		if old.properties[key] != r.properties[key] {
 			if strings.HasSuffix(key, "Name") {
 				recreation, replacement = "Always", "True"
 			}
@@ -95,10 +105,15 @@ func (s *Server) onChangeSet(c call) (string, *fault) {
 		set.seen = true
 		return "", &fault{"InvalidChangeSetStatus", "ChangeSet [" + id + "] is in CREATE_IN_PROGRESS"}
 	case action == "DeleteChangeSet":
-		maps.DeleteFunc(s.sets, func(other string, _ *changeSet) bool { return strings.HasPrefix(other, strings.TrimSuffix(id, "/1")) })
+		maps.DeleteFunc(s.sets, func(other string, _ *changeSet) bool {
+			return strings.HasPrefix(other, strings.TrimSuffix(id, "/1"))
+		})
 		return "", nil
 	case set.empty:
-		return "", &fault{"InvalidChangeSetStatus", "ChangeSet [" + id + "] cannot be executed in its current status of [FAILED]"}
+		return "", &fault{
+			"InvalidChangeSetStatus",
+			"ChangeSet [" + id + "] cannot be executed in its current status of [FAILED]",
+		}
 	}
 	// Executing one deletes all the stack's others. The status follows a moment later.
 	st := set.of
@@ -115,7 +130,8 @@ func (s *Server) describeChangeSet(c call, set *changeSet) string {
 	if !set.seen {
 		set.seen = true
 		return fields("Status", "CREATE_IN_PROGRESS", "ExecutionStatus", "UNAVAILABLE")
-	} else if set.empty {
+	}
+	if set.empty {
 		return fields("Status", "FAILED", "ExecutionStatus", "UNAVAILABLE",
 			"StatusReason", "The submitted information didn't contain changes. Submit different information to create a change set.")
 	}

@@ -32,7 +32,8 @@ func (s *Server) mark(st *stack, name string, r *resource, status, reason string
 func (s *Server) add(st *stack, name string, r *resource) bool {
 	s.mark(st, name, r, "CREATE_IN_PROGRESS", "")
 	reason := r.properties["FailCreate"]
-	r.id, st.resources[name] = cmp.Or(r.properties["Name"], strings.ToLower(st.name+"-"+name)), r
+	r.id = cmp.Or(r.properties["Name"], strings.ToLower(st.name+"-"+name))
+	st.resources[name] = r
 	if r.kind == template.StackType {
 		t, err := s.fetch(r.properties["TemplateURL"])
 		if err != nil {
@@ -42,7 +43,8 @@ func (s *Server) add(st *stack, name string, r *resource) bool {
 		r.child = s.newStack(st.account, st.region, st.name+"-"+name, spec{template: t, tags: st.tags})
 		r.id, r.child.parent = r.child.id, st.id
 		s.mark(st, name, r, "CREATE_IN_PROGRESS", "Resource creation Initiated")
-		if s.create(r.child, "DO_NOTHING"); r.child.status != "CREATE_COMPLETE" {
+		s.create(r.child, "DO_NOTHING")
+		if r.child.status != "CREATE_COMPLETE" {
 			reason = "Embedded stack " + r.id + " was not successfully created"
 		}
 	}
@@ -81,7 +83,8 @@ func (s *Server) remove(st *stack, name string) bool {
 	if reason := r.properties["FailDelete"]; reason != "" {
 		s.mark(st, name, r, "DELETE_FAILED", reason)
 		return false
-	} else if r.child != nil {
+	}
+	if r.child != nil {
 		s.setStatus(r.child, "DELETE_IN_PROGRESS", "")
 		s.removeAll(r.child, "DELETE")
 	}
@@ -120,13 +123,18 @@ func (s *Server) update(st *stack, sp spec) {
 	names, all := st.wanted(sp)
 	for _, name := range names {
 		_, all = st.wanted(sp)
-		r, old, worked := all[name], before[name], true
+		r := all[name]
+		old := before[name]
+		worked := true
 		if old == nil {
 			worked = s.add(st, name, r)
 		} else if !maps.Equal(old.properties, r.properties) {
-			r.id, r.child, st.resources[name] = cmp.Or(r.properties["Name"], old.id), old.child, r
+			r.id = cmp.Or(r.properties["Name"], old.id)
+			r.child = old.child
+			st.resources[name] = r
 			s.mark(st, name, r, "UPDATE_IN_PROGRESS", "")
-			if worked = r.properties["FailUpdate"] == ""; worked {
+			worked = r.properties["FailUpdate"] == ""
+			if worked {
 				s.mark(st, name, r, "UPDATE_COMPLETE", "")
 			} else {
 				s.mark(st, name, r, "UPDATE_FAILED", r.properties["FailUpdate"])

@@ -62,7 +62,14 @@ func Start(options Options) *Server {
 	if options.PageSize == 0 {
 		options.PageSize = 100
 	}
-	s := &Server{options: options, sets: map[string]*changeSet{}, objects: map[string]string{}, calls: map[string]int{}, last: map[string]url.Values{}, faults: map[string]*fault{}}
+	s := &Server{
+		options: options,
+		sets:    map[string]*changeSet{},
+		objects: map[string]string{},
+		calls:   map[string]int{},
+		last:    map[string]url.Values{},
+		faults:  map[string]*fault{},
+	}
 	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
 	s.URL = s.http.URL
 	return s
@@ -209,7 +216,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		f = &fault{"Throttling", "Rate exceeded"}
 	} else {
 		s.calls[action]++
-		if s.last[action], s.faults[action] = form, nil; f == nil {
+		s.last[action], s.faults[action] = form, nil
+		if f == nil {
 			result, f = s.dispatch(c)
 		}
 	}
@@ -223,7 +231,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) throttles() bool {
 	rate := s.options.Rate
-	s.tokens, s.filled = min(s.tokens+time.Since(s.filled).Seconds()*rate, rate), time.Now()
+	s.tokens = min(s.tokens+time.Since(s.filled).Seconds()*rate, rate)
+	s.filled = time.Now()
 	if rate > 0 && s.tokens < 1 {
 		return true
 	}
@@ -264,13 +273,16 @@ func (s *Server) dispatch(c call) (string, *fault) {
 		}
 		return s.page(c, "Stacks", all), nil
 	case action == "DescribeStackDriftDetectionStatus":
-		return fields("DetectionStatus", []string{"DETECTION_COMPLETE", "DETECTION_IN_PROGRESS"}[s.calls[action]%2]), nil
+		return fields("DetectionStatus", []string{
+			"DETECTION_COMPLETE", "DETECTION_IN_PROGRESS",
+		}[s.calls[action]%2]), nil
 	case action != "CreateChangeSet" && c.Has("ChangeSetName"):
 		return s.onChangeSet(c)
 	}
 	// A stack that has been deleted is found only by its id.
 	for _, st := range s.stacks {
-		if name := c.Get("StackName"); st.in(c) && (name == st.id || name == st.name && st.status != "DELETE_COMPLETE") {
+		name := c.Get("StackName")
+		if st.in(c) && (name == st.id || name == st.name && st.status != "DELETE_COMPLETE") {
 			return s.onStack(c, st)
 		}
 	}

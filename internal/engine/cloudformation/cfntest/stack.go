@@ -70,27 +70,38 @@ func (s *Server) fetch(address string) (*template.Template, error) {
 }
 
 func (s *Server) readSpec(c call) (sp spec, f *fault) {
-	sp = spec{parameters: c.pairs("Parameters", "ParameterKey", "ParameterValue"), tags: c.pairs("Tags", "Key", "Value"), topics: c.list("NotificationARNs"), role: c.Get("RoleARN")}
+	sp = spec{
+		parameters: c.pairs("Parameters", "ParameterKey", "ParameterValue"),
+		tags:       c.pairs("Tags", "Key", "Value"),
+		topics:     c.list("NotificationARNs"),
+		role:       c.Get("RoleARN"),
+	}
 	var err error
-	if body := c.Get("TemplateBody"); len(body) > 51200 {
+	body := c.Get("TemplateBody")
+	if len(body) > 51200 {
 		return sp, invalid("Member must have length less than or equal to 51200")
-	} else if sp.template, err = template.Parse([]byte(body)); c.Has("TemplateURL") {
+	}
+	sp.template, err = template.Parse([]byte(body))
+	if c.Has("TemplateURL") {
 		sp.template, err = s.fetch(c.Get("TemplateURL"))
 	}
 	if err != nil {
 		return sp, invalid("Template format error: %v", err)
 	}
 	for _, p := range sp.template.Parameters() {
-		if _, given := sp.parameters[p.Name]; !given && p.Default == nil {
+		_, given := sp.parameters[p.Name]
+		if !given && p.Default == nil {
 			return sp, invalid("Parameters: [%s] must have values", p.Name)
-		} else if !given {
+		}
+		if !given {
 			sp.parameters[p.Name] = *p.Default
 		}
 	}
 	if len(sp.parameters) != len(sp.template.Parameters()) {
 		return sp, invalid("Parameters: some do not exist in the template")
 	}
-	granted, needed := c.list("Capabilities"), template.CapabilityIAM
+	granted := c.list("Capabilities")
+	needed := template.CapabilityIAM
 	if strings.Contains(sp.template.Body, "RoleName") {
 		needed = template.CapabilityNamedIAM
 	}
@@ -101,17 +112,24 @@ func (s *Server) readSpec(c call) (sp spec, f *fault) {
 }
 
 func (st *stack) evaluate(sp spec) *template.Evaluation {
-	known := map[string]string{"AWS::Region": st.region, "AWS::AccountId": st.account, "AWS::StackName": st.name, "AWS::Partition": "aws"}
+	known := map[string]string{
+		"AWS::Region":    st.region,
+		"AWS::AccountId": st.account,
+		"AWS::StackName": st.name,
+		"AWS::Partition": "aws",
+	}
 	maps.Copy(known, sp.parameters)
 	for name, r := range st.resources {
-		known[name], known[name+".Arn"] = r.id, "arn:aws:test:::"+r.id
+		known[name] = r.id
+		known[name+".Arn"] = "arn:aws:test:::" + r.id
 	}
 	return sp.template.Evaluate(known)
 }
 
 // wanted returns the resources that a spec makes, by name in the order written.
 func (st *stack) wanted(sp spec) (names []string, all map[string]*resource) {
-	e, all := st.evaluate(sp), map[string]*resource{}
+	e := st.evaluate(sp)
+	all = map[string]*resource{}
 	for _, r := range sp.template.Resources() {
 		if holds, _ := e.Holds(r.Condition); holds {
 			names, all[r.Name] = append(names, r.Name), &resource{kind: r.Type, properties: map[string]string{}}
@@ -145,7 +163,8 @@ func (st *stack) describe() string {
 		tags = append(tags, fields("Key", key, "Value", text))
 	}
 	for _, o := range st.template.Outputs() {
-		if text, ok := value.Text(st.evaluate(st.spec).Output(o.Name)); ok && (st.status == "CREATE_COMPLETE" || strings.HasPrefix(st.status, "UPDATE")) {
+		text, ok := value.Text(st.evaluate(st.spec).Output(o.Name))
+		if ok && (st.status == "CREATE_COMPLETE" || strings.HasPrefix(st.status, "UPDATE")) {
 			outputs = append(outputs, fields("OutputKey", o.Name, "OutputValue", text))
 		}
 	}
@@ -218,7 +237,8 @@ func (s *Server) createStack(c call) (string, *fault) {
 	sp, f := s.readSpec(c)
 	if f != nil {
 		return "", f
-	} else if slices.ContainsFunc(s.stacks, func(st *stack) bool {
+	}
+	if slices.ContainsFunc(s.stacks, func(st *stack) bool {
 		return st.in(c) && st.name == c.Get("StackName") && st.status != "DELETE_COMPLETE"
 	}) {
 		return "", &fault{"AlreadyExistsException", "Stack [" + c.Get("StackName") + "] already exists"}

@@ -104,9 +104,11 @@ func (e *Evaluation) value(n *node) cty.Value {
 // text returns a node's value if it is certainly that text. CloudFormation
 // rewrites some bare words and numbers, such as yes and 010.
 func (e *Evaluation) text(n *node) (string, bool) {
-	if name, arg := intrinsic(n); name == "Fn::If" && len(arg.Content) == 3 {
+	name, arg := intrinsic(n)
+	if name == "Fn::If" && len(arg.Content) == 3 {
 		return e.text(e.branch(arg))
-	} else if name == "" && n != nil && n.Style == 0 && n.Kind == yaml.ScalarNode && !keepsItsText(n.Value) {
+	}
+	if name == "" && n != nil && n.Style == 0 && n.Kind == yaml.ScalarNode && !keepsItsText(n.Value) {
 		return "", false
 	}
 	text, ok := value.Text(e.value(n))
@@ -115,9 +117,11 @@ func (e *Evaluation) text(n *node) (string, bool) {
 
 // branch returns the side of an Fn::If that counts, or nil.
 func (e *Evaluation) branch(arg *node) *node {
-	if holds, known := e.Holds(textOf(arg.Content[0])); known && holds {
+	holds, known := e.Holds(textOf(arg.Content[0]))
+	if known && holds {
 		return arg.Content[1]
-	} else if known {
+	}
+	if known {
 		return arg.Content[2]
 	}
 	return nil
@@ -151,7 +155,8 @@ func (e *Evaluation) call(name string, arg *node) cty.Value {
 		}
 	case name == "Fn::FindInMap" && len(args) == 3:
 		keys, ok := e.texts(args)
-		if found := get(get(e.t.root, "Mappings"), keys...); ok && textOf(found) != "" && (found.Style != 0 || keepsItsText(found.Value)) {
+		found := get(get(e.t.root, "Mappings"), keys...)
+		if ok && textOf(found) != "" && (found.Style != 0 || keepsItsText(found.Value)) {
 			return cty.StringVal(found.Value)
 		}
 	case name == "Fn::If" && len(args) == 3 && e.branch(arg) != nil:
@@ -169,10 +174,12 @@ func (e *Evaluation) call(name string, arg *node) cty.Value {
 			return v.Not()
 		}
 	case name == "Fn::And" || name == "Fn::Or":
-		sides, decisive := value.Elements(e.value(arg)), cty.BoolVal(name == "Fn::Or")
+		sides := value.Elements(e.value(arg))
+		decisive := cty.BoolVal(name == "Fn::Or")
 		if slices.ContainsFunc(sides, decisive.RawEquals) {
 			return decisive
-		} else if !slices.ContainsFunc(sides, func(v cty.Value) bool { return v.Type() != cty.Bool }) {
+		}
+		if !slices.ContainsFunc(sides, func(v cty.Value) bool { return v.Type() != cty.Bool }) {
 			return decisive.Not()
 		}
 	}
@@ -206,7 +213,8 @@ func (e *Evaluation) Output(name string) cty.Value {
 	holds, known := e.Holds(textOf(get(n, "Condition")))
 	if text, ok := e.text(get(n, "Value")); known && holds && ok {
 		return cty.StringVal(text)
-	} else if known && !holds {
+	}
+	if known && !holds {
 		return cty.NullVal(cty.DynamicPseudoType)
 	}
 	return cty.DynamicVal
@@ -222,11 +230,15 @@ func (t *Template) OutputsOpen() bool {
 // the deployed template, given which references keep theirs.
 func (t *Template) KeepsOutput(deployed *Template, name string, keeps func(reference string) bool) bool {
 	n := get(t.root, "Outputs", name)
-	read, conditional, external := references(n), get(n, "Condition") != nil, false
+	read := references(n)
+	conditional := get(n, "Condition") != nil
+	external := false
 	walk(n, func(n *node) {
 		call, _ := intrinsic(n)
 		conditional = conditional || call == "Fn::If"
-		external = external || strings.Contains(n.Value, "resolve:") || slices.Contains([]string{"Fn::ImportValue", "Fn::GetAZs", "Fn::GetStackOutput"}, call)
+		external = external || strings.Contains(n.Value, "resolve:") || slices.Contains([]string{
+			"Fn::ImportValue", "Fn::GetAZs", "Fn::GetStackOutput",
+		}, call)
 	})
 	unchanged := func(path ...string) bool { return same(get(t.root, path...), get(deployed.root, path...)) }
 	if conditional {

@@ -39,7 +39,8 @@ func keepsItsText(text string) bool {
 }
 
 func bareScalar(text string) (jinja.Value, error) {
-	p, digits := yaml11(), strings.ReplaceAll(text, "_", "")
+	p := yaml11()
+	digits := strings.ReplaceAll(text, "_", "")
 	switch {
 	case p.null.MatchString(text):
 		return nil, nil
@@ -52,7 +53,8 @@ func bareScalar(text string) (jinja.Value, error) {
 			if !ok {
 				return nil, fmt.Errorf("%s is no number; put it in quotes", text)
 			}
-			total, base = total.Add(total.Mul(total, big.NewInt(60)), n), 10
+			total = total.Add(total.Mul(total, big.NewInt(60)), n)
+			base = 10
 		}
 		if text[0] == '-' {
 			total.Neg(total)
@@ -71,7 +73,8 @@ func loadYAML(text string) (jinja.Value, error) {
 	root, err := parseYAML(text)
 	if err != nil {
 		return nil, fmt.Errorf("inline_yaml was given invalid YAML, at its %w", err)
-	} else if root == nil {
+	}
+	if root == nil {
 		return nil, nil
 	}
 	return loaded{}.node(root)
@@ -85,7 +88,8 @@ func (l loaded) node(n *node) (v jinja.Value, err error) {
 	case tagged && n.Tag != "!!str":
 		return nil, fmt.Errorf("inline_yaml does not read the tag %s; write an intrinsic function in its long form", n.Tag)
 	case n.Kind == yaml.ScalarNode && n.Style == 0:
-		if v, err = bareScalar(n.Value); err != nil {
+		v, err = bareScalar(n.Value)
+		if err != nil {
 			return jinja.Withheld{Reason: err}, nil
 		}
 		return v, nil
@@ -100,11 +104,13 @@ func (l loaded) node(n *node) (v jinja.Value, err error) {
 	}
 	all := make([]jinja.Value, len(content))
 	for i, child := range content {
-		if all[i], err = l.node(child); err != nil {
+		all[i], err = l.node(child)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if v = (&jinja.List{Items: all}); n.Kind == yaml.MappingNode {
+	v = (&jinja.List{Items: all})
+	if n.Kind == yaml.MappingNode {
 		d := &jinja.Dict{}
 		for pair := range slices.Chunk(all, 2) {
 			d.Set(pair[0], pair[1])
@@ -125,7 +131,9 @@ func merged(n *node) []*node {
 		if pair[1].Kind == yaml.SequenceNode {
 			sources = pair[1].Content
 		}
-		if pair[0].Tag != "!!merge" || slices.ContainsFunc(sources, func(s *node) bool { return s.Kind != yaml.MappingNode }) {
+		if pair[0].Tag != "!!merge" || slices.ContainsFunc(sources, func(s *node) bool {
+			return s.Kind != yaml.MappingNode
+		}) {
 			own = append(own, pair...)
 			continue
 		}

@@ -37,7 +37,8 @@ func stripPython(source string) (stripped string, safe bool) {
 		if !ok {
 			return source, false
 		}
-		if rest = after; line == "" {
+		rest = after
+		if line == "" {
 			continue
 		}
 		for len(levels) > 0 && len(levels[len(levels)-1]) >= len(indent) {

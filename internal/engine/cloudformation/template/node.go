@@ -57,8 +57,10 @@ func parseYAML(text string) (*node, error) {
 	err := decoder.Decode(&doc)
 	if errors.Is(err, io.EOF) {
 		return nil, nil
-	} else if err == nil {
-		if err = decoder.Decode(&next); err == nil {
+	}
+	if err == nil {
+		err = decoder.Decode(&next)
+		if err == nil {
 			return nil, &SyntaxError{next.Line, "a second document starts here, and there may be only one", text}
 		}
 	}
@@ -75,9 +77,11 @@ func parseYAML(text string) (*node, error) {
 
 // fits replaces each alias with what it stands for, within limits.
 func fits(n *node, depth int, budget *int) bool {
-	if *budget--; *budget < 0 || depth > value.MaxDepth {
+	*budget--
+	if *budget < 0 || depth > value.MaxDepth {
 		return false
-	} else if n.Kind == yaml.AliasNode {
+	}
+	if n.Kind == yaml.AliasNode {
 		line := n.Line
 		*n = *n.Alias
 		n.Line, n.Anchor = line, ""
@@ -92,13 +96,16 @@ func parseJSON(text string) (*node, error) {
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	open, line, counted := []*node{{}}, 1, int64(0)
+	open := []*node{{}}
+	line := 1
+	counted := int64(0)
 	for {
 		token, err := decoder.Token()
 		if err != nil {
 			return open[0].Content[0], nil // the text is valid, so this is its end
 		}
-		line, counted = line+strings.Count(text[counted:decoder.InputOffset()], "\n"), decoder.InputOffset()
+		line = line + strings.Count(text[counted:decoder.InputOffset()], "\n")
+		counted = decoder.InputOffset()
 		n := &node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token), Line: line}
 		switch token {
 		case json.Delim('}'), json.Delim(']'):
@@ -112,10 +119,12 @@ func parseJSON(text string) (*node, error) {
 			n.Value = "null"
 		}
 		if _, isText := token.(string); isText {
-			n.Tag, n.Style = "!!str", yaml.DoubleQuotedStyle
+			n.Tag = "!!str"
+			n.Style = yaml.DoubleQuotedStyle
 		}
 		parent := open[len(open)-1]
-		if parent.Content = append(parent.Content, n); n.Kind != yaml.ScalarNode {
+		parent.Content = append(parent.Content, n)
+		if n.Kind != yaml.ScalarNode {
 			open = append(open, n)
 		}
 	}
@@ -213,15 +222,18 @@ func intrinsic(n *node) (name string, arg *node) {
 	case n == nil:
 	case len(n.Tag) > 1 && n.Tag[0] == '!' && n.Tag[1] != '!':
 		bare := *n
-		if bare.Tag = ""; n.Kind == yaml.ScalarNode {
+		bare.Tag = ""
+		if n.Kind == yaml.ScalarNode {
 			bare.Tag = "!!str"
 		}
-		if name = n.Tag[1:]; name != "Ref" && name != "Condition" {
+		name = n.Tag[1:]
+		if name != "Ref" && name != "Condition" {
 			name = "Fn::" + name
 		}
 		return name, &bare
 	case n.Kind == yaml.MappingNode && len(n.Content) == 2:
-		if name, arg = n.Content[0].Value, n.Content[1]; name == "Ref" || strings.HasPrefix(name, "Fn::") || name == "Condition" && arg.Kind == yaml.ScalarNode {
+		name, arg = n.Content[0].Value, n.Content[1]
+		if name == "Ref" || strings.HasPrefix(name, "Fn::") || name == "Condition" && arg.Kind == yaml.ScalarNode {
 			return name, arg
 		}
 	}

@@ -32,7 +32,8 @@ var dialect = sync.OnceValue(func() dialectPatterns {
 
 // compile rewrites a pattern for regexp2, whose dialect is .NET's.
 func compile(source string, ignoreCase bool, before, after string) (*pattern, error) {
-	p, count := &pattern{groups: map[string]int{}}, 0
+	p := &pattern{groups: map[string]int{}}
+	count := 0
 	var err error
 	rewritten := dialect().token.ReplaceAllStringFunc(source, func(token string) string {
 		switch {
@@ -60,10 +61,12 @@ func compile(source string, ignoreCase bool, before, after string) (*pattern, er
 	})
 	if err != nil {
 		return nil, err
-	} else if ignoreCase {
+	}
+	if ignoreCase {
 		before = "(?i)" + before
 	}
-	if p.Regexp, err = regexp2.Compile(before + "(?:" + rewritten + ")" + after); err != nil {
+	p.Regexp, err = regexp2.Compile(before + "(?:" + rewritten + ")" + after)
+	if err != nil {
 		return nil, fmt.Errorf("the pattern %q is invalid: %w", source, err)
 	}
 	p.MatchTimeout = 10 * time.Second
@@ -71,9 +74,13 @@ func compile(source string, ignoreCase bool, before, after string) (*pattern, er
 }
 
 func matchesBy(how string) jinja.Extension {
-	return jinja.Extension{Params: "value pattern ignorecase", Defaults: []jinja.Value{"", false}, Call: func(v []jinja.Value) (jinja.Value, error) {
-		return matches(append(v, how))
-	}}
+	return jinja.Extension{
+		Params:   "value pattern ignorecase",
+		Defaults: []jinja.Value{"", false},
+		Call: func(v []jinja.Value) (jinja.Value, error) {
+			return matches(append(v, how))
+		},
+	}
 }
 
 func matches(v []jinja.Value) (jinja.Value, error) {
@@ -90,7 +97,9 @@ func matches(v []jinja.Value) (jinja.Value, error) {
 
 // substitute is re.sub.
 func substitute(v []jinja.Value) (jinja.Value, error) {
-	text, source, ignoreCase := []rune(jinja.Text(v[0])), jinja.Text(v[1]), jinja.Truth(v[3])
+	text := []rune(jinja.Text(v[0]))
+	source := jinja.Text(v[1])
+	ignoreCase := jinja.Truth(v[3])
 	p, err := compile(source, ignoreCase, "", "")
 	if err != nil {
 		return nil, err
@@ -100,13 +109,15 @@ func substitute(v []jinja.Value) (jinja.Value, error) {
 	var b strings.Builder
 	for at, next := 0, p; err == nil; {
 		var m *regexp2.Match
-		if m, err = next.FindRunesMatchStartingAt(text, at); m == nil {
+		m, err = next.FindRunesMatchStartingAt(text, at)
+		if m == nil {
 			return b.String() + string(text[at:]), err
 		}
 		var replacement string
 		replacement, err = p.expand(jinja.Text(v[2]), m)
 		b.WriteString(string(text[at:m.RuneIndex]) + replacement)
-		if at, next = m.RuneIndex+m.RuneLength, p; m.RuneLength == 0 {
+		at, next = m.RuneIndex+m.RuneLength, p
+		if m.RuneLength == 0 {
 			next = onward
 		}
 	}

@@ -52,7 +52,8 @@ func Render(src Source) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.Warnings, t.DroppedConglomerate = warnings, rough.DroppedConglomerate
+	t.Warnings = warnings
+	t.DroppedConglomerate = rough.DroppedConglomerate
 	return t, nil
 }
 
@@ -77,20 +78,42 @@ func (src Source) expand() (text string, warnings []string, err error) {
 		Load: src.Load,
 		Warn: func(w *jinja.Error) { warnings = append(warnings, w.Error()+", so it renders as nothing") },
 		Globals: map[string]jinja.Value{
-			"_config":     config,
-			"option":      option(config),
-			"include_raw": jinja.Extension{Params: "files gz remove_comments", Defaults: []jinja.Value{true, false}, Call: src.includeRaw},
-			"raise":       jinja.Extension{Params: "msg", Call: func(v []jinja.Value) (jinja.Value, error) { return nil, errors.New(jinja.Text(v[0])) }},
+			"_config": config,
+			"option":  option(config),
+			"include_raw": jinja.Extension{
+				Params:   "files gz remove_comments",
+				Defaults: []jinja.Value{true, false},
+				Call:     src.includeRaw,
+			},
+			"raise": jinja.Extension{
+				Params: "msg",
+				Call:   func(v []jinja.Value) (jinja.Value, error) { return nil, errors.New(jinja.Text(v[0])) },
+			},
 		},
 		Filters: map[string]jinja.Extension{
-			"sub":         {Params: "value pattern replace ignorecase", Defaults: []jinja.Value{"", "", false}, Call: substitute},
-			"inline_yaml": {Params: "block", Call: func(v []jinja.Value) (jinja.Value, error) { return loadYAML(jinja.Text(v[0])) }},
-			"pyminify": {Params: "source obfuscate minify", Defaults: []jinja.Value{false, true}, Call: func(v []jinja.Value) (jinja.Value, error) {
-				return minify(jinja.Text(v[0])), nil
-			}},
+			"sub": {
+				Params:   "value pattern replace ignorecase",
+				Defaults: []jinja.Value{"", "", false},
+				Call:     substitute,
+			},
+			"inline_yaml": {
+				Params: "block",
+				Call:   func(v []jinja.Value) (jinja.Value, error) { return loadYAML(jinja.Text(v[0])) },
+			},
+			"pyminify": {
+				Params:   "source obfuscate minify",
+				Defaults: []jinja.Value{false, true},
+				Call: func(v []jinja.Value) (jinja.Value, error) {
+					return minify(jinja.Text(v[0])), nil
+				},
+			},
 		},
 		Tests: map[string]jinja.Extension{
-			"regex":  {Params: "value pattern ignorecase match_type", Defaults: []jinja.Value{"", false, "search"}, Call: matches},
+			"regex": {
+				Params:   "value pattern ignorecase match_type",
+				Defaults: []jinja.Value{"", false, "search"},
+				Call:     matches,
+			},
 			"match":  matchesBy("match"),
 			"search": matchesBy("search"),
 		},
@@ -100,14 +123,18 @@ func (src Source) expand() (text string, warnings []string, err error) {
 }
 
 func option(config *jinja.Dict) jinja.Extension {
-	return jinja.Extension{Params: "attribute default_value source", Defaults: []jinja.Value{"", "options"}, Call: func(v []jinja.Value) (jinja.Value, error) {
-		if jinja.Truth(v[0]) {
-			if found, ok := jinja.Lookup(config, jinja.Text(v[2])+"."+jinja.Text(v[0])); ok {
-				return found, nil
+	return jinja.Extension{
+		Params:   "attribute default_value source",
+		Defaults: []jinja.Value{"", "options"},
+		Call: func(v []jinja.Value) (jinja.Value, error) {
+			if jinja.Truth(v[0]) {
+				if found, ok := jinja.Lookup(config, jinja.Text(v[2])+"."+jinja.Text(v[0])); ok {
+					return found, nil
+				}
 			}
-		}
-		return v[1], nil
-	}}
+			return v[1], nil
+		},
+	}
 }
 
 // fromCty converts options. A secret is withheld: a template is stored in clear,
@@ -115,11 +142,14 @@ func option(config *jinja.Dict) jinja.Extension {
 func fromCty(v cty.Value, path string) jinja.Value {
 	const remedy = "pass it as a NoEcho parameter instead"
 	if v.HasMark(value.Sensitive) {
-		return jinja.Withheld{Reason: fmt.Errorf("%s is sensitive, and AWS stores a template in clear; %s", path, remedy)}
+		return jinja.Withheld{Reason: fmt.Errorf("%s is sensitive, and AWS stores a template in clear; %s",
+			path, remedy)}
 	}
-	switch v, _ = v.Unmark(); {
+	v, _ = v.Unmark()
+	switch {
 	case !v.IsKnown():
-		return jinja.Withheld{Reason: fmt.Errorf("%s is %w: templates are rendered before anything is decrypted, so if it is a secret, %s", path, engine.ErrNotKnown, remedy)}
+		return jinja.Withheld{Reason: fmt.Errorf("%s is %w: templates are rendered before anything is decrypted, so if it is a secret, %s",
+			path, engine.ErrNotKnown, remedy)}
 	case v.IsNull():
 		return nil
 	case value.IsMap(v):

@@ -59,13 +59,15 @@ func Parse(data []byte) (*Template, error) {
 	if !t.isJSON {
 		// A YAML mapping may start with a brace too, but seldom with a quoted key.
 		jsonErr := err
-		if t.root, err = parseYAML(t.text); jsonErr != nil && (err != nil || strings.HasPrefix(strings.TrimLeft(t.text, "{ \t\n"), `"`)) {
+		t.root, err = parseYAML(t.text)
+		if jsonErr != nil && (err != nil || strings.HasPrefix(strings.TrimLeft(t.text, "{ \t\n"), `"`)) {
 			err = jsonErr
 		}
 	}
 	if err != nil {
 		return nil, err
-	} else if t.root == nil || t.root.Kind != yaml.MappingNode {
+	}
+	if t.root == nil || t.root.Kind != yaml.MappingNode {
 		return nil, &SyntaxError{1, "a template is a mapping with the key Resources", t.text}
 	}
 	return t, nil
@@ -79,12 +81,21 @@ func (t *Template) Check() error {
 			return &SyntaxError{1, "it has no Resources", t.text}
 		}
 	}
-	for _, section := range []*node{t.root, get(t.root, "Parameters"), get(t.root, "Resources"), get(t.root, "Outputs")} {
+	for _, section := range []*node{
+		t.root,
+		get(t.root, "Parameters"),
+		get(t.root, "Resources"),
+		get(t.root, "Outputs"),
+	} {
 		seen := map[string]int{}
 		for i := 0; section != nil && section.Kind == yaml.MappingNode && i < len(section.Content); i += 2 {
 			key := section.Content[i]
 			if first := seen[key.Value]; first != 0 {
-				return &SyntaxError{key.Line, fmt.Sprintf("%s is also at line %d; rename or remove one", key.Value, first), t.text}
+				return &SyntaxError{
+					key.Line,
+					fmt.Sprintf("%s is also at line %d; rename or remove one", key.Value, first),
+					t.text,
+				}
 			}
 			seen[key.Value] = key.Line
 		}
@@ -147,7 +158,12 @@ type Resource struct {
 // listed as one, with no type.
 func (t *Template) Resources() (all []Resource) {
 	for name, n := range entries(get(t.root, "Resources")) {
-		all = append(all, Resource{name, textOf(get(n, "Type")), textOf(get(n, "Condition")), strings.HasPrefix(textOf(get(n, "DeletionPolicy")), "Retain")})
+		all = append(all, Resource{
+			name,
+			textOf(get(n, "Type")),
+			textOf(get(n, "Condition")),
+			strings.HasPrefix(textOf(get(n, "DeletionPolicy")), "Retain"),
+		})
 	}
 	return all
 }
@@ -179,7 +195,9 @@ func (t *Template) UsesMacro() bool {
 
 // Nests reports whether the template has nested stacks.
 func (t *Template) Nests() bool {
-	return slices.ContainsFunc(t.Resources(), func(r Resource) bool { return r.Type == StackType || r.Type == "AWS::Serverless::Application" })
+	return slices.ContainsFunc(t.Resources(), func(r Resource) bool {
+		return r.Type == StackType || r.Type == "AWS::Serverless::Application"
+	})
 }
 
 // SelfContained reports whether the same text and parameters always make the
@@ -209,7 +227,8 @@ var iamNames = map[string]string{
 // what it may need for nested stacks and serverless resources.
 func (t *Template) Capabilities() (sure, likely []string) {
 	for _, r := range t.Resources() {
-		if property, ok := iamNames[r.Type]; ok && get(t.root, "Resources", r.Name, "Properties", property) != nil {
+		property, ok := iamNames[r.Type]
+		if ok && get(t.root, "Resources", r.Name, "Properties", property) != nil {
 			sure = append(sure, CapabilityNamedIAM)
 		} else if ok {
 			sure = append(sure, CapabilityIAM)

@@ -29,7 +29,8 @@ func (t *Template) tidy(piped bool) (string, error) {
 		e.declarePipes()
 	}
 	for _, section := range []string{"Parameters", "Outputs", "Conditions"} {
-		if n := get(t.root, section); n != nil && (isNull(n) || n.Kind != yaml.ScalarNode && len(n.Content) == 0) {
+		n := get(t.root, section)
+		if n != nil && (isNull(n) || n.Kind != yaml.ScalarNode && len(n.Content) == 0) {
 			e.remove(t.root, section)
 		}
 	}
@@ -63,7 +64,8 @@ func keyIndex(n *node, key string) int {
 // remove takes an entry out of the root, or out of one of its sections.
 func (e *editor) remove(from *node, key string) {
 	i := keyIndex(from, key)
-	first, end := from.Content[i].Line, len(e.lines)
+	first := from.Content[i].Line
+	end := len(e.lines)
 	for _, line := range slices.Concat(e.starts, keyLines(from)) {
 		if line > first {
 			end = min(end, line-1)
@@ -74,14 +76,16 @@ func (e *editor) remove(from *node, key string) {
 		end--
 	}
 	clear(e.lines[first-1 : end])
-	from.Content, e.changed = slices.Delete(from.Content, i, i+2), true
+	from.Content = slices.Delete(from.Content, i, i+2)
+	e.changed = true
 }
 
 func (e *editor) dropMacro() {
 	if transform := get(e.root, "Transform"); e.UsesMacro() && len(transform.Content) <= 1 {
 		e.remove(e.root, "Transform")
 	} else if e.UsesMacro() {
-		transform.Content, e.changed = slices.DeleteFunc(transform.Content, func(n *node) bool { return n.Value == Macro }), true
+		transform.Content = slices.DeleteFunc(transform.Content, func(n *node) bool { return n.Value == Macro })
+		e.changed = true
 	}
 	if get(e.root, "Parameters", Conglomerate) != nil && !slices.Contains(references(e.root), Conglomerate) {
 		e.remove(get(e.root, "Parameters"), Conglomerate)
