@@ -53,7 +53,7 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/server/worker, desc: routes reach storage through a Backend }
         leaves-are-leaves:
-          files: ["**/internal/{abridge,addr,clock,crossplane,git,graph,kube,lang,lock,plan,proc,secret,source,ssh,suggest,textfile,value}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
+          files: ["**/internal/{abridge,addr,clock,crossplane,git,graph,kube,lang,lock,plan,proc,secret,source,ssh,suggest,textfile,value,yamlnode}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
           deny:
             - { pkg: github.com/corbel-iac/corbel/internal/config, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/engine, desc: a leaf imports only leaves }
