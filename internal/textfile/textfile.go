@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ErrTooLarge is wrapped by the error for a file over its limit.
@@ -55,46 +56,31 @@ func ReadRaw(path string, limit int64) ([]byte, error) {
 	return buf.Bytes(), nil
 }
 
-// Clean returns UTF-8 with LF line ends and no byte order mark. It takes UTF-8
-// and UTF-16; any other encoding is an error that names the line.
+// Clean returns UTF-8 with LF line ends and no byte order mark. It takes UTF-8,
+// and UTF-16 that starts with its mark. Anything else is an error that names the line.
 func Clean(data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil {
-			return nil, fmt.Errorf("broken UTF-16 (%w); save the file as UTF-8", err)
-		}
-		data = decoded
+	// With no UTF-16 mark the bytes pass unchanged. A UTF-8 decoder would hide the invalid ones.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, fmt.Errorf("decoding the text: %w; save the file as UTF-8", err)
 	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-		if bytes.IndexByte(data, '\n') < 0 {
-			data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+		if bytes.IndexByte(text, '\n') < 0 {
+			text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 		}
 	}
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 	if !utf8.Valid(data) {
-		line := 1
-		for text := range bytes.Lines(data) {
-			if !utf8.Valid(text) {
-				break
-			}
-			line++
+		// This finds both an invalid byte and the U+FFFD that stands for broken UTF-16.
+		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 {
+			return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", lineAt(at))
 		}
-		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", line)
 	}
-	return data, nil
-}
-
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-		return false, false
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return nil, fmt.Errorf("line %d has a NUL byte, so it is not UTF-8 text; save the file as UTF-8", lineAt(at))
 	}
-	return false, false
+	return text, nil
 }
 
 // WriteAtomic replaces a file so that a reader, or a crash, sees the old content
