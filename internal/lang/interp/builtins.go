@@ -3,6 +3,7 @@ package interp
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -145,7 +146,7 @@ func round(m *Machine, a []Value) Value {
 		if digits < 0 {
 			return starlark.Float(math.RoundToEven(float64(x)/scale) * scale)
 		}
-		return m.toFloat(starlark.String(spec{verb: "f", precision: digits}.float(float64(x))))
+		return m.toFloat(starlark.String(strconv.FormatFloat(float64(x), 'f', digits, 64)))
 	case starlark.Int:
 		unit := m.binary(syntax.STARSTAR, starlark.MakeInt(10), starlark.MakeInt(max(-digits, 0))).(starlark.Int)
 		quotient, remainder := x.Div(unit), x.Mod(unit)

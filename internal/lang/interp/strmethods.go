@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"go.starlark.net/starlark"
+
+	"github.com/corbel-iac/corbel/internal/lang/pytext"
 )
 
 // textMethod makes a method of str, whose result is unknown if an argument is.
@@ -35,13 +37,9 @@ func stringMethods() []*Func {
 			return starlark.String(strings.Replace(s, old, with, count))
 		}),
 		textMethod("zfill self width", func(m *Machine, s string, a []Value) Value {
-			layout := spec{zero: true, width: m.Int(a[0])}
-			sign := 0
-			m.Charge(max(layout.width, len(s)), 2)
-			if s != "" && (s[0] == '+' || s[0] == '-') {
-				sign = 1
-			}
-			return starlark.String(layout.pad(s[:sign], s[sign:], "="))
+			width := m.Int(a[0])
+			m.Charge(max(width, len(s)), 2)
+			return starlark.String(pytext.ZeroFill(s, width))
 		}),
 		textMethod("encode self encoding?", func(m *Machine, s string, a []Value) Value {
 			m.checkEncoding(a[0])
@@ -168,15 +166,7 @@ func (m *Machine) justify(name, s string, width int, fill Value) Value {
 		}
 	}
 	m.Charge(max(width, len(s)), 2*len(with))
-	gap := max(max(width, 0)-utf8.RuneCountInString(s), 0)
-	left := 0
-	switch name {
-	case "rjust":
-		left = gap
-	case "center":
-		left = gap/2 + gap&width&1
-	}
-	return starlark.String(strings.Repeat(with, left) + s + strings.Repeat(with, gap-left))
+	return starlark.String(pytext.Justify(name, s, width, with))
 }
 
 // search is the methods that look in s[start:end]. They count characters, not bytes.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.starlark.net/starlark"
+
+	"github.com/corbel-iac/corbel/internal/lang/pytext"
 )
 
 // template is str.format.
@@ -18,31 +20,19 @@ type template struct {
 func (t *template) expand(text string, depth int) Value {
 	t.m.Nest(depth)
 	w := t.m.Writer()
-	for {
-		i := strings.IndexAny(text, "{}")
-		if i < 0 {
-			w.Add(text)
-			return w.Value()
+	for text != "" {
+		literal, field, rest, err := pytext.CutField(text)
+		if err != nil {
+			t.m.Fail("ValueError: %v", err)
 		}
-		if i+1 < len(text) && text[i+1] == text[i] {
-			w.Add(text[:i+1])
-			text = text[i+2:]
-			continue
+		w.Add(literal)
+		if field.Source != "" {
+			v := t.value(field.Name)
+			w.field(v, strings.TrimPrefix(field.Conversion, "!"), t.expand(field.Spec, depth+1))
 		}
-		w.Add(text[:i])
-		end := i + 1
-		for open := 1; open > 0; end++ {
-			if end == len(text) || text[i] == '}' {
-				t.m.Fail("ValueError: a single '%c' cannot stand in a format string; double it", text[i])
-			}
-			open += strings.Count(text[end:end+1], "{") - strings.Count(text[end:end+1], "}")
-		}
-		name, spec, _ := strings.Cut(text[i+1:end-1], ":")
-		name, conversion, _ := strings.Cut(name, "!")
-		v := t.value(name)
-		w.field(v, conversion, t.expand(spec, depth+1))
-		text = text[end:]
+		text = rest
 	}
+	return w.Value()
 }
 
 // value finds what a field such as "0.spec[name]" names.

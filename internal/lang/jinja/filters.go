@@ -56,7 +56,7 @@ func textFilter(name string) function {
 	case "trim":
 		return onText("chars", func(s string, v []Value) string { return strip(s, v[0], true, true) }, nil)
 	case "center":
-		return onText("width", func(s string, v []Value) string { return pad(s, small(v[0]), " ", 'c') }, integer(80))
+		return onText("width", func(s string, v []Value) string { return justify(name, s, small(v[0]), " ") }, integer(80))
 	case "indent":
 		return func(a arguments) Value {
 			text(a.positional[0])
@@ -254,7 +254,7 @@ func round(v []Value) Value {
 		if n, ok := asInt(v[0]); ok {
 			return n
 		}
-		f, _ := strconv.ParseFloat(formatNumber(v[0], "f", strconv.Itoa(places)), 64)
+		f, _ := strconv.ParseFloat(strconv.FormatFloat(float(v[0]), 'f', places, 64), 64)
 		return f
 	case "ceil":
 		return arithmetic("/", truncated(math.Ceil(float(arithmetic("*", v[0], scale)))), scale)

@@ -1,32 +1,20 @@
 package jinja
 
 import (
-	"cmp"
-	"fmt"
-	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/corbel-iac/corbel/internal/lang/pytext"
 )
 
-type formatPatterns struct{ percent, field, spec *regexp.Regexp }
-
-var formats = sync.OnceValue(func() formatPatterns {
-	return formatPatterns{
-		percent: regexp.MustCompile(`(?s)%(\([^()]*\))?([-0+ ]*)(\d{0,6})(\.\d{0,3})?(.?)`),
-		field:   regexp.MustCompile(`\{\{|\}\}|\{(\w*)(![rs])?(?::([^{}]*))?\}|[{}]`),
-		spec:    regexp.MustCompile(`^(?:(.)?([<>^]))?(\+)?(0)?(\d{0,6})(\.\d{1,3})?([sdxXobfe]?)$`),
+// asIndex reads text that is nothing but digits.
+func asIndex(text string) (*big.Int, bool) {
+	if text == "" || strings.Trim(text, "0123456789") != "" {
+		return nil, false
 	}
-})
-
-// number reads digits that a pattern has matched. None are zero.
-func number(digits string) int {
-	n, _ := strconv.Atoi(strings.TrimPrefix(digits, "."))
-	return n
+	n, _ := strconv.Atoi(text) // one that is out of range becomes the largest int
+	return integer(n), true
 }
 
 func truncated(v Value) *big.Int {
@@ -38,29 +26,30 @@ func truncated(v Value) *big.Int {
 	return whole
 }
 
-// formatNumber writes a number for the verbs that % and str.format share.
-func formatNumber(v Value, verb, precision string) string {
-	if verb == "f" || verb == "e" {
-		if f := float(v); math.IsInf(f, 0) || math.IsNaN(f) {
-			refuse("formatting %s", pytext.Float(f))
-		}
-		return strconv.FormatFloat(float(v), verb[0], number(cmp.Or(precision, "6")), 64)
-	}
-	n, ok := asInt(defined(v))
-	if !ok {
-		fail("the format %s needs a whole number, not a %s", verb, typeName(v))
-	} else if precision != "" {
-		refuse("a precision on a whole number")
-	}
-	return fmt.Sprintf("%"+verb, n)
+// formatter is a pytext.Spec or a pytext.Directive.
+type formatter interface {
+	Text(string) (string, bool)
+	Int(*big.Int) (string, bool)
+	Float(float64) (string, bool)
 }
 
-func cut(s, precision string) string {
-	if runes := []rune(s); precision != "" && number(precision) < len(runes) {
-		return string(runes[:number(precision)])
+// formatScalar writes a string or a number. source is the format, for errors.
+func formatScalar(v Value, f formatter, source string) (text string) {
+	suits := false
+	if s, ok := asText(defined(v)); ok {
+		text, suits = f.Text(s)
+	} else if n, ok := asInt(v); ok {
+		text, suits = f.Int(n)
+	} else if x, ok := v.(float64); ok {
+		text, suits = f.Float(x)
 	}
-	return s
+	if !suits {
+		refuse("the format %s on this %s", source, typeName(v))
+	}
+	return text
 }
+
+func checkPadding(s pytext.Spec) { checkSize(s.Width+max(s.Precision, 0), maxSize) }
 
 // percent is Python's format % args.
 func percent(format string, args Value) string {
@@ -68,120 +57,124 @@ func percent(format string, args Value) string {
 	if !isTuple {
 		queue = tuple{args}
 	}
-	out := formats().percent.ReplaceAllStringFunc(format, func(directive string) string {
-		m := formats().percent.FindStringSubmatch(directive)
-		key := m[1]
-		flags := m[2]
-		width := number(m[3])
-		precision := m[4]
-		verb := m[5]
-		var v Value
+	var out strings.Builder
+	rest := format
+	for i := strings.IndexByte(rest, '%'); i >= 0; i = strings.IndexByte(rest, '%') {
+		out.WriteString(rest[:i])
+		d, ok := pytext.ParseDirective(rest[i:])
+		if !ok {
+			refuse("the format %s", pytext.Quote(format))
+		}
+		rest = rest[i+len(d.Source):]
 		switch {
-		case directive == "%%":
-			return "%"
-		case key != "":
-			found, ok := dict(args).get(key[1 : len(key)-1])
+		case d.Source == "%%":
+			out.WriteByte('%')
+		case d.Keyed:
+			v, ok := dict(args).get(d.Key)
 			if !ok {
-				fail("the format needs the key %s", key)
+				fail("the format needs the key (%s)", d.Key)
 			}
-			v, queue = found, nil
+			out.WriteString(directive(d, v))
+			queue = nil
 		case len(queue) == 0:
 			fail("the format %s needs more values", pytext.Quote(format))
 		default:
-			v, queue = queue[0], queue[1:]
+			out.WriteString(directive(d, queue[0]))
+			queue = queue[1:]
 		}
-		var s string
-		switch verb {
-		case "s":
-			s = cut(str(v), precision)
-		case "r":
-			s = cut(repr(v, 0), precision)
-		case "d", "i":
-			s = formatNumber(truncated(v), "d", precision)
-		case "x", "X", "o", "f", "e":
-			s = formatNumber(v, verb, precision)
-		default:
-			refuse("the format %s", directive)
-		}
-		numeric := verb != "s" && verb != "r"
-		if numeric && strings.Contains(flags, " ") {
-			refuse("the format %s", directive)
-		} else if numeric && strings.Contains(flags, "+") && s[0] != '-' {
-			s = "+" + s
-		}
-		if strings.Contains(flags, "-") {
-			return pad(s, width, " ", '<')
-		}
-		if numeric && strings.Contains(flags, "0") {
-			return zeroFill(s, width)
-		}
-		return pad(s, width, " ", '>')
-	})
-	if len(queue) > 0 && !typeIs[*Dict](args) && !typeIs[*List](args) && !isUndefined(args) {
+		checkSize(out.Len(), maxSize)
+	}
+	// Python takes whatever has [] for a mapping, whose values need not be used.
+	isMapping := typeIs[*Dict](args) || typeIs[*List](args) || isUndefined(args)
+	if len(queue) > 0 && !isMapping {
 		fail("the format %s does not use all its values", pytext.Quote(format))
 	}
-	return out
+	return out.String() + rest
 }
 
-// braces is Python's str.format.
-func braces(format string, a arguments) string {
-	next, numbered := 0, false
-	return formats().field.ReplaceAllStringFunc(format, func(field string) string {
-		if field == "{{" || field == "}}" {
-			return field[:1]
-		}
-		if len(field) == 1 {
-			refuse("the format %s, with a lone brace or a field that is more than a name or a number,", pytext.Quote(format))
-		}
-		m := formats().field.FindStringSubmatch(field)
-		v, ok := a.named.get(m[1])
-		if m[1] == "" {
-			v, ok = index(tuple(a.positional), integer(next))
-			next++
-		} else if strings.Trim(m[1], "0123456789") == "" {
-			v, ok = index(tuple(a.positional), integer(number(m[1])))
-			numbered = true
-		}
-		if !ok || numbered && next > 0 {
-			fail("the format %s has no value for %s", pytext.Quote(format), field)
-		}
-		switch m[2] {
-		case "!r":
-			v = repr(v, 0)
-		case "!s":
-			v = str(v)
-		}
-		return formatField(v, m[3])
-	})
+// directive writes v as one directive of the % operator does.
+func directive(d pytext.Directive, v Value) string {
+	checkPadding(d.Spec)
+	switch {
+	case d.Verb == "s":
+		v = str(v)
+	case d.Verb == "r":
+		v = repr(v, 0)
+	case d.Truncates():
+		v = truncated(v)
+	case !strings.Contains("coxXeEfFgG", d.Verb):
+		refuse("the format %s", d.Source)
+	}
+	return formatScalar(v, d, d.Source)
 }
 
-func formatField(v Value, spec string) string {
-	if spec == "" {
+// formatFields is Python's str.format.
+func formatFields(format string, a arguments) string {
+	var out strings.Builder
+	values := fieldValues{arguments: a}
+	for rest := format; rest != ""; {
+		literal, field, after, err := pytext.CutField(rest)
+		check(err)
+		rest = after
+		out.WriteString(literal)
+		if field.Source == "" {
+			continue
+		}
+		if strings.ContainsAny(field.Name, ".[]{}") || strings.ContainsAny(field.Spec, "{}") {
+			refuse("the field %s, which is more than a name or a number with a format,", field.Source)
+		}
+		v, ok := values.take(field.Name)
+		if !ok {
+			fail("the format %s has no value for %s", pytext.Quote(format), field.Source)
+		}
+		out.WriteString(formatField(field, v))
+		checkSize(out.Len(), maxSize)
+	}
+	return out.String()
+}
+
+// fieldValues hands out the arguments of str.format.
+type fieldValues struct {
+	arguments
+	// next is the argument for the next {}. Python allows no {} beside a field such as {0}.
+	next     int
+	numbered bool
+}
+
+func (f *fieldValues) take(name string) (Value, bool) {
+	i, isNumber := asIndex(name)
+	switch {
+	case isNumber:
+		f.numbered = true
+	case name == "":
+		i = integer(f.next)
+		f.next++
+	default:
+		return f.named.get(name)
+	}
+	if f.numbered && f.next > 0 {
+		return nil, false
+	}
+	return index(tuple(f.positional), i)
+}
+
+func formatField(field pytext.Field, v Value) string {
+	switch field.Conversion {
+	case "":
+	case "!r":
+		v = repr(v, 0)
+	case "!s":
+		v = str(v)
+	default:
+		refuse("the format %s", field.Source)
+	}
+	if field.Spec == "" {
 		return str(v)
 	}
-	m := formats().spec.FindStringSubmatch(spec)
-	if m == nil || m[4] != "" && m[2] != "" {
-		refuse("the format {:%s}", spec)
+	spec, ok := pytext.ParseSpec(field.Spec)
+	if !ok {
+		refuse("the format %s", field.Source)
 	}
-	fill := cmp.Or(m[1], " ")
-	align := m[2]
-	plus := m[3]
-	zero := m[4]
-	width := number(m[5])
-	precision := m[6]
-	verb := m[7]
-	if s, ok := v.(string); ok && plus+zero == "" && (verb == "" || verb == "s") {
-		return pad(cut(s, precision), width, fill, cmp.Or(align, "<")[0])
-	}
-	if verb == "s" || verb == "" && !typeIs[*big.Int](v) {
-		refuse("the format {:%s} on a %s", spec, typeName(v))
-	}
-	s := formatNumber(v, cmp.Or(verb, "d"), precision)
-	if s[0] != '-' {
-		s = plus + s
-	}
-	if zero != "" {
-		return zeroFill(s, width)
-	}
-	return pad(s, width, fill, cmp.Or(align, ">")[0])
+	checkPadding(spec)
+	return formatScalar(v, spec, field.Source)
 }

@@ -131,6 +131,38 @@ func TestRandomTemplatesNeverDifferSilently(t *testing.T) {
 	}
 }
 
+func TestRandomFormatsNeverDifferSilently(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(7, 7))
+	// pick joins one choice from each list, whose choices have semicolons between them.
+	pick := func(lists ...string) (text string) {
+		for _, list := range lists {
+			choices := strings.Split(list, ";")
+			text += choices[random.IntN(len(choices))]
+		}
+		return text
+	}
+	const (
+		values     = "0;7;255;-1234567;2 ** 70;true;0.0;-0.0;2.5;-1234.5678;1e-7;1e16;1e308 * n;s;'é'|safe;none;l;missing"
+		widths     = ";;3;9;09;012"
+		precisions = ";;;.0;.1;.3;.10"
+	)
+	var templates []string
+	for range 1500 {
+		directive := pick(";;-;+; ;#;0;-0;+#", widths, precisions, "s;r;d;i;u;o;x;X;e;E;f;F;g;G;c;b;n;%")
+		spec := pick(";;;!r;!s;!", ":", ";;;<;>;^;=;*^;0>;é<", ";;;+;-; ", ";;;#", widths, ";;;,;_", precisions,
+			";;;s;d;b;o;x;X;e;f;F;g;G;%;c;n")
+		templates = append(templates,
+			fmt.Sprintf("{{ '<%%%s>' %% (%s,) }}", directive, pick(values)),
+			fmt.Sprintf("{{ '<{%s}>'.format(%s) }}", spec, pick(values)))
+	}
+	valid, refused := compareAll(t, nil, templates)
+	t.Logf("Jinja2 renders %d of %d templates, of which %d are refused", valid, len(templates), len(refused))
+	if valid < len(templates)/3 || len(refused) > valid/20 {
+		t.Errorf("too few were compared. Refused:\n%s", strings.Join(refused, "\n"))
+	}
+}
+
 func TestFaultsNameTheLineAndConstruct(t *testing.T) {
 	for source, want := range map[string]string{
 		"\n{{ s|wordwrap }}":                               "main:2: the filter wordwrap is not supported",
@@ -138,6 +170,8 @@ func TestFaultsNameTheLineAndConstruct(t *testing.T) {
 		"{{ s.swapcase() }}":                               "the string attribute swapcase is not supported",
 		"{{ s.__class__ }}":                                "the attribute __class__ is not supported",
 		"{{ l|map('string') }}":                            "without |list or |join is not supported",
+		"{{ '{0.name}'.format(d) }}":                       "the field {0.name}, which is more than a name",
+		"{{ '%999999999d' % 1 }}":                          "too large",
 		"{{ d.items }}":                                    "write x['items']",
 		"\n\n{% if n %}\n":                                 "main:3: this tag has no endif",
 		"\n{{ missing.a }}":                                `main:2: "missing" is undefined`,

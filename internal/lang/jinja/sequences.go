@@ -31,8 +31,8 @@ func pathParts(path Value) []Value {
 		return []Value{path}
 	}
 	return mapped(strings.Split(s, "."), func(part string) Value {
-		if part != "" && strings.Trim(part, "0123456789") == "" {
-			return integer(number(part))
+		if i, ok := asIndex(part); ok {
+			return i
 		}
 		return part
 	})

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"github.com/corbel-iac/corbel/internal/lang/pytext"
 )
 
 func upper(s string) string { return cases.Upper(language.Und).String(s) }
@@ -103,15 +105,13 @@ func split(s string, sep Value, limit int) (parts []string) {
 	return parts
 }
 
-// pad widens s with fill: after it for '<', before it for '>', around it for '^'
-// and, as str.center does, for 'c'.
-func pad(s string, width int, fill string, align byte) string {
+// justify is ljust, rjust or center.
+func justify(method, s string, width int, fill string) string {
 	if utf8.RuneCountInString(fill) != 1 {
 		fail("the fill must be one character")
 	}
-	room := max(width-utf8.RuneCountInString(s), 0)
-	before := map[byte]int{'>': room, '^': room / 2, 'c': room/2 + room&width&1}[align]
-	return repeatText(fill, before) + s + repeatText(fill, room-before)
+	checkSize(max(width, 0)*len(fill), maxSize)
+	return pytext.Justify(method, s, width, fill)
 }
 
 func replace(s, old, with string, count int) string {
@@ -177,21 +177,18 @@ func stringMethod(s, name string) function {
 	case "join":
 		return with("values", func(v []Value) Value { return join(mapped(items(v[0]), text), s) })
 	case "ljust", "rjust", "center":
-		align := map[string]byte{"ljust": '<', "rjust": '>', "center": 'c'}[name]
-		return with("width fill", func(v []Value) Value { return pad(s, small(v[0]), text(v[1]), align) }, " ")
+		return with("width fill", func(v []Value) Value { return justify(name, s, small(v[0]), text(v[1])) }, " ")
 	case "zfill":
 		return with("width", func(v []Value) Value { return zeroFill(s, small(v[0])) })
 	case "format":
-		return func(a arguments) Value { return braces(s, a) }
+		return func(a arguments) Value { return formatFields(s, a) }
 	}
 	return searchMethod(s, name)
 }
 
 func zeroFill(s string, width int) string {
-	if s != "" && (s[0] == '-' || s[0] == '+') {
-		return s[:1] + pad(s[1:], width-1, "0", '>')
-	}
-	return pad(s, width, "0", '>')
+	checkSize(max(width, 0), maxSize)
+	return pytext.ZeroFill(s, width)
 }
 
 // searchMethod has the methods that look for something in a string.

@@ -1,5 +1,6 @@
-// Package pytext writes strings and floats as Python does, for the two languages
-// that must match it: compositions and Jinja. It knows the values of neither.
+// Package pytext quotes and formats strings and numbers as Python does, for the two
+// languages that must match it: compositions and Jinja. It knows the values and
+// the limits of neither.
 package pytext
 
 import (
