@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/corbel-iac/corbel/internal/lang/interp"
+	"github.com/corbel-iac/corbel/internal/yamlnode"
 )
 
 // parsedSize is what a parser may allocate for each byte of text.
@@ -54,43 +55,50 @@ func plainScalar(s string) value {
 // parseYAML returns the documents of a text.
 func (r *run) parseYAML(text string) (documents starlark.Tuple) {
 	r.m.Charge(len(text), parsedSize)
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	resolver := &yamlnode.Resolver{
+		MaxDepth:   interp.MaxNesting,
+		MaxAliased: int(r.m.Limits.Memory / nodeSize),
+		SkipSource: func(source *yaml.Node) bool { return source.Kind == yaml.ScalarNode },
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
 			return documents
 		}
-		if err != nil {
-			r.m.Fail("YAMLError: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		documents = append(documents, r.fromYAML(document.Content[0], 0))
+		r.checkYAML(err)
+		r.checkYAML(resolver.Expand(document.Content[0]))
+		documents = append(documents, r.fromYAML(resolver, document.Content[0]))
 	}
 }
 
-func (r *run) fromYAML(y *yaml.Node, depth int) value {
-	r.m.Nest(depth)
+// checkYAML ends the run if err is a fault in a YAML text.
+func (r *run) checkYAML(err error) {
+	if err != nil {
+		r.m.Fail("YAMLError: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+}
+
+// fromYAML converts a node that resolver has expanded.
+func (r *run) fromYAML(resolver *yamlnode.Resolver, y *yaml.Node) value {
 	r.m.Charge(1, nodeSize)
 	switch y.Kind {
-	case yaml.AliasNode:
-		return r.fromYAML(y.Alias, depth+1)
 	case yaml.SequenceNode:
 		items := make(starlark.Tuple, len(y.Content))
 		for i, item := range y.Content {
-			items[i] = r.fromYAML(item, depth+1)
+			items[i] = r.fromYAML(resolver, item)
 		}
 		return items
 	case yaml.MappingNode:
+		entries, err := resolver.Entries(y)
+		r.checkYAML(err)
 		d := r.m.NewDict()
-		for i := 0; i < len(y.Content); i += 2 {
-			key := y.Content[i]
-			v := r.fromYAML(y.Content[i+1], depth+1)
-			if key.Kind != yaml.ScalarNode {
-				r.m.Fail("YAMLError: line %d: a key must be text", key.Line)
-			} else if key.Tag == "!!merge" {
-				r.mergeYAML(d, v)
-			} else {
-				r.m.Put(d, starlark.String(key.Value), v)
+		for _, e := range entries {
+			if e.Key.Kind != yaml.ScalarNode {
+				r.m.Fail("YAMLError: line %d: a key must be text", e.Key.Line)
 			}
+			r.m.Put(d, starlark.String(e.Key.Value), r.fromYAML(resolver, e.Value))
 		}
 		return d
 	}
@@ -98,22 +106,6 @@ func (r *run) fromYAML(y *yaml.Node, depth int) value {
 		return plainScalar(y.Value)
 	}
 	return starlark.String(y.Value)
-}
-
-// mergeYAML adds the keys of a "<<" that d does not have.
-func (r *run) mergeYAML(d *starlark.Dict, from value) {
-	switch from := from.(type) {
-	case starlark.Tuple:
-		for _, one := range from {
-			r.mergeYAML(d, one)
-		}
-	case *starlark.Dict:
-		for _, pair := range from.Items() {
-			if !r.m.Contains(d, pair[0]) {
-				r.m.Put(d, pair[0], pair[1])
-			}
-		}
-	}
 }
 
 // yaml returns n laid out as by PyYAML: keys in order, and lists not indented.

@@ -33,15 +33,17 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		bomb += strings.NewReplacer("P", string(c), "N", string(c+1)).Replace("N0: &N0 [*P0, *P0]\n")
 	}
 	for text, want := range map[string]string{
-		head + head:                   `f:4: the key "apiVersion" is set twice`,
-		head + "---\njust text":       "f:5: expected an object",
-		head + "spec:\n\tx: 1":        "f:5: not valid YAML or JSON",
-		head + "v: {{ .Values.x }}":   "f:4: a key must be text",
-		head + "v: .inf":              "f:4: JSON has no such number",
-		head + "v: &v [*v]":           "contains itself",
-		bomb:                          "aliases expand",
-		"kind: List\nitems:\n- a: b":  `f:3: this object has no "kind"`,
-		"{}\n\n{\"Kind\": \"Thing\"}": `f:3: "Kind:" is miscapitalised`,
+		head + head:                    `f:4: the key "apiVersion" is set twice`,
+		head + "---\njust text":        "f:5: expected an object",
+		head + "spec:\n\tx: 1":         "f:5: not valid YAML or JSON",
+		head + "v: {{ .Values.x }}":    "f:4: a key must be text",
+		head + "v: .inf":               "f:4: JSON has no such number",
+		head + "v: {<<: text}":         "f:4: << merges maps only",
+		head + "v: {<<: {a: 1, a: 2}}": `f:4: the key "a" is set twice`,
+		head + "v: &v [*v]":            "contains itself",
+		bomb:                           "aliases expand",
+		"kind: List\nitems:\n- a: b":   `f:3: this object has no "kind"`,
+		"{}\n\n{\"Kind\": \"Thing\"}":  `f:3: "Kind:" is miscapitalised`,
 		strings.Replace(head, "name", "generateName", 1): "give it a metadata.name",
 		strings.Replace(head, "a}", "../b}", 1):          "cannot be the metadata.name",
 	} {

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/corbel-iac/corbel/internal/textfile"
+	"github.com/corbel-iac/corbel/internal/yamlnode"
 )
 
 const (
@@ -35,9 +36,9 @@ func Parse(name string, text []byte) ([]Object, error) {
 			return nil, err
 		}
 	}
-	r := reader{name: name}
+	r := reader{name: name, resolver: yamlnode.Resolver{MaxDepth: maxDepth, MaxAliased: maxAliased}}
 	for _, document := range documents {
-		v, err := r.value(document, 0, false)
+		v, err := r.document(document)
 		if err != nil {
 			r.faults = append(r.faults, err)
 			continue
@@ -73,14 +74,22 @@ func yamlDocuments(name string, text []byte) ([]*yaml.Node, error) {
 }
 
 type reader struct {
-	name    string
-	aliased int
-	objects []Object
-	faults  []error
+	name     string
+	resolver yamlnode.Resolver
+	objects  []Object
+	faults   []error
 }
 
 func (r *reader) errorf(n *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", r.name, n.Line, fmt.Sprintf(format, args...))
+}
+
+// inFile adds the name of the text to an error of the resolver's.
+func (r *reader) inFile(err error) error {
+	if fault, ok := errors.AsType[*yamlnode.Error](err); ok {
+		return fmt.Errorf("%s:%d: %s", r.name, fault.Line, fault.Message)
+	}
+	return err
 }
 
 // collect adds the objects in v, which was read from n.
@@ -136,72 +145,51 @@ func Items(fields Fields) (items []any, isList bool) {
 	return items, true
 }
 
-func (r *reader) value(n *yaml.Node, depth int, inAlias bool) (any, error) {
-	if depth > maxDepth {
-		return nil, r.errorf(n, "nested more than %d deep, or an anchor contains itself", maxDepth)
+func (r *reader) document(n *yaml.Node) (any, error) {
+	if err := r.resolver.Expand(n); err != nil {
+		return nil, r.inFile(err)
 	}
-	if inAlias {
-		r.aliased++
-		if r.aliased > maxAliased {
-			return nil, r.errorf(n, "aliases expand to more than %d values", maxAliased)
-		}
-	}
+	return r.value(n)
+}
+
+func (r *reader) value(n *yaml.Node) (any, error) {
 	switch n.Kind {
-	case yaml.AliasNode:
-		return r.value(n.Alias, depth+1, true)
 	case yaml.MappingNode:
-		return r.mapping(n, depth, inAlias)
+		return r.mapping(n)
 	case yaml.SequenceNode:
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			var err error
-			list[i], err = r.value(item, depth+1, inAlias)
+			v, err := r.value(item)
 			if err != nil {
 				return nil, err
 			}
+			list[i] = v
 		}
 		return list, nil
 	}
 	return r.scalar(n)
 }
 
-func (r *reader) mapping(n *yaml.Node, depth int, inAlias bool) (any, error) {
-	fields := make(Fields, len(n.Content)/2)
-	var merged []any
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		key := n.Content[i]
-		if key.Kind == yaml.AliasNode {
-			key = key.Alias
+func (r *reader) mapping(n *yaml.Node) (any, error) {
+	entries, err := r.resolver.Entries(n)
+	if err != nil {
+		return nil, r.inFile(err)
+	}
+	fields := make(Fields, len(entries))
+	latest := map[string]yamlnode.Entry{}
+	for _, e := range entries {
+		if e.Key.Kind != yaml.ScalarNode {
+			return nil, r.errorf(e.Key, "a key must be text; is this a {{ template }} that was not rendered?")
 		}
-		if key.Kind != yaml.ScalarNode {
-			return nil, r.errorf(key, "a key must be text; is this a {{ template }} that was not rendered?")
+		key := e.Key.Value
+		// A key may override one that is merged in, but not another in its own mapping.
+		if earlier := latest[key]; earlier.Mapping == e.Mapping && earlier.Key != e.Key {
+			return nil, r.errorf(e.Key, "the key %q is set twice; remove one, or put --- between two objects", key)
 		}
-		v, err := r.value(n.Content[i+1], depth+1, inAlias)
+		latest[key] = e
+		fields[key], err = r.value(e.Value)
 		if err != nil {
 			return nil, err
-		}
-		if key.Tag == "!!merge" {
-			if list, ok := v.([]any); ok {
-				merged = append(merged, list...)
-			} else {
-				merged = append(merged, v)
-			}
-			continue
-		}
-		if _, taken := fields[key.Value]; taken {
-			return nil, r.errorf(key, "the key %q is set twice; remove one, or put --- between two objects", key.Value)
-		}
-		fields[key.Value] = v
-	}
-	for _, source := range merged {
-		source, ok := source.(Fields)
-		if !ok {
-			return nil, r.errorf(n, "<< merges maps only")
-		}
-		for key, v := range source {
-			if _, taken := fields[key]; !taken {
-				fields[key] = v
-			}
 		}
 	}
 	return fields, nil

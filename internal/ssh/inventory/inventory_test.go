@@ -158,7 +158,7 @@ func TestFaults(t *testing.T) {
 		"-- i --\nplugin: aws_ec2":                      "inventory plugin",
 		"-- i --\nweb:\n  host:\n    a:":                `i:2: a group has hosts, children and vars, not "host". Did you mean "hosts"?`,
 		"-- i --\nweb:\n  hosts:\n  - a":                "i:3: a mapping",
-		"-- i --\nweb:\n  vars: &a\n    x: *a":          "too deeply nested",
+		"-- i --\nweb:\n  vars: &a\n    x: *a":          "i:3: values are nested more than 200 deep, or an anchor contains itself",
 		"-- i --\nw\n-- host_vars/w.yml --\na: [\nb: 1": "w.yml: yaml: line",
 	} {
 		if _, err := Load(filepath.Join(extract(t, archive), "i")); err == nil || !strings.Contains(err.Error(), want) {

@@ -142,7 +142,7 @@ func (inv *Inventory) readVarsAt(path string, into Vars) error {
 		inv.Warnings = append(inv.Warnings, path+" is encrypted by Ansible Vault, so its variables are left out")
 		return nil
 	}
-	file := &yamlFile{path: path, inv: inv}
+	file := inv.newYAMLFile(path)
 	root, err := file.parse(text)
 	if err != nil {
 		return err

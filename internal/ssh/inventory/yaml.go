@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,22 +13,36 @@ import (
 	"github.com/corbel-iac/corbel/internal/suggest"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
+	"github.com/corbel-iac/corbel/internal/yamlnode"
 )
 
 // yamlFile reads YAML as Ansible does, which is by version 1.1.
 type yamlFile struct {
-	path string
-	inv  *Inventory
-	// visits bounds what aliases can make of a small file.
-	visits int
+	path     string
+	inv      *Inventory
+	resolver yamlnode.Resolver
 }
 
-const maxVisits = 2_000_000
+func (inv *Inventory) newYAMLFile(path string) *yamlFile {
+	resolver := yamlnode.Resolver{MaxDepth: value.MaxDepth, MaxAliased: 2_000_000, SkipSource: isNull}
+	return &yamlFile{path: path, inv: inv, resolver: resolver}
+}
+
+func isNull(n *yaml.Node) bool { return n.Tag == "!!null" }
 
 func (f *yamlFile) errorf(n *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", f.path, n.Line, fmt.Errorf(format, args...))
 }
 
+// inFile adds the file's path to an error of the resolver's.
+func (f *yamlFile) inFile(err error) error {
+	if fault, ok := errors.AsType[*yamlnode.Error](err); ok {
+		return fmt.Errorf("%s:%d: %s", f.path, fault.Line, fault.Message)
+	}
+	return err
+}
+
+// parse returns the file's first document, with its aliases expanded.
 func (f *yamlFile) parse(text []byte) (*yaml.Node, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
@@ -36,95 +51,71 @@ func (f *yamlFile) parse(text []byte) (*yaml.Node, error) {
 	if len(document.Content) == 0 {
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}, nil
 	}
-	return document.Content[0], nil
+	root := document.Content[0]
+	return root, f.inFile(f.resolver.Expand(root))
 }
-
-func (f *yamlFile) visit(n *yaml.Node, depth int) (*yaml.Node, error) {
-	f.visits++
-	if f.visits > maxVisits || depth > value.MaxDepth {
-		return nil, f.errorf(n, "this is too large or too deeply nested once its aliases are expanded")
-	}
-	if n.Kind == yaml.AliasNode {
-		return n.Alias, nil
-	}
-	return n, nil
-}
-
-type entry struct{ key, value *yaml.Node }
 
 // entries returns a mapping's entries, with merged ones first. Null is an empty mapping.
-func (f *yamlFile) entries(n *yaml.Node, depth int) ([]entry, error) {
-	n, err := f.visit(n, depth)
-	switch {
-	case err != nil:
-		return nil, err
-	case n.Tag == "!!null":
+func (f *yamlFile) entries(n *yaml.Node) ([]yamlnode.Entry, error) {
+	if isNull(n) {
 		return nil, nil
-	case n.Kind != yaml.MappingNode:
+	}
+	if n.Kind != yaml.MappingNode {
 		return nil, f.errorf(n, "a mapping (NAME: ...) is needed here, not a list or a single value")
 	}
-	var merged, own []entry
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, item := n.Content[i], n.Content[i+1]
-		if key.Tag != "!!merge" {
-			key, err = f.visit(key, depth)
-			if err != nil || key.Kind != yaml.ScalarNode {
-				return nil, f.errorf(n.Content[i], "a key must be a single value: put it in quotes")
-			}
-			own = append(own, entry{key, item})
-			continue
-		}
-		sources := []*yaml.Node{item}
-		if item.Kind == yaml.SequenceNode {
-			sources = item.Content
-		}
-		for _, source := range sources {
-			more, err := f.entries(source, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			merged = append(more, merged...)
+	entries, err := f.resolver.Entries(n)
+	if err != nil {
+		return nil, f.inFile(err)
+	}
+	for _, e := range entries {
+		if e.Key.Kind != yaml.ScalarNode {
+			return nil, f.errorf(e.Key, "a key must be a single value: put it in quotes")
 		}
 	}
-	return append(merged, own...), nil
+	return entries, nil
 }
 
 func (inv *Inventory) readYAML(path string, text []byte) error {
-	f := &yamlFile{path: path, inv: inv}
+	f := inv.newYAMLFile(path)
 	root, err := f.parse(text)
 	if err != nil {
 		return err
 	}
-	groups, err := f.entries(root, 0)
+	groups, err := f.entries(root)
+	if err != nil {
+		return err
+	}
 	for _, e := range groups {
-		if e.key.Value == "plugin" && e.value.Kind == yaml.ScalarNode {
-			return f.errorf(e.key, "this configures an inventory plugin, which corbel does not run; %s", remedyDynamic)
+		if e.Key.Value == "plugin" && e.Value.Kind == yaml.ScalarNode {
+			return f.errorf(e.Key, "this configures an inventory plugin, which corbel does not run; %s", remedyDynamic)
 		}
 	}
 	for _, e := range groups {
-		if err == nil {
-			err = f.group(inv.group(e.key.Value), e.value, 0)
+		if err := f.group(inv.group(e.Key.Value), e.Value); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (f *yamlFile) group(g *group, n *yaml.Node, depth int) error {
-	sections, err := f.entries(n, depth)
+func (f *yamlFile) group(g *group, n *yaml.Node) error {
+	sections, err := f.entries(n)
 	if err != nil {
 		return err
 	}
 	for _, section := range sections {
-		switch name := section.key.Value; name {
+		switch name := section.Key.Value; name {
 		case "vars":
 			var vars Vars
-			vars, err = f.vars(section.value)
+			vars, err = f.vars(section.Value)
 			maps.Copy(g.own, vars)
-		case "hosts", "children":
-			err = f.members(g, name == "hosts", section.value, depth+1)
+		case "hosts":
+			err = f.hosts(g, section.Value)
+		case "children":
+			err = f.children(g, section.Value)
 		default:
-			err = f.errorf(section.key, "a group has hosts, children and vars, not %q.%s",
-				name, suggest.Sentence(name, []string{"hosts", "children", "vars"}))
+			hint := suggest.Sentence(name, []string{"hosts", "children", "vars"})
+			err = f.errorf(section.Key, "a group has hosts, children and vars, not %q.%s", name, hint)
 		}
 		if err != nil {
 			return err
@@ -133,53 +124,67 @@ func (f *yamlFile) group(g *group, n *yaml.Node, depth int) error {
 	return nil
 }
 
-func (f *yamlFile) members(g *group, hosts bool, n *yaml.Node, depth int) (err error) {
-	members := []entry{{n, &yaml.Node{Tag: "!!null"}}}
-	if n.Tag != "!!str" {
-		members, err = f.entries(n, depth)
-		if err != nil {
-			return err
-		}
+// members lists a group's hosts or children, which may be written as one name.
+func (f *yamlFile) members(n *yaml.Node) ([]yamlnode.Entry, error) {
+	if n.Tag == "!!str" {
+		return []yamlnode.Entry{{Key: n, Value: &yaml.Node{Tag: "!!null"}}}, nil
+	}
+	return f.entries(n)
+}
+
+func (f *yamlFile) hosts(g *group, n *yaml.Node) error {
+	members, err := f.members(n)
+	if err != nil {
+		return err
 	}
 	for _, member := range members {
-		var fault error
-		if hosts {
-			var vars Vars
-			vars, err = f.vars(member.value)
-			if err == nil {
-				fault = f.inv.addHosts(g, member.key.Value, vars)
-			}
-		} else {
-			child := f.inv.group(member.key.Value)
-			fault = g.addChild(child)
-			if fault == nil {
-				err = f.group(child, member.value, depth)
-			}
-		}
-		if fault != nil {
-			return f.errorf(member.key, "%w", fault)
-		}
+		vars, err := f.vars(member.Value)
 		if err != nil {
+			return err
+		}
+		if err := f.inv.addHosts(g, member.Key.Value, vars); err != nil {
+			return f.errorf(member.Key, "%w", err)
+		}
+	}
+	return nil
+}
+
+func (f *yamlFile) children(g *group, n *yaml.Node) error {
+	members, err := f.members(n)
+	if err != nil {
+		return err
+	}
+	for _, member := range members {
+		child := f.inv.group(member.Key.Value)
+		if err := g.addChild(child); err != nil {
+			return f.errorf(member.Key, "%w", err)
+		}
+		if err := f.group(child, member.Value); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *yamlFile) vars(n *yaml.Node) (Vars, error) { return f.mapping(n, 0) }
-
-func (f *yamlFile) mapping(n *yaml.Node, depth int) (Vars, error) {
-	entries, err := f.entries(n, depth)
+func (f *yamlFile) vars(n *yaml.Node) (Vars, error) {
+	entries, err := f.entries(n)
+	if err != nil {
+		return nil, err
+	}
 	vars := Vars{}
 	for _, e := range entries {
-		if e.value.Tag == "!vault" {
-			f.inv.Warnings = append(f.inv.Warnings, f.errorf(e.key, "%s is encrypted by Ansible Vault, so it is left out",
-				e.key.Value).Error())
-		} else if err == nil {
-			vars[e.key.Value], err = f.value(e.value, depth+1)
+		name := e.Key.Value
+		if e.Value.Tag == "!vault" {
+			warning := f.errorf(e.Key, "%s is encrypted by Ansible Vault, so it is left out", name)
+			f.inv.Warnings = append(f.inv.Warnings, warning.Error())
+			continue
+		}
+		vars[name], err = f.value(e.Value)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return vars, err
+	return vars, nil
 }
 
 var (
@@ -207,41 +212,45 @@ var (
 	}
 )
 
-func (f *yamlFile) value(n *yaml.Node, depth int) (cty.Value, error) {
-	n, err := f.visit(n, depth)
-	if err != nil {
-		return cty.NilVal, err
-	}
-	truth, isBool := yamlBools[n.Value]
-	switch {
-	case n.Kind == yaml.MappingNode:
-		fields, err := f.mapping(n, depth)
+func (f *yamlFile) value(n *yaml.Node) (cty.Value, error) {
+	switch n.Kind {
+	case yaml.MappingNode:
+		fields, err := f.vars(n)
 		if err != nil {
 			return cty.NilVal, err
 		}
 		return cty.ObjectVal(fields), nil
-	case n.Kind == yaml.SequenceNode:
+	case yaml.SequenceNode:
 		items := make([]cty.Value, len(n.Content))
 		for i, item := range n.Content {
-			items[i], err = f.value(item, depth+1)
+			v, err := f.value(item)
 			if err != nil {
 				return cty.NilVal, err
 			}
+			items[i] = v
 		}
 		return cty.TupleVal(items), nil
-	case n.Tag == "!!null":
-		return cty.NullVal(cty.DynamicPseudoType), nil
+	}
+	return scalar(n), nil
+}
+
+func scalar(n *yaml.Node) cty.Value {
+	truth, isBool := yamlBools[n.Value]
+	switch {
+	case isNull(n):
+		return cty.NullVal(cty.DynamicPseudoType)
 	case n.Style != 0 && n.Tag != "!!int" && n.Tag != "!!bool" && n.Tag != "!!float":
+		return cty.StringVal(n.Value)
 	case isBool:
-		return cty.BoolVal(truth), nil
+		return cty.BoolVal(truth)
 	case yamlInt.MatchString(n.Value):
 		if v, ok := integer(n.Value); ok {
-			return v, nil
+			return v
 		}
 	case yamlFloat.MatchString(n.Value):
 		if v, err := cty.ParseNumberVal(strings.ReplaceAll(n.Value, "_", "")); err == nil {
-			return v, nil
+			return v
 		}
 	}
-	return cty.StringVal(n.Value), nil
+	return cty.StringVal(n.Value)
 }

@@ -99,4 +99,4 @@
 - {name: keys count as memory, body: "s = 'x' * 2**20\nfor i in range(999): setattr(self.status.all[append], s, 1)", fatal: memory limit}
 - {name: a far index counts as memory, body: "self.status.all[10**12] = 1", fatal: memory limit}
 - {name: nesting is bounded, body: "m = Map()\nwhile True: m = m.a", fatal: nested more than 200 deep}
-- {name: an alias that holds itself, body: "Yaml('&a [*a]')", fatal: RecursionError}
+- {name: an alias that holds itself, body: "Yaml('&a [*a]')", fatal: an anchor contains itself}

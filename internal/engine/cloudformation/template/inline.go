@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,7 +79,8 @@ func loadYAML(text string) (jinja.Value, error) {
 	return loaded{}.node(root)
 }
 
-// loaded has the lists and dicts by their first child, which an alias shares.
+// loaded holds the lists and dicts that have been made, so that an alias gives the
+// same object as its anchor. The key is a node's first child, which the two share.
 type loaded map[*node]jinja.Value
 
 func (l loaded) node(n *node) (v jinja.Value, err error) {
@@ -98,48 +98,45 @@ func (l loaded) node(n *node) (v jinja.Value, err error) {
 	case len(n.Content) > 0 && l[n.Content[0]] != nil:
 		return l[n.Content[0]], nil
 	}
-	content := n.Content
 	if n.Kind == yaml.MappingNode {
-		content = merged(n)
+		v, err = l.dict(n)
+	} else {
+		v, err = l.list(n)
 	}
-	all := make([]jinja.Value, len(content))
-	for i, child := range content {
-		all[i], err = l.node(child)
+	if err == nil && len(n.Content) > 0 {
+		l[n.Content[0]] = v
+	}
+	return v, err
+}
+
+func (l loaded) list(n *node) (jinja.Value, error) {
+	items := make([]jinja.Value, len(n.Content))
+	for i, child := range n.Content {
+		item, err := l.node(child)
 		if err != nil {
 			return nil, err
 		}
+		items[i] = item
 	}
-	v = (&jinja.List{Items: all})
-	if n.Kind == yaml.MappingNode {
-		d := &jinja.Dict{}
-		for pair := range slices.Chunk(all, 2) {
-			d.Set(pair[0], pair[1])
-		}
-		v = d
-	}
-	if len(n.Content) > 0 {
-		l[n.Content[0]] = v
-	}
-	return v, nil
+	return &jinja.List{Items: items}, nil
 }
 
-// merged returns a mapping's keys and values, with those that << brings in first.
-func merged(n *node) []*node {
-	var inherited, own []*node
-	for pair := range slices.Chunk(n.Content, 2) {
-		sources := []*node{pair[1]}
-		if pair[1].Kind == yaml.SequenceNode {
-			sources = pair[1].Content
-		}
-		if pair[0].Tag != "!!merge" || slices.ContainsFunc(sources, func(s *node) bool {
-			return s.Kind != yaml.MappingNode
-		}) {
-			own = append(own, pair...)
-			continue
-		}
-		for _, source := range slices.Backward(sources) {
-			inherited = append(inherited, merged(source)...)
-		}
+func (l loaded) dict(n *node) (jinja.Value, error) {
+	all, err := newResolver().Entries(n)
+	if err != nil {
+		return nil, fmt.Errorf("inline_yaml was given invalid YAML, at its %w", err)
 	}
-	return append(inherited, own...)
+	d := &jinja.Dict{}
+	for _, e := range all {
+		key, err := l.node(e.Key)
+		if err != nil {
+			return nil, err
+		}
+		v, err := l.node(e.Value)
+		if err != nil {
+			return nil, err
+		}
+		d.Set(key, v)
+	}
+	return d, nil
 }

@@ -16,12 +16,15 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
+	"github.com/corbel-iac/corbel/internal/yamlnode"
 )
 
 type node = yaml.Node
 
-// maxNodes bounds what aliases may expand to.
-const maxNodes = 1_000_000
+// newResolver resolves one YAML text. A repeated << is settled as PyYAML settles it.
+func newResolver() *yamlnode.Resolver {
+	return &yamlnode.Resolver{MaxDepth: value.MaxDepth, MaxAliased: 1_000_000, LastMergeWins: true}
+}
 
 // SyntaxError is a fault in a template's text.
 type SyntaxError struct {
@@ -50,7 +53,8 @@ func excerpt(text string, line int) string {
 	return strings.Join(shown, "\n")
 }
 
-// parseYAML returns the one document in the text, or nil if there is none.
+// parseYAML returns the one document in the text, or nil if there is none. Its
+// aliases are expanded, and its merge keys are left as they are written.
 func parseYAML(text string) (*node, error) {
 	var doc, next node
 	decoder := yaml.NewDecoder(strings.NewReader(text))
@@ -65,28 +69,19 @@ func parseYAML(text string) (*node, error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		m := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(textfile.ExplainYAML(err, text).Error())
-		line, _ := strconv.Atoi(m[1])
-		return nil, &SyntaxError{max(line, 1), m[2], text}
+		return nil, syntaxError(textfile.ExplainYAML(err, text), text)
 	}
-	if budget := maxNodes; !fits(doc.Content[0], 0, &budget) {
-		return nil, &SyntaxError{1, "it nests too deeply, or its aliases expand too far", text}
+	if err := newResolver().Expand(doc.Content[0]); err != nil {
+		return nil, syntaxError(err, text)
 	}
 	return doc.Content[0], nil
 }
 
-// fits replaces each alias with what it stands for, within limits.
-func fits(n *node, depth int, budget *int) bool {
-	*budget--
-	if *budget < 0 || depth > value.MaxDepth {
-		return false
-	}
-	if n.Kind == yaml.AliasNode {
-		line := n.Line
-		*n = *n.Alias
-		n.Line, n.Anchor = line, ""
-	}
-	return !slices.ContainsFunc(n.Content, func(child *node) bool { return !fits(child, depth+1, budget) })
+// syntaxError takes the line from the message of err, since the YAML parser gives it in no other way.
+func syntaxError(err error, text string) *SyntaxError {
+	m := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(m[1])
+	return &SyntaxError{max(line, 1), m[2], text}
 }
 
 // parseJSON reads JSON as the same nodes. A YAML parser refuses some of its escapes.

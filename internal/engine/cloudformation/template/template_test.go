@@ -107,7 +107,7 @@ func TestFaults(t *testing.T) {
 		"{{ '!Ref x'|inline_yaml }}":                         "does not read the tag !Ref",
 		"{{ ('d: 2012-10-17'|inline_yaml).d }}":              "put it in quotes",
 		"{% set x = 1 %}\nResources:\n  A: b\n  C: d: {{x}}": ">    3 |   C: d: 1",
-		"Resources: &a [*a]":                                 "aliases expand too far",
+		"Resources: &a [*a]":                                 "an anchor contains itself",
 	} {
 		if _, err := Render(source(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", text, err, want)
