@@ -31,6 +31,22 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/graph, desc: an engine has only its session }
             - { pkg: github.com/corbel-iac/corbel/internal/ledger, desc: an engine has only its session }
             - { pkg: github.com/corbel-iac/corbel/internal/event, desc: an engine has only its session }
+        engines-know-no-configuration:
+          files: ["**/internal/engine/**", "**/internal/kube/cluster/**", "!**/internal/engine/enginetest/**", "!$test"]
+          deny:
+            - { pkg: github.com/corbel-iac/corbel/internal/config, desc: an engine is given evaluated settings }
+            - { pkg: github.com/corbel-iac/corbel/internal/eval, desc: an engine is given evaluated settings }
+        engines-know-no-other-engine:
+          files: ["**/internal/engine/**", "!**/internal/engine/cloudformation/**", "!$test"]
+          deny:
+            - { pkg: github.com/corbel-iac/corbel/internal/engine/, desc: what two kinds share goes in a package outside engine }
+        # The same rule, for the one kind that has packages of its own.
+        cloudformation-knows-no-other-engine:
+          files: ["**/internal/engine/cloudformation/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/corbel-iac/corbel/internal/engine/cloudformation/]
+          deny:
+            - { pkg: github.com/corbel-iac/corbel/internal/engine/, desc: what two kinds share goes in a package outside engine }
         evaluation-keeps-nothing:
           files: ["**/internal/config/**", "**/internal/eval/**", "!$test"]
           deny:
@@ -53,7 +69,7 @@ linters:
             - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/server/worker, desc: routes reach storage through a Backend }
         leaves-are-leaves:
-          files: ["**/internal/{abridge,addr,clock,crossplane,git,graph,kube,lang,lock,plan,proc,secret,source,ssh,suggest,textfile,value,yamlnode}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
+          files: ["**/internal/{abridge,addr,clock,crossplane,git,graph,kube,lang,lock,plan,proc,safehcl,secret,source,ssh,suggest,textfile,value,yamlnode}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
           deny:
             - { pkg: github.com/corbel-iac/corbel/internal/config, desc: a leaf imports only leaves }
             - { pkg: github.com/corbel-iac/corbel/internal/engine, desc: a leaf imports only leaves }

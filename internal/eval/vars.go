@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/safehcl"
 	"github.com/corbel-iac/corbel/internal/suggest"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -120,7 +121,7 @@ func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.
 		}
 	case value.IsMap(was) || value.IsList(was):
 		v = cty.DynamicVal
-		if config.CheckNesting([]byte(text), name) == nil {
+		if safehcl.CheckNesting([]byte(text), name) == nil {
 			if e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos); !diags.HasErrors() {
 				if parsed, diags := e.Value(nil); !diags.HasErrors() {
 					v = parsed

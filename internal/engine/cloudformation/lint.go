@@ -44,6 +44,8 @@ func (l *local) brought(f finding) bool {
 		})
 }
 
+var linter = engine.Tool{Names: []string{"cfn-lint"}}
+
 // Validate reports undefined names, a template that is too large, and what
 // cfn-lint finds.
 func (*Engine) Validate(ctx context.Context, s *engine.Session) (diags hcl.Diagnostics) {
@@ -58,7 +60,7 @@ func (*Engine) Validate(ctx context.Context, s *engine.Session) (diags hcl.Diagn
 	if _, _, err := l.bucket(); !errors.Is(err, engine.ErrNotKnown) {
 		diags = append(diags, diagnose(st, err)...)
 	}
-	if _, err := proc.LookPath("cfn-lint", st.Root, s.Proc.Env); err != nil {
+	if _, err := linter.Find(st, "", s.Proc.Env); err != nil {
 		return append(diags, &hcl.Diagnostic{
 			Severity: hcl.DiagWarning, Summary: "cfn-lint is not installed",
 			Detail: "CloudFormation templates were rendered and parsed, but not linted. Put cfn-lint on PATH to have them checked.",

@@ -93,7 +93,7 @@ func locate(st *engine.Stack) (l location, err error) {
 }
 
 func decode(st *engine.Stack) (set settings, err error) {
-	set = settings{RollingUpdate: true, ValidateTimeout: 15 * time.Minute, ValidateCount: 1, Lifetime: defaultLifetime, Binary: "kops"}
+	set = settings{RollingUpdate: true, ValidateTimeout: 15 * time.Minute, ValidateCount: 1, Lifetime: defaultLifetime}
 	if err := st.Decode(&set); err != nil {
 		return set, err
 	}

@@ -15,10 +15,11 @@ import (
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/proc"
-	"github.com/corbel-iac/corbel/internal/source"
 )
 
 const maxOutputBytes = 64 << 20
+
+var program = engine.Tool{Names: []string{"kops"}, Setting: "binary"}
 
 // tool runs kops on one cluster in one state store.
 type tool struct {
@@ -34,8 +35,9 @@ func open(s *engine.Session) (tool, error) {
 	if err != nil {
 		return tool{}, err
 	}
-	if strings.Contains(set.Binary, "/") {
-		set.Binary = s.Stack.Abs(source.Path(set.Binary))
+	set.Binary, err = program.Find(s.Stack, set.Binary, s.Proc.Env)
+	if err != nil {
+		return tool{}, err
 	}
 	t := tool{session: s, settings: set}
 	t.kubeconfig, err = s.TempPath("kubeconfig")

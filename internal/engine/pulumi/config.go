@@ -38,7 +38,10 @@ func (w *workspace) inStub(ctx context.Context, stdin []byte, args ...string) (a
 	if err = errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
 		return after, err
 	}
-	cmd := w.command(w.stub, args...)
+	cmd, err := w.command(w.stub, args...)
+	if err != nil {
+		return after, err
+	}
 	cmd.Stdin = stdin
 	if err := w.s.Proc.Run(ctx, cmd); err != nil {
 		return after, w.explain(err)

@@ -130,7 +130,10 @@ func (t *transcript) diagnostic(severity, text string) {
 // events as they come. stackFile is the path of the stack's file.
 func (w *workspace) operate(ctx context.Context, stackFile string, args ...string) (*transcript, error) {
 	t := &transcript{log: w.s.Log}
-	cmd := w.command(w.dir, append(args, "--json", "--config-file="+stackFile)...)
+	cmd, err := w.command(w.dir, append(args, "--json", "--config-file="+stackFile)...)
+	if err != nil {
+		return t, err
+	}
 	cmd.Stdout, cmd.MaxLine = t.line, 4*value.MaxOutputBytes
 	cmd.Stderr = func(line string) {
 		if strings.Contains(line, "from $PATH at") || strings.TrimSpace(line) == "" {
@@ -139,7 +142,7 @@ func (w *workspace) operate(ctx context.Context, stackFile string, args ...strin
 			w.s.Log.Stderr(line)
 		}
 	}
-	err := w.s.Proc.Run(ctx, cmd)
+	err = w.s.Proc.Run(ctx, cmd)
 	exit, exited := errors.AsType[*proc.ExitError](err)
 	switch {
 	case !exited:

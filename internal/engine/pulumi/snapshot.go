@@ -98,7 +98,11 @@ func (w *workspace) export(ctx context.Context, flags ...string) ([]byte, error)
 	if w.backendDir != "" && !source.Exists(filepath.Join(w.backendDir, ".pulumi")) {
 		return nil, nil // asking would set the folder up as a backend
 	}
-	out, err := w.s.Proc.Output(ctx, w.command(w.stub, append([]string{"stack", "export"}, flags...)...), maxStateBytes)
+	cmd, err := w.command(w.stub, append([]string{"stack", "export"}, flags...)...)
+	if err != nil {
+		return nil, err
+	}
+	out, err := w.s.Proc.Output(ctx, cmd, maxStateBytes)
 	if err != nil && strings.Contains(err.Error(), "no stack named") {
 		return nil, nil
 	}

@@ -180,17 +180,23 @@ func (w *workspace) environment() []string {
 	return env
 }
 
-func (w *workspace) command(dir string, args ...string) proc.Command {
-	binary := cmp.Or(w.Binary, "pulumi")
-	if strings.Contains(binary, "/") {
-		binary = w.Abs(source.Path(binary))
+var pulumiCLI = engine.Tool{Names: []string{"pulumi"}, Setting: "binary"}
+
+// command looks the CLI up only now, because a local state can be read without it.
+func (w *workspace) command(dir string, args ...string) (proc.Command, error) {
+	binary, err := pulumiCLI.Find(w.Stack, w.Binary, w.s.Proc.Env)
+	if err != nil {
+		return proc.Command{}, err
 	}
 	w.s.Log.Debug("$ pulumi " + strings.Join(args, " "))
+	commonFlags := []string{"--stack=" + w.StackName, "--non-interactive", "--color=never"}
 	return proc.Command{
-		Argv: slices.Concat([]string{binary}, args, []string{"--stack=" + w.StackName, "--non-interactive", "--color=never"}),
-		Dir:  dir, Env: append(w.environment(), "PULUMI_ENABLE_STREAMING_JSON_PREVIEW=true"),
-		Stdout: w.s.Log.Debug, Stderr: w.s.Log.Debug,
-	}
+		Argv:   slices.Concat([]string{binary}, args, commonFlags),
+		Dir:    dir,
+		Env:    append(w.environment(), "PULUMI_ENABLE_STREAMING_JSON_PREVIEW=true"),
+		Stdout: w.s.Log.Debug,
+		Stderr: w.s.Log.Debug,
+	}, nil
 }
 
 // explain adds the remedy to the failures that have one in corbel's terms.

@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,8 +11,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/proc"
-	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -67,23 +64,9 @@ func (st *stack) maybeTofu() bool {
 	return !strings.HasPrefix(filepath.Base(binary), "terraform")
 }
 
-func (st *stack) binary() (string, error) {
-	name := st.Binary
-	if name == "" {
-		name = proc.Getenv(st.env, "CORBEL_TERRAFORM")
-	} else if strings.Contains(name, "/") {
-		name = st.Abs(source.Path(name))
-	}
-	if name != "" {
-		return proc.LookPath(name, "", st.env)
-	}
-	for _, name := range []string{"tofu", "terraform"} {
-		if path, err := proc.LookPath(name, "", st.env); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("neither tofu nor terraform is on PATH; install one, or name it in binary or CORBEL_TERRAFORM")
-}
+var program = engine.Tool{Names: []string{"tofu", "terraform"}, Setting: "binary", Variable: "CORBEL_TERRAFORM"}
+
+func (st *stack) binary() (string, error) { return program.Find(st.Stack, st.Binary, st.env) }
 
 // readFolder parses the configuration files of one folder, override files last.
 // names lists all that is in it.

@@ -10,8 +10,8 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/safehcl"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -66,7 +66,7 @@ func parseBody(name string, src []byte) (hcl.Body, hcl.Diagnostics) {
 		f, diags := hcljson.Parse(src, name)
 		return f.Body, diags
 	}
-	body, diags := config.ParseSyntax(src, name)
+	body, diags := safehcl.Parse(src, name)
 	if body == nil {
 		return hcl.EmptyBody(), diags
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/proc"
 )
 
@@ -100,7 +101,8 @@ func (p *postgres) inTurn(ctx context.Context, log engine.Log, f func() error) e
 		defer conn.Close(context.WithoutCancel(ctx))
 		// Two-integer keys are apart from the backend's own. Once the table is
 		// there, nothing is left to race for.
-		_, err = conn.Exec(ctx, `SELECT pg_advisory_lock(1668248162, 1) WHERE to_regclass($1) IS NULL`, p.tableName())
+		const statement = `SELECT pg_advisory_lock(` + lock.PostgresClass + `, 1) WHERE to_regclass($1) IS NULL`
+		_, err = conn.Exec(ctx, statement, p.tableName())
 	}
 	if err != nil {
 		log.Debug("not taking turns at init: " + err.Error())

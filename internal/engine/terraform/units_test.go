@@ -60,3 +60,23 @@ func TestDefaultKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestTargetSelects(t *testing.T) {
+	for _, c := range []struct {
+		target, address string
+		want            bool
+	}{
+		{"aws_vpc.a", "aws_vpc.a", true},
+		{"aws_vpc.a", "aws_vpc.a[0]", true},
+		{"aws_vpc.a", "aws_vpc.ab", false},
+		{"aws_vpc", "aws_vpc.a", false},
+		{"module.m", "module.m.aws_vpc.a", true},
+		{"module.m", `module.m["x"].aws_vpc.a`, true},
+		{"module.m", "module.more.aws_vpc.a", false},
+		{"", "aws_vpc.a", false},
+	} {
+		if got := New().Schema().TargetSelects(c.target, c.address); got != c.want {
+			t.Errorf("the target %q selects %s: %t", c.target, c.address, got)
+		}
+	}
+}

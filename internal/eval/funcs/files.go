@@ -17,7 +17,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/safehcl"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -165,7 +165,7 @@ func (f Files) render(text []byte, name string, vars cty.Value) (cty.Value, erro
 	if f.depth++; f.depth > maxTemplateDepth {
 		return cty.NilVal, fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
 	}
-	if d := config.CheckNesting(append(append([]byte("x=<<\u0394END\n"), text...), "\n\u0394END\n"...), name); d != nil {
+	if d := safehcl.CheckNesting(append(append([]byte("x=<<\u0394END\n"), text...), "\n\u0394END\n"...), name); d != nil {
 		return cty.NilVal, fmt.Errorf("%s: %s", name, d.Detail)
 	}
 	template, diags := hclsyntax.ParseTemplate(text, name, hcl.InitialPos)
