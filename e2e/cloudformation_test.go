@@ -26,16 +26,16 @@ func TestAWSMixedExample(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "tofu")
 	p := newExample(t, "aws-mixed")
-	p.env = proc.MergeEnv(p.env, []string{"AWS_ENDPOINT_URL=" + cfntest.Moto(t)})
-	p.expect(0, "naming=changes queues=deferred report=deferred", "plan")
-	p.expect(0, "naming=applied queues=applied report=applied", "apply", "--yes")
-	prefix, _ := p.run(0, "output", "naming", "prefix", "--raw")
-	policy, _ := p.run(0, "output", "report", "policy", "--raw")
+	p.Setenv("AWS_ENDPOINT_URL=" + cfntest.Moto(t))
+	p.Expect(0, "naming=changes queues=deferred report=deferred", "plan")
+	p.Expect(0, "naming=applied queues=applied report=applied", "apply", "--yes")
+	prefix, _ := p.Run(0, "output", "naming", "prefix", "--raw")
+	policy, _ := p.Run(0, "output", "report", "policy", "--raw")
 	if want := "arn:aws:sqs:eu-west-1:123456789012:" + strings.TrimSpace(prefix) + "-orders"; !strings.Contains(policy, want) {
 		t.Errorf("%s is not in %s", want, policy)
 	}
-	p.expect(0, "naming=unchanged queues=unchanged report=unchanged", "plan")
-	p.expect(0, "naming=destroyed queues=destroyed report=destroyed", "destroy", "--yes")
+	p.Expect(0, "naming=unchanged queues=unchanged report=unchanged", "plan")
+	p.Expect(0, "naming=destroyed queues=destroyed report=destroyed", "destroy", "--yes")
 }
 
 const oneQueue = `
@@ -49,16 +49,16 @@ Resources: {Q: {Type: "AWS::SQS::Queue"}}
 func TestOnlyASavedPlanKeepsItsChangeSet(t *testing.T) {
 	t.Parallel()
 	p, aws := newProject(t, oneQueue), standIn(t)
-	p.env = proc.MergeEnv(p.env, aws.Env())
-	p.expect(0, "a=applied", "apply", "--yes")
-	p.write("t.yaml", `Resources: {Q: {Type: "AWS::SQS::Queue", Properties: {DelaySeconds: 1}}}`)
+	p.Env = proc.MergeEnv(p.Env, aws.Env())
+	p.Expect(0, "a=applied", "apply", "--yes")
+	p.Write("t.yaml", `Resources: {Q: {Type: "AWS::SQS::Queue", Properties: {DelaySeconds: 1}}}`)
 	for want, args := range [][]string{{"plan"}, {"plan", "--out", "saved.plan"}} {
-		if p.expect(0, "a=changes", args...); aws.ChangeSets() != want {
+		if p.Expect(0, "a=changes", args...); aws.ChangeSets() != want {
 			t.Errorf("%v leaves %d change sets", args, aws.ChangeSets())
 		}
 	}
 	saved := aws.Last("CreateChangeSet").Get("ChangeSetName")
-	p.expect(0, "a=applied", "apply", "--plan", "saved.plan")
+	p.Expect(0, "a=applied", "apply", "--plan", "saved.plan")
 	if executed := aws.Last("ExecuteChangeSet").Get("ChangeSetName"); !strings.Contains(executed, saved) || aws.Calls()["CreateChangeSet"] != 2 {
 		t.Errorf("%s was saved, but %s was executed", saved, executed)
 	}
@@ -67,9 +67,9 @@ func TestOnlyASavedPlanKeepsItsChangeSet(t *testing.T) {
 func TestCloudFormationAfterACrash(t *testing.T) {
 	t.Parallel()
 	p, aws := newProject(t, oneQueue), standIn(t)
-	p.env = proc.MergeEnv(p.env, aws.Env())
-	p.write("t.yaml", `Resources: {Q: {Type: "AWS::SQS::Queue", Properties: {Pause: true}}}`)
-	cmd := p.command("apply", "--yes")
+	p.Env = proc.MergeEnv(p.Env, aws.Env())
+	p.Write("t.yaml", `Resources: {Q: {Type: "AWS::SQS::Queue", Properties: {Pause: true}}}`)
+	cmd := p.Command("apply", "--yes")
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestCloudFormationAfterACrash(t *testing.T) {
 		}
 		aws.Resume()
 	}()
-	stdout, stderr := p.run(0, "apply", "--yes")
+	stdout, stderr := p.Run(0, "apply", "--yes")
 	if !strings.Contains(stdout+stderr, "waiting for that to end") || aws.Calls()["CreateStack"] != 1 {
 		t.Errorf("calls: %v\n%s%s", aws.Calls(), stdout, stderr)
 	}
@@ -128,12 +128,12 @@ Resources:
 Resources:
   Subnet: {Type: "AWS::EC2::Subnet", Properties: {VpcId: !Ref vpcDoTVpcId, CidrBlock: !Ref vpcDoTCidr}}
 `)
-	_, stderr := p.run(1, "validate")
+	_, stderr := p.Run(1, "validate")
 	if found := regexp.MustCompile(`cfn-lint [EW]\d+`).FindAllString(stderr, -1); len(found) != 1 || !strings.Contains(stderr, "faulty.yaml.jinja, once rendered, line 5") {
 		t.Errorf("want the one fault, at line 5:\n%s", stderr)
 	}
-	p.env = proc.MergeEnv(p.env, []string{"PATH=" + t.TempDir()})
-	if _, stderr = p.run(0, "validate"); strings.Count(stderr, "cfn-lint is not installed") != 1 {
+	p.Setenv("PATH=" + t.TempDir())
+	if _, stderr = p.Run(0, "validate"); strings.Count(stderr, "cfn-lint is not installed") != 1 {
 		t.Errorf("without cfn-lint:\n%s", stderr)
 	}
 }

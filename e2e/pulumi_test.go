@@ -53,7 +53,7 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 	for name, stop := range map[string]func(p *project, corbel, pulumi int, open func()){
 		"Ctrl-C": func(p *project, corbel, _ int, open func()) {
 			_ = syscall.Kill(-corbel, syscall.SIGINT)
-			testenv.Eventually(p.t, "corbel to stop", func() bool { return strings.Contains(p.read("log"), "Stopping") })
+			testenv.Eventually(p.T, "corbel to stop", func() bool { return strings.Contains(p.Read("log"), "Stopping") })
 			open()
 		},
 		"kill -9": func(_ *project, corbel, _ int, open func()) {
@@ -64,19 +64,19 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 			_ = syscall.Kill(-pulumi, syscall.SIGKILL)
 			addPendingOperation(p)
 			open()
-			if r := p.expect(1, "s=held", "plan", "--lock-timeout", "2m").Stacks[0]; !strings.Contains(r.Error, "locked by") || !strings.Contains(r.Error, "it was creating") {
-				p.t.Errorf("the next plan says %q", r.Error)
+			if r := p.Expect(1, "s=held", "plan", "--lock-timeout", "2m").Stacks[0]; !strings.Contains(r.Error, "locked by") || !strings.Contains(r.Error, "it was creating") {
+				p.T.Errorf("the next plan says %q", r.Error)
 			}
-			p.run(0, "state", "repair", "s")
-			if backups, _ := filepath.Glob(p.dir + "/.corbel/state/*/before-repair-*.json"); len(backups) != 1 {
-				p.t.Errorf("the backups are %v", backups)
+			p.Run(0, "state", "repair", "s")
+			if backups, _ := filepath.Glob(p.Dir + "/.corbel/state/*/before-repair-*.json"); len(backups) != 1 {
+				p.T.Errorf("the backups are %v", backups)
 			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := newProject(t, slowProgram)
-			path := filepath.Join(p.dir, "program", "gate")
+			path := filepath.Join(p.Dir, "program", "gate")
 			if err := syscall.Mkfifo(path, 0o600); err != nil {
 				t.Fatal(err)
 			}
@@ -86,7 +86,7 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 				if gate == nil {
 					gate, _ = os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 				}
-				return gate != nil && strings.Contains(p.read("log"), "first: create done")
+				return gate != nil && strings.Contains(p.Read("log"), "first: create done")
 			})
 			stop(p, cmd.Process.Pid, pulumi, func() {
 				_, _ = gate.WriteString("text")
@@ -94,12 +94,12 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 				_ = cmd.Wait()
 				testenv.Eventually(t, "Pulumi to end", func() bool { return !running(pulumi) })
 				_ = os.Remove(path)
-				p.write("program/gate", "text")
+				p.Write("program/gate", "text")
 			})
-			if out, _ := p.run(0, "apply", "--yes", "--lock-timeout", "2m"); strings.Contains(out, "Stash::first") {
+			if out, _ := p.Run(0, "apply", "--yes", "--lock-timeout", "2m"); strings.Contains(out, "Stash::first") {
 				t.Errorf("the first resource was lost:\n%s", out)
 			}
-			p.expect(0, "s=unchanged", "plan")
+			p.Expect(0, "s=unchanged", "plan")
 		})
 	}
 }
@@ -107,12 +107,12 @@ func TestStoppingPulumiLosesNothing(t *testing.T) {
 // addPendingOperation leaves in the checkpoint what a crash inside a provider's
 // call would; the one resource that needs no provider is too quick for that.
 func addPendingOperation(p *project) {
-	paths, _ := filepath.Glob(p.dir + "/.corbel/state/*/.pulumi/stacks/demo/*.json")
-	name := strings.TrimPrefix(paths[0], p.dir)
+	paths, _ := filepath.Glob(p.Dir + "/.corbel/state/*/.pulumi/stacks/demo/*.json")
+	name := strings.TrimPrefix(paths[0], p.Dir)
 	const pending = `"pending_operations": [{"type": "creating", "resource": {"urn": "urn:pulumi:t-s::demo::pulumi:index:Stash::second", "custom": true, "type": "pulumi:index:Stash"}}], "resources":`
-	text := strings.Replace(p.read(name), `"resources":`, pending, 1)
+	text := strings.Replace(p.Read(name), `"resources":`, pending, 1)
 	if !json.Valid([]byte(text)) {
-		p.t.Fatalf("the checkpoint is %s", text)
+		p.T.Fatalf("the checkpoint is %s", text)
 	}
-	p.write(name, text)
+	p.Write(name, text)
 }

@@ -18,15 +18,15 @@ func TestWhatReleasesStoredStillOpens(t *testing.T) {
 	}
 	for _, folder := range folders {
 		p := newProject(t, "")
-		if err := os.CopyFS(p.dir, os.DirFS(folder)); err != nil {
+		if err := os.CopyFS(p.Dir, os.DirFS(folder)); err != nil {
 			t.Fatal(err)
 		}
-		p.write(".corbel/ledger.db", p.read("ledger.db"))
-		p.env = append(p.env, "CORBEL_KEY="+p.read("test-key.txt"))
+		p.Write(".corbel/ledger.db", p.Read("ledger.db"))
+		p.Env = append(p.Env, "CORBEL_KEY="+p.Read("test-key.txt"))
 
 		// The digests are the same, so nothing runs again.
-		p.expect(0, "kept=skipped pending=changes", "plan", "--changed")
-		p.expect(0, "kept=unchanged pending=applied", "apply", "--plan", "saved.plan")
+		p.Expect(0, "kept=skipped pending=changes", "plan", "--changed")
+		p.Expect(0, "kept=unchanged pending=applied", "apply", "--plan", "saved.plan")
 		for _, c := range []struct{ args, want string }{
 			{"output kept password --raw --show-sensitive", "released-secret"},
 			{"output kept password", "(sensitive)"},
@@ -35,7 +35,7 @@ func TestWhatReleasesStoredStillOpens(t *testing.T) {
 			{"logs gone", "gone | making"},
 			{"destroy --orphans --yes", "gone | removing, from the snapshot"},
 		} {
-			if out, _ := p.run(0, strings.Fields(c.args)...); !strings.Contains(out, c.want) {
+			if out, _ := p.Run(0, strings.Fields(c.args)...); !strings.Contains(out, c.want) {
 				t.Errorf("%s: corbel %s prints:\n%s", folder, c.args, out)
 			}
 		}

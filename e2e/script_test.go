@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/corbel-iac/corbel/internal/testenv"
+	"github.com/corbel-iac/corbel/internal/testenv/clitest"
 )
 
 // TestScripts runs the scripts that need no tool but sh and git.
@@ -46,9 +47,9 @@ func runScriptsWith(t *testing.T, dir string, more map[string]scriptCommand, env
 		"corbel": func(ts *testscript.TestScript, args []string) { exits(ts, append([]string{"0"}, args...)) },
 		"exits":  exits,
 		"statuses": func(ts *testscript.TestScript, args []string) {
-			summary, err := summaryOf(ts.ReadFile("stdout"))
+			summary, err := clitest.ParseSummary(ts.ReadFile("stdout"))
 			ts.Check(err)
-			ts.Check(checkStatuses(summary, args))
+			ts.Check(clitest.CheckStatuses(summary, args))
 		},
 		"edit": func(ts *testscript.TestScript, args []string) {
 			text := ts.ReadFile(args[0])

@@ -52,12 +52,12 @@ stack "ssh" "s" {
 `, proxy.Port, server.Config))
 			proxy.Refuse.Store(1)
 			var stdout bytes.Buffer
-			cmd := p.command("apply", "--yes", "--json")
+			cmd := p.Command("apply", "--yes", "--json")
 			cmd.Stdout = &stdout
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
-			testenv.Eventually(t, "the command to start", func() bool { return p.read("counter") == "bx" })
+			testenv.Eventually(t, "the command to start", func() bool { return p.Read("counter") == "bx" })
 			switch how {
 			case "cut":
 				proxy.Cut()
@@ -70,7 +70,7 @@ stack "ssh" "s" {
 			again := []string{"apply", "--yes"}
 			if how == "interrupt" {
 				sshSays(t, stdout.String(), `"status":"interrupted"`)
-				stat, _ := os.ReadFile("/proc/" + strings.TrimSpace(p.read("pid")) + "/stat")
+				stat, _ := os.ReadFile("/proc/" + strings.TrimSpace(p.Read("pid")) + "/stat")
 				if cmd.ProcessState.ExitCode() != 130 || len(stat) > 0 && !bytes.Contains(stat, []byte(") Z ")) {
 					t.Errorf("corbel ended with %v, and left the command as %s", cmd.ProcessState, stat)
 				}
@@ -78,15 +78,15 @@ stack "ssh" "s" {
 				if how == "cut" {
 					sshSays(t, stdout.String(), `"status":"unknown"`, `step \"once\" on web (`)
 				}
-				sshSays(t, p.expect(1, "s=held", again...).Stacks[0].Error, "web/once", "--retry-unknown")
+				sshSays(t, p.Expect(1, "s=held", again...).Stacks[0].Error, "web/once", "--retry-unknown")
 				again = append(again, "--retry-unknown")
 			}
-			if got := p.read("counter"); got != "bx" {
+			if got := p.Read("counter"); got != "bx" {
 				t.Fatalf("the counter is %q", got)
 			}
-			os.Remove(p.dir + "/hold")
-			p.expect(0, "s=applied", again...)
-			if got := p.read("counter"); got != "bxx" {
+			os.Remove(p.Dir + "/hold")
+			p.Expect(0, "s=applied", again...)
+			if got := p.Read("counter"); got != "bxx" {
 				t.Errorf("after it was run again the counter is %q", got)
 			}
 		})

@@ -41,36 +41,36 @@ resource "terraform_data" "second" {
 // started runs corbel in a process group of its own, as a shell would, until the
 // file "pid" appears. It returns the command and that pid.
 func (p *project) started(prepare func(*exec.Cmd), args ...string) (*exec.Cmd, int) {
-	p.t.Helper()
-	log, err := os.Create(filepath.Join(p.dir, "log"))
+	p.T.Helper()
+	log, err := os.Create(filepath.Join(p.Dir, "log"))
 	if err != nil {
-		p.t.Fatal(err)
+		p.T.Fatal(err)
 	}
 	defer log.Close()
-	cmd := p.command(args...)
+	cmd := p.Command(args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	if prepare != nil {
 		prepare(cmd)
 	}
 	if err := cmd.Start(); err != nil {
-		p.t.Fatal(err)
+		p.T.Fatal(err)
 	}
-	p.t.Cleanup(func() { _ = cmd.Process.Kill() })
-	testenv.Eventually(p.t, "the command to start", func() bool { return p.read("pid") != "" })
-	pid, _ := strconv.Atoi(strings.TrimSpace(p.read("pid")))
+	p.T.Cleanup(func() { _ = cmd.Process.Kill() })
+	testenv.Eventually(p.T, "the command to start", func() bool { return p.Read("pid") != "" })
+	pid, _ := strconv.Atoi(strings.TrimSpace(p.Read("pid")))
 	return cmd, pid
 }
 
 func (p *project) signalGroup(cmd *exec.Cmd, sig syscall.Signal) {
 	if err := syscall.Kill(-cmd.Process.Pid, sig); err != nil {
-		p.t.Fatal(err)
+		p.T.Fatal(err)
 	}
 }
 
 func (p *project) ended(cmd *exec.Cmd, status int) {
-	p.t.Helper()
+	p.T.Helper()
 	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != status {
-		p.t.Fatalf("corbel ended with %v, want status %d\n%s", err, status, p.read("log"))
+		p.T.Fatalf("corbel ended with %v, want status %d\n%s", err, status, p.Read("log"))
 	}
 }
 
@@ -84,8 +84,8 @@ func TestStoppingLosesNothing(t *testing.T) {
 		return func(p *project) {
 			cmd, child := p.started(nil, "apply", "--yes")
 			p.signalGroup(cmd, sig)
-			if p.ended(cmd, 130); running(child) || !strings.Contains(p.read("log"), "1 interrupted") {
-				p.t.Errorf("the provisioner's child is running: %v\n%s", running(child), p.read("log"))
+			if p.ended(cmd, 130); running(child) || !strings.Contains(p.Read("log"), "1 interrupted") {
+				p.T.Errorf("the provisioner's child is running: %v\n%s", running(child), p.Read("log"))
 			}
 		}
 	}
@@ -95,19 +95,19 @@ func TestStoppingLosesNothing(t *testing.T) {
 		"SIGTERM": bySignal(syscall.SIGTERM),
 		"timeout": func(p *project) {
 			// A busy machine may need longer than the first timeout to get halfway.
-			for seconds := 2; p.read("pid") == "" && seconds < 100; seconds *= 2 {
-				if r := p.expect(1, "s=failed", "apply", "--yes", "--var", fmt.Sprint("timeout=", seconds, "s")).Stacks[0]; !strings.Contains(r.Error, "timed out after") {
-					p.t.Fatalf("the error is %q", r.Error)
+			for seconds := 2; p.Read("pid") == "" && seconds < 100; seconds *= 2 {
+				if r := p.Expect(1, "s=failed", "apply", "--yes", "--var", fmt.Sprint("timeout=", seconds, "s")).Stacks[0]; !strings.Contains(r.Error, "timed out after") {
+					p.T.Fatalf("the error is %q", r.Error)
 				}
 			}
-			if child, _ := strconv.Atoi(strings.TrimSpace(p.read("pid"))); child == 0 || running(child) {
-				p.t.Errorf("the provisioner's child, %d, is running or never ran", child)
+			if child, _ := strconv.Atoi(strings.TrimSpace(p.Read("pid"))); child == 0 || running(child) {
+				p.T.Errorf("the provisioner's child, %d, is running or never ran", child)
 			}
 		},
 		"closed pipe": func(p *project) {
 			r, w, err := os.Pipe()
 			if err != nil {
-				p.t.Fatal(err)
+				p.T.Fatal(err)
 			}
 			go func() {
 				_, _ = bufio.NewReader(r).ReadString('\n')
@@ -115,22 +115,22 @@ func TestStoppingLosesNothing(t *testing.T) {
 			}()
 			cmd, _ := p.started(func(cmd *exec.Cmd) { cmd.Stdout, cmd.Stderr = w, w }, "apply", "--yes")
 			w.Close()
-			p.write("go", "")
+			p.Write("go", "")
 			p.ended(cmd, 0)
 		},
 		"kill -9": func(p *project) {
 			cmd, _ := p.started(nil, "apply", "--yes")
 			holder := fmt.Sprintf("`corbel apply` (pid %d)", cmd.Process.Pid)
-			if r := p.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, holder) {
-				p.t.Errorf("a second corbel is told %q", r.Error)
+			if r := p.Expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, holder) {
+				p.T.Errorf("a second corbel is told %q", r.Error)
 			}
 			p.signalGroup(cmd, syscall.SIGKILL)
 			p.ended(cmd, -1)
-			if r := p.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, "is still finishing") {
-				p.t.Errorf("while the tool lives, a second corbel is told %q", r.Error)
+			if r := p.Expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, "is still finishing") {
+				p.T.Errorf("while the tool lives, a second corbel is told %q", r.Error)
 			}
-			p.write("go", "")
-			p.expect(0, "s=unchanged", "plan", "--lock-timeout", "2m")
+			p.Write("go", "")
+			p.Expect(0, "s=unchanged", "plan", "--lock-timeout", "2m")
 		},
 	}
 	withEachTool(t, func(t *testing.T, env string) {
@@ -138,17 +138,17 @@ func TestStoppingLosesNothing(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				p := newProject(t, halfway)
-				p.env = append(p.env, env)
+				p.Env = append(p.Env, env)
 				stop(p)
-				if state, _ := p.run(0, "state", "pull", "s"); !strings.Contains(state, `"first"`) {
+				if state, _ := p.Run(0, "state", "pull", "s"); !strings.Contains(state, `"first"`) {
 					t.Errorf("the first resource is not in the state:\n%s", state)
 				}
-				p.write("go", "")
-				if out, _ := p.run(0, "apply", "--yes"); strings.Contains(out, "create terraform_data.first") {
+				p.Write("go", "")
+				if out, _ := p.Run(0, "apply", "--yes"); strings.Contains(out, "create terraform_data.first") {
 					t.Errorf("the first resource was made again:\n%s", out)
 				}
-				p.expect(0, "s=unchanged", "plan")
-				if found, err := findSecret(p.dir, "left-in-clear-42"); err != nil || len(found) > 0 {
+				p.Expect(0, "s=unchanged", "plan")
+				if found, err := findSecret(p.Dir, "left-in-clear-42"); err != nil || len(found) > 0 {
 					t.Errorf("the secret is in %v (%v)", found, err)
 				}
 			})
@@ -178,18 +178,18 @@ exit 1
 	for _, want := range []string{"INT\n", "INT\nINT\n"} {
 		p.signalGroup(cmd, syscall.SIGINT)
 		testenv.Eventually(t, "the signal, and the warning", func() bool {
-			return len(p.read("signals")) >= len(want) && strings.Contains(p.read("log"), "A second Ctrl-C")
+			return len(p.Read("signals")) >= len(want) && strings.Contains(p.Read("log"), "A second Ctrl-C")
 		})
-		turn := func() int { n, _ := strconv.Atoi(strings.TrimSpace(p.read("alive"))); return n }
+		turn := func() int { n, _ := strconv.Atoi(strings.TrimSpace(p.Read("alive"))); return n }
 		first := max(turn(), turn())
 		testenv.Eventually(t, "the command to go on", func() bool { return turn() > first+3 })
-		if got := p.read("signals"); got != want {
+		if got := p.Read("signals"); got != want {
 			t.Fatalf("the command got %q, want %q", got, want)
 		}
 	}
-	p.write("go", "")
-	if p.ended(cmd, 130); !strings.Contains(p.read("log"), "1 interrupted, 1 blocked") {
-		t.Error(p.read("log"))
+	p.Write("go", "")
+	if p.ended(cmd, 130); !strings.Contains(p.Read("log"), "1 interrupted, 1 blocked") {
+		t.Error(p.Read("log"))
 	}
 }
 
@@ -218,23 +218,23 @@ func TestUnknownOutcomeIsNotRetried(t *testing.T) {
 		cmd, _ := p.started(nil, args...)
 		p.signalGroup(cmd, syscall.SIGKILL)
 		p.ended(cmd, -1)
-		p.write("go", "")
+		p.Write("go", "")
 		if guarded {
-			p.expect(0, "s=applied", args...)
+			p.Expect(0, "s=applied", args...)
 		} else {
-			p.expect(1, "s=held", args...)
-			if out, _ := p.run(0, "status"); !strings.Contains(out, "unknown") {
+			p.Expect(1, "s=held", args...)
+			if out, _ := p.Run(0, "status"); !strings.Contains(out, "unknown") {
 				t.Errorf("status says:\n%s", out)
 			}
 		}
-		if got := p.read("count"); got != "ran\n" {
+		if got := p.Read("count"); got != "ran\n" {
 			t.Errorf("the command ran %q", got)
 		}
 		if !guarded {
-			p.expect(0, "s=applied", append(args, "--retry-unknown")...)
+			p.Expect(0, "s=applied", append(args, "--retry-unknown")...)
 		}
-		p.expect(0, "s=unchanged", args...)
-		if out, _ := p.run(0, "output", "s", "n"); out != "1\n" {
+		p.Expect(0, "s=unchanged", args...)
+		if out, _ := p.Run(0, "output", "s", "n"); out != "1\n" {
 			t.Errorf("the output is %q", out)
 		}
 	}
@@ -246,22 +246,22 @@ func TestSharedLedger(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Start(t)
 	one, other := newProject(t, slowCommand), newProject(t, slowCommand)
-	key, _ := one.run(0, "secret", "keygen")
-	one.env = append(one.env, "CORBEL_DATABASE_URL="+url, "CORBEL_KEY="+key)
-	other.env = append(other.env, "CORBEL_DATABASE_URL="+url)
+	key, _ := one.Run(0, "secret", "keygen")
+	one.Env = append(one.Env, "CORBEL_DATABASE_URL="+url, "CORBEL_KEY="+key)
+	other.Env = append(other.Env, "CORBEL_DATABASE_URL="+url)
 	cmd, _ := one.started(nil, "apply", "--yes")
-	if _, stderr := other.run(1, "plan"); !strings.Contains(stderr, strings.Fields(key)[3]) || strings.Contains(stderr, pgtest.Password) {
+	if _, stderr := other.Run(1, "plan"); !strings.Contains(stderr, strings.Fields(key)[3]) || strings.Contains(stderr, pgtest.Password) {
 		t.Errorf("with no key, corbel says %q", stderr)
 	}
-	other.env = append(other.env, "CORBEL_KEY="+key)
+	other.Env = append(other.Env, "CORBEL_KEY="+key)
 	one.signalGroup(cmd, syscall.SIGKILL)
 	one.ended(cmd, -1)
-	if r := other.expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, fmt.Sprintf("(pid %d)", cmd.Process.Pid)) {
+	if r := other.Expect(1, "s=failed", "plan").Stacks[0]; !strings.Contains(r.Error, fmt.Sprintf("(pid %d)", cmd.Process.Pid)) {
 		t.Errorf("the other checkout is told %q", r.Error)
 	}
-	one.write("go", "")
-	other.write("go", "")
-	other.expect(1, "s=held", "apply", "--yes", "--lock-timeout", "2m")
-	other.expect(0, "s=applied", "apply", "--yes", "--retry-unknown")
-	one.expect(0, "s=skipped", "plan", "--changed")
+	one.Write("go", "")
+	other.Write("go", "")
+	other.Expect(1, "s=held", "apply", "--yes", "--lock-timeout", "2m")
+	other.Expect(0, "s=applied", "apply", "--yes", "--retry-unknown")
+	one.Expect(0, "s=skipped", "plan", "--changed")
 }

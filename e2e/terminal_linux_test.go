@@ -18,16 +18,16 @@ import (
 // onTerminal starts corbel on a pseudo-terminal of 80x24, whose output goes to
 // the file "log", and returns the terminal to type on.
 func (p *project) onTerminal(args ...string) (*exec.Cmd, *os.File) {
-	p.t.Helper()
+	p.T.Helper()
 	check := func(err error) {
-		p.t.Helper()
+		p.T.Helper()
 		if err != nil {
-			p.t.Fatal(err)
+			p.T.Fatal(err)
 		}
 	}
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	check(err)
-	p.t.Cleanup(func() { master.Close() })
+	p.T.Cleanup(func() { master.Close() })
 	fd := int(master.Fd())
 	check(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	check(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}))
@@ -36,7 +36,7 @@ func (p *project) onTerminal(args ...string) (*exec.Cmd, *os.File) {
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	check(err)
 	defer terminal.Close()
-	path := filepath.Join(p.dir, "log")
+	path := filepath.Join(p.Dir, "log")
 	check(os.RemoveAll(path))
 	log, err := os.Create(path)
 	check(err)
@@ -44,10 +44,10 @@ func (p *project) onTerminal(args ...string) (*exec.Cmd, *os.File) {
 		defer log.Close()
 		_, _ = io.Copy(log, master)
 	}()
-	cmd := p.command(append(args, "--no-color")...)
+	cmd := p.Command(append(args, "--no-color")...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = terminal, terminal, terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	check(cmd.Start())
-	p.t.Cleanup(func() { _ = cmd.Process.Kill() })
+	p.T.Cleanup(func() { _ = cmd.Process.Kill() })
 	return cmd, master
 }
 
@@ -66,14 +66,14 @@ stack "exec" "b" {
 `)
 	shows := func(text string) {
 		t.Helper()
-		testenv.Eventually(t, fmt.Sprintf("the terminal to show %q", text), func() bool { return strings.Contains(p.read("log"), text) })
+		testenv.Eventually(t, fmt.Sprintf("the terminal to show %q", text), func() bool { return strings.Contains(p.Read("log"), text) })
 	}
 	for keys, status := range map[string]int{"no\n": 1, "\x03": 130} {
 		cmd, terminal := p.onTerminal("apply")
 		shows("Type yes")
 		_, _ = terminal.WriteString(keys)
 		p.ended(cmd, status)
-		p.expect(0, "a=changes b=deferred", "plan")
+		p.Expect(0, "a=changes b=deferred", "plan")
 	}
 
 	cmd, terminal := p.onTerminal("apply")
@@ -82,7 +82,7 @@ stack "exec" "b" {
 	_, _ = terminal.WriteString("yes\n")
 	shows("s  latest line")
 	shows("0/2, 1 running")
-	p.write("go", "")
+	p.Write("go", "")
 	shows("Apply the new plan of b (1 to run)?")
 	shows("+ inputs.n = 1")
 	_, _ = terminal.WriteString("yes\n")

@@ -46,13 +46,13 @@ func TestQuickstart(t *testing.T) {
 		}
 		return want
 	}
-	p.run(0, "fmt", "--check")
-	p.run(0, "validate")
-	p.expect(0, both("changes", "deferred"), "plan")
-	p.expect(0, both("applied", "applied"), "apply", "--yes")
-	p.expect(0, both("unchanged", "unchanged"), "plan")
-	p.expect(0, "prod/network=skipped prod/database=changes prod/migrate=skipped", "plan", "prod", "--changed", "--var", "replicas=5")
-	p.expect(0, both("destroyed", "destroyed"), "destroy", "--yes")
+	p.Run(0, "fmt", "--check")
+	p.Run(0, "validate")
+	p.Expect(0, both("changes", "deferred"), "plan")
+	p.Expect(0, both("applied", "applied"), "apply", "--yes")
+	p.Expect(0, both("unchanged", "unchanged"), "plan")
+	p.Expect(0, "prod/network=skipped prod/database=changes prod/migrate=skipped", "plan", "prod", "--changed", "--var", "replicas=5")
+	p.Expect(0, both("destroyed", "destroyed"), "destroy", "--yes")
 }
 
 // Each first apply waits for all the others to be running, which they can be only
@@ -82,27 +82,27 @@ resource "terraform_data" "r" {
 }
 output "name" { value = var.name }
 `)
-		p.env = append(p.env, env, "STATE_DB="+url)
+		p.Env = append(p.Env, env, "STATE_DB="+url)
 		all := func(status string) string { return fmt.Sprintf("s:a=%[1]s s:b=%[1]s s:c=%[1]s s:d=%[1]s", status) }
 		rows := func() int {
 			return pgtest.Count(t, url, `SELECT coalesce(sum((xpath('/row/n/text()', query_to_xml(format('SELECT count(*) AS n FROM %I.states', schemaname), false, true, '')))[1]::text::int), 0) FROM pg_tables WHERE tablename = 'states'`)
 		}
-		p.expect(0, all("changes"), "plan", "--out", "p")
+		p.Expect(0, all("changes"), "plan", "--out", "p")
 		if n := rows(); n != 0 {
 			t.Errorf("planning left %d states", n)
 		}
-		p.expect(0, all("applied"), "apply", "--plan", "p")
+		p.Expect(0, all("applied"), "apply", "--plan", "p")
 		if n := pgtest.Count(t, url, `SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'corbel_t_s_%'`); n != 4 || rows() != 4 {
 			t.Errorf("there are %d schemas and %d states, want 4 of each", n, rows())
 		}
-		p.expect(0, all("unchanged"), "plan")
-		if out, _ := p.run(0, "output", "s:d", "name", "--raw"); out != "d" {
+		p.Expect(0, all("unchanged"), "plan")
+		if out, _ := p.Run(0, "output", "s:d", "name", "--raw"); out != "d" {
 			t.Errorf("the output is %q", out)
 		}
-		if found, err := findSecret(p.dir, pgtest.Password); err != nil || len(found) > 0 {
+		if found, err := findSecret(p.Dir, pgtest.Password); err != nil || len(found) > 0 {
 			t.Errorf("the password is in %v (%v)", found, err)
 		}
-		p.expect(0, all("destroyed"), "destroy", "--yes")
+		p.Expect(0, all("destroyed"), "destroy", "--yes")
 	})
 }
 
@@ -127,9 +127,9 @@ terraform {
 }
 output "name" { value = "hidden" }
 `)
-	p.env = append(p.env, "STATE_DB="+url)
-	p.expect(0, "s=applied", "apply", "--yes")
-	if out, _ := p.run(0, "output", "s", "name", "--raw"); out != "hidden" {
+	p.Env = append(p.Env, "STATE_DB="+url)
+	p.Expect(0, "s=applied", "apply", "--yes")
+	if out, _ := p.Run(0, "output", "s", "name", "--raw"); out != "hidden" {
 		t.Errorf("the output is %q", out)
 	}
 }
@@ -165,18 +165,18 @@ stack "terraform" "s" {
 -- m/main.tf --
 output "n" { value = 111111111111111111 }
 `)
-		p.write("backend.hcl", fmt.Sprintf("address = %q\r\n", server.URL))
-		p.env = append(p.env, env, "PASSWORD="+password)
-		p.expect(0, "s=applied", "apply", "--yes")
-		if out, _ := p.run(0, "output", "s", "n"); out != "111111111111111111\n" {
+		p.Write("backend.hcl", fmt.Sprintf("address = %q\r\n", server.URL))
+		p.Env = append(p.Env, env, "PASSWORD="+password)
+		p.Expect(0, "s=applied", "apply", "--yes")
+		if out, _ := p.Run(0, "output", "s", "n"); out != "111111111111111111\n" {
 			t.Errorf("the output is %q", out)
 		}
-		if found, err := findSecret(p.dir, password); err != nil || len(found) > 0 {
+		if found, err := findSecret(p.Dir, password); err != nil || len(found) > 0 {
 			t.Errorf("the password is in %v (%v)", found, err)
 		}
 		// A credential is in no digest.
-		p.env = append(p.env, "PASSWORD=another")
-		p.expect(0, "s=skipped", "plan", "--changed")
+		p.Env = append(p.Env, "PASSWORD=another")
+		p.Expect(0, "s=skipped", "plan", "--changed")
 	})
 }
 
@@ -199,10 +199,10 @@ var providerZip = sync.OnceValues(func() ([]byte, error) {
 // serveProvider gives the project a provider mirror on loopback, and returns its
 // count of downloads.
 func serveProvider(p *project) *atomic.Int32 {
-	testenv.Tool(p.t, "terraform-provider-local")
+	testenv.Tool(p.T, "terraform-provider-local")
 	archive, err := providerZip()
 	if err != nil {
-		p.t.Fatal(err)
+		p.T.Fatal(err)
 	}
 	downloads := &atomic.Int32{}
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -219,10 +219,10 @@ func serveProvider(p *project) *atomic.Int32 {
 			_, _ = w.Write(archive)
 		}
 	}))
-	p.t.Cleanup(server.Close)
-	p.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-	p.write("cli.tfrc", fmt.Sprintf("provider_installation {\n  network_mirror {\n    url = \"%s/\"\n  }\n}\n", server.URL))
-	p.env = append(p.env, "SSL_CERT_FILE="+filepath.Join(p.dir, "ca.pem"), "TF_CLI_CONFIG_FILE="+filepath.Join(p.dir, "cli.tfrc"))
+	p.T.Cleanup(server.Close)
+	p.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	p.Write("cli.tfrc", fmt.Sprintf("provider_installation {\n  network_mirror {\n    url = \"%s/\"\n  }\n}\n", server.URL))
+	p.Env = append(p.Env, "SSL_CERT_FILE="+filepath.Join(p.Dir, "ca.pem"), "TF_CLI_CONFIG_FILE="+filepath.Join(p.Dir, "cli.tfrc"))
 	return downloads
 }
 
@@ -252,23 +252,23 @@ stack "terraform" "s" {
   generate "provider.tf" { content = "provider \"local\" {}" }
 }
 -- m1/main.tf --`+module+`-- m2/main.tf --`+module)
-		p.env = append(p.env, env)
+		p.Env = append(p.Env, env)
 		downloads := serveProvider(p)
 		// The lock file that a plan writes makes no plan stale.
-		p.expect(0, "s:a=changes s:b=changes s:c=changes", "plan", "--out", "p")
-		p.expect(0, "s:a=applied s:b=applied s:c=applied", "apply", "--plan", "p")
-		if n := downloads.Load(); n != 1 || !strings.Contains(p.read("m2/.terraform.lock.hcl"), `"1.0.0"`) {
-			t.Errorf("the provider was downloaded %d times, and the lock file is %q", n, p.read("m2/.terraform.lock.hcl"))
+		p.Expect(0, "s:a=changes s:b=changes s:c=changes", "plan", "--out", "p")
+		p.Expect(0, "s:a=applied s:b=applied s:c=applied", "apply", "--plan", "p")
+		if n := downloads.Load(); n != 1 || !strings.Contains(p.Read("m2/.terraform.lock.hcl"), `"1.0.0"`) {
+			t.Errorf("the provider was downloaded %d times, and the lock file is %q", n, p.Read("m2/.terraform.lock.hcl"))
 		}
-		p.expect(0, "s:a=skipped s:b=skipped s:c=skipped", "plan", "--changed")
+		p.Expect(0, "s:a=skipped s:b=skipped s:c=skipped", "plan", "--changed")
 
 		// A cleared cache mends itself. Configuration that is not applied is no drift.
-		if err := os.RemoveAll(filepath.Join(p.dir, ".corbel/work/cache")); err != nil {
+		if err := os.RemoveAll(filepath.Join(p.Dir, ".corbel/work/cache")); err != nil {
 			t.Fatal(err)
 		}
-		p.expect(0, "s:b=changes", "drift", "s:b", "--var", "text=two")
-		p.write("a.txt", "edited by hand")
-		for _, r := range p.expect(2, "s:a=changes s:b=changes s:c=unchanged", "drift", "--var", "text=two").Stacks {
+		p.Expect(0, "s:b=changes", "drift", "s:b", "--var", "text=two")
+		p.Write("a.txt", "edited by hand")
+		for _, r := range p.Expect(2, "s:a=changes s:b=changes s:c=unchanged", "drift", "--var", "text=two").Stacks {
 			if len(r.Drift) > 0 != (r.Address == "s:a") || len(r.Changes) > 0 != (r.Address == "s:b") {
 				t.Errorf("%s has the drift %v and the changes %v", r.Address, r.Drift, r.Changes)
 			}

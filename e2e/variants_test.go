@@ -86,20 +86,20 @@ type variant struct {
 
 func (c variantCase) result(t *testing.T, v variant, replace *strings.Replacer) (string, error) {
 	p := newProject(t, "")
-	p.dir = filepath.Join(p.dir, v.root)
+	p.Dir = filepath.Join(p.Dir, v.root)
 	for _, f := range c.files {
 		text, name := replace.Replace(strings.ReplaceAll(string(f.Data), "DIR", v.written)), strings.ReplaceAll(f.Name, "DIR", v.onDisk)
 		if f.Name == v.file {
 			text = v.save(text)
 		}
-		if p.write(name, text); filepath.Base(name) == "key" {
-			_ = os.Chmod(filepath.Join(p.dir, name), 0o600)
+		if p.Write(name, text); filepath.Base(name) == "key" {
+			_ = os.Chmod(filepath.Join(p.Dir, name), 0o600)
 		}
 	}
 	var out []byte
 	for _, command := range c.commands {
 		var stderr strings.Builder
-		cmd := p.command()
+		cmd := p.Command()
 		cmd.Stderr = &stderr
 		for _, arg := range command {
 			cmd.Args = append(cmd.Args, strings.ReplaceAll(arg, "DIR", v.written))
@@ -109,7 +109,7 @@ func (c variantCase) result(t *testing.T, v variant, replace *strings.Replacer) 
 			return string(out) + stderr.String(), err
 		}
 	}
-	rendered, _ := filepath.Glob(filepath.Join(p.dir, "rendered", "*", "*"))
+	rendered, _ := filepath.Glob(filepath.Join(p.Dir, "rendered", "*", "*"))
 	for _, path := range rendered {
 		text, _ := os.ReadFile(path)
 		// A plain template is sent as it is saved.

@@ -1,66 +1,49 @@
 package everything_test
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/proc"
-	"github.com/corbel-iac/corbel/internal/testenv"
+	"github.com/corbel-iac/corbel/internal/testenv/clitest"
 )
 
 // cli is the driver that runs corbel in a folder.
-type cli struct {
-	t       *testing.T
-	root    string
-	env     []string
-	printed bytes.Buffer
-}
+type cli struct{ *clitest.Project }
 
 func newCLI(t *testing.T, env []string) *cli {
-	return &cli{t: t, root: t.TempDir(), env: proc.MergeEnv(testenv.Loopback(t), env)}
+	c := &cli{clitest.New(t, corbel)}
+	c.Setenv(env...)
+	return c
 }
 
-// run runs corbel, which must exit with the given status, and returns its standard output.
+// run is Run with the arguments in one string. It returns the standard output.
 func (c *cli) run(status int, args string) string {
-	c.t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd := exec.Command(corbel, strings.Fields(args)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.root, c.env, &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != status {
-		c.t.Fatalf("corbel %s: %v, want status %d\n%s%s", args, err, status, &stdout, &stderr)
-	}
-	c.printed.WriteString(stdout.String() + stderr.String())
-	return stdout.String()
+	c.T.Helper()
+	stdout, _ := c.Run(status, strings.Fields(args)...)
+	return stdout
 }
 
+// summary is Summary with the arguments in one string. --verbose gives a secret every chance to leak.
 func (c *cli) summary(status int, args string) *event.Summary {
-	c.t.Helper()
-	stdout := strings.TrimSpace(c.run(status, args+" --json --verbose"))
-	var last event.Event
-	if err := json.Unmarshal([]byte(stdout[strings.LastIndexByte(stdout, '\n')+1:]), &last); err != nil || last.Type != event.Ended {
-		c.t.Fatalf("corbel %s does not end in a summary (%v):\n%s", args, err, stdout)
-	}
-	return last.Summary
+	c.T.Helper()
+	summary, _ := c.Summary(status, strings.Fields(args+" --verbose")...)
+	return summary
 }
 
 func (c *cli) Edit(files map[string]string) {
-	c.t.Helper()
+	c.T.Helper()
 	for name, text := range files {
-		path := filepath.Join(c.root, name)
-		err := os.RemoveAll(path)
-		if text != "" {
-			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
-		}
+		err := os.RemoveAll(filepath.Join(c.Dir, name))
 		if err != nil {
-			c.t.Fatal(err)
+			c.T.Fatal(err)
+		}
+		if text != "" {
+			c.Write(name, text)
 		}
 	}
 }
@@ -72,12 +55,12 @@ func (c *cli) DestroyOrphans() *event.Summary { return c.summary(0, "destroy --o
 func (c *cli) Outputs(address string) []byte  { return []byte(c.run(0, "output --json "+address)) }
 
 func (c *cli) Traces() map[string][]byte {
-	c.t.Helper()
+	c.T.Helper()
 	for _, args := range []string{"logs", "history", "status"} {
 		c.run(0, args)
 	}
-	traces := map[string][]byte{"what corbel printed": c.printed.Bytes()}
-	for _, dir := range []string{c.root, proc.Getenv(c.env, "HOME")} {
+	traces := map[string][]byte{"what corbel printed": []byte(c.Printed())}
+	for _, dir := range []string{c.Dir, proc.Getenv(c.Env, "HOME")} {
 		err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.Type().IsRegular() {
 				traces[path], err = os.ReadFile(path)
@@ -85,7 +68,7 @@ func (c *cli) Traces() map[string][]byte {
 			return err
 		})
 		if err != nil {
-			c.t.Fatal(err)
+			c.T.Fatal(err)
 		}
 	}
 	return traces

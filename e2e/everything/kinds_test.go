@@ -67,7 +67,7 @@ func newKinds(t *testing.T) *kinds {
 		"HOOKS=" + k.hooks, "KOPS=" + kopstest.Install(t) + "/kops", "KOPS_STORE=file://" + t.TempDir(), "GORACE=atexit_sleep_ms=0",
 		kopstest.DirVar + "=" + t.TempDir(), kopstest.KubeconfigVar + "=" + running.Cluster.KubeconfigFile,
 	}))
-	if err := os.CopyFS(k.root, os.DirFS("testdata/kinds")); err != nil {
+	if err := os.CopyFS(k.Dir, os.DirFS("testdata/kinds")); err != nil {
 		t.Fatal(err)
 	}
 	// Each kind has a generated page, so a new one fails here until it has a stack.
@@ -96,31 +96,31 @@ type step struct {
 }
 
 func (k *kinds) take(steps ...step) (summary *event.Summary) {
-	k.t.Helper()
+	k.T.Helper()
 	for _, s := range steps {
-		env := k.env
-		k.env = append(slices.Clip(env), "FAIL="+s.fail)
+		env := k.Env
+		k.Env = append(slices.Clip(env), "FAIL="+s.fail)
 		summary = k.summary(s.exit, s.args+" --parallel 8")
-		k.env = env
+		k.Env = env
 		want := statuses{s.status: strings.Join(k.names, " ")}
 		if s.gate != "" {
 			want[s.gate] += " gate"
 		}
-		results := expect(k.t, s.args, summary, want)
+		results := expect(k.T, s.args, summary, want)
 		for _, name := range k.names {
 			r, path := results[name], filepath.Join(k.hooks, name)
 			noted, _ := os.ReadFile(path)
 			os.Remove(path)
 			if got := strings.Join(strings.Fields(string(noted)), " "); got != s.hooks {
-				k.t.Errorf("%s: the hooks of %s are %q, want %q", s.args, name, got, s.hooks)
+				k.T.Errorf("%s: the hooks of %s are %q, want %q", s.args, name, got, s.hooks)
 			}
 			if !strings.Contains(r.Error, s.says) || s.says == "" && r.Error != "" && r.Status != plan.Blocked {
-				k.t.Errorf("%s: the error of %s is %q, want %q", s.args, name, r.Error, s.says)
+				k.T.Errorf("%s: the error of %s is %q, want %q", s.args, name, r.Error, s.says)
 			}
 			if r.Status == plan.Changes && len(r.Changes) == 0 ||
 				r.Status == plan.Deferred && !slices.Equal(r.WaitingFor, []string{"gate.text"}) ||
 				r.Status == plan.Blocked && !slices.Equal(r.BlockedBy, []string{"gate"}) {
-				k.t.Errorf("%s: the result does not say why: %+v", s.args, r)
+				k.T.Errorf("%s: the result does not say why: %+v", s.args, r)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 type statuses map[plan.Status]string
 
 // expect checks that a run had these stacks and no others, and returns them by address.
-func expect(t *testing.T, what string, summary *event.Summary, want statuses) map[string]event.Result {
+func expect(t testing.TB, what string, summary *event.Summary, want statuses) map[string]event.Result {
 	t.Helper()
 	results, count, ok := map[string]event.Result{}, 0, true
 	for _, r := range summary.Stacks {

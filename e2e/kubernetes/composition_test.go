@@ -15,9 +15,9 @@ import (
 
 func TestCompositionExample(t *testing.T) {
 	cluster, p := kubetest.Shared(t), newProject(t, "shop announce")
-	testenv.CopyExample(t, "../../examples/composition", p.root)
-	p.write("kubeconfig", cluster.Kubeconfig(kubetest.AdminToken))
-	p.setenv("KUBECONFIG="+filepath.Join(p.root, "kubeconfig"), "KUBE_CONTEXT=test", "DB_PASSWORD=pa55word-of-the-shop")
+	testenv.CopyExample(t, "../../examples/composition", p.Dir)
+	p.Write("kubeconfig", cluster.Kubeconfig(kubetest.AdminToken))
+	p.Setenv("KUBECONFIG="+filepath.Join(p.Dir, "kubeconfig"), "KUBE_CONTEXT=test", "DB_PASSWORD=pa55word-of-the-shop")
 	const namespace = "/api/v1/namespaces/default/"
 
 	p.says(p.run("plan", 0, "changes deferred"), "waits for quota.status.hard['count/jobs.batch'], service.spec.clusterIP", "the output connection.url waits for")
@@ -40,11 +40,13 @@ func TestCompositionExample(t *testing.T) {
 		t.Errorf("the address is %s, and the settings are %v", address, settings)
 	}
 	p.run("plan --detailed-exitcode", 0, "unchanged unchanged")
-	p.says(p.run("output shop", 0, ""), `"connection":"(sensitive)"`, address)
-	if strings.Contains(p.printed.String(), "pa55word") {
-		t.Errorf("the password was printed:\n%s", &p.printed)
+	masked, _ := p.Run(0, "output", "shop", "--json")
+	p.says(masked, `"connection":"(sensitive)"`, address)
+	if strings.Contains(p.Printed(), "pa55word") {
+		t.Errorf("the password was printed:\n%s", p.Printed())
 	}
-	p.says(p.run("output shop connection --show-sensitive", 0, ""), "postgres://shop:pa55word-of-the-shop@"+address)
+	shown, _ := p.Run(0, "output", "shop", "connection", "--show-sensitive", "--json")
+	p.says(shown, "postgres://shop:pa55word-of-the-shop@"+address)
 
 	p.run("destroy --yes", 0, "destroyed destroyed")
 	for _, path := range []string{"configmaps/shop-settings", "services/shop-db", "resourcequotas/shop"} {

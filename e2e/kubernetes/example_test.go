@@ -23,21 +23,21 @@ func TestKopsClusterExample(t *testing.T) {
 	testenv.Tool(t, "tofu")
 	cluster, cloud, temp := kubetest.Shared(t), t.TempDir(), t.TempDir()
 	p := newProject(t, "network:staging cluster:staging objects:staging network:prod cluster:prod objects:prod")
-	testenv.CopyExample(t, "../../examples/kops-cluster", p.root)
+	testenv.CopyExample(t, "../../examples/kops-cluster", p.Dir)
 	if err := os.MkdirAll(filepath.Join(cloud, "buckets", "example-kops-state"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	p.setenv("PATH="+kopstest.Install(t)+":"+os.Getenv("PATH"), "TMPDIR="+temp, "GORACE=atexit_sleep_ms=0",
+	p.Setenv("PATH="+kopstest.Install(t)+":"+os.Getenv("PATH"), "TMPDIR="+temp, "GORACE=atexit_sleep_ms=0",
 		"DB_PASSWORD="+password, "STATE_PASSPHRASE=a long enough passphrase",
 		kopstest.DirVar+"="+cloud, kopstest.KubeconfigVar+"="+cluster.KubeconfigFile)
 
 	p.run("plan", 0, "changes deferred deferred changes deferred deferred")
 
-	p.setenv(kopstest.ValidationsVar + "=f")
+	p.Setenv(kopstest.ValidationsVar + "=f")
 	p.says(p.run("apply objects:staging --with-upstream --yes --var validate_timeout=3s", 1, "applied failed blocked"),
 		"did not validate within 3s", "has not yet joined cluster")
 
-	p.setenv(kopstest.ValidationsVar + "=efp")
+	p.Setenv(kopstest.ValidationsVar + "=efp")
 	p.says(p.run("apply --yes", 0, "unchanged applied applied applied applied applied"), "waiting for: machine", "the cluster is healthy")
 	encoded := base64.StdEncoding.EncodeToString([]byte(password))
 	for _, workspace := range []string{"staging", "prod"} {
@@ -50,12 +50,12 @@ func TestKopsClusterExample(t *testing.T) {
 	p.run("plan --detailed-exitcode", 0, "unchanged unchanged unchanged unchanged unchanged unchanged")
 	p.run("apply --yes --changed", 0, "skipped skipped skipped skipped skipped skipped")
 
-	p.setenv("DB_PASSWORD=" + password + "-2")
+	p.Setenv("DB_PASSWORD=" + password + "-2")
 	p.run("plan objects:prod --with-upstream --out rotate.plan", 0, "changes unchanged changes")
 	p.run("apply --plan rotate.plan", 0, "applied unchanged applied")
 
 	secrets := []string{password, encoded, kubetest.AdminToken}
-	for _, dir := range []string{p.root, temp, proc.Getenv(p.env, "HOME")} {
+	for _, dir := range []string{p.Dir, temp, proc.Getenv(p.Env, "HOME")} {
 		if err := findSecrets(dir, secrets); err != nil {
 			t.Error(err)
 		}
@@ -66,7 +66,7 @@ func TestKopsClusterExample(t *testing.T) {
 		t.Errorf("the destroy left the namespace, or %v", left)
 	}
 	for _, secret := range secrets {
-		if strings.Contains(p.printed.String(), secret) {
+		if strings.Contains(p.Printed(), secret) {
 			t.Errorf("corbel printed %s", secret)
 		}
 	}

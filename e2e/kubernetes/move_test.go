@@ -15,7 +15,7 @@ import (
 
 func TestObjectMovesToANewStackThatAppliesLast(t *testing.T) {
 	cluster, p := kubetest.Shared(t), newProject(t, "cluster old new")
-	p.setenv("GORACE=atexit_sleep_ms=0", kopstest.DirVar+"="+t.TempDir(), kopstest.KubeconfigVar+"="+cluster.KubeconfigFile)
+	p.Setenv("GORACE=atexit_sleep_ms=0", kopstest.DirVar+"="+t.TempDir(), kopstest.KubeconfigVar+"="+cluster.KubeconfigFile)
 	base := `project "move" {}
 stack "kops" "cluster" {
   binary   = "` + kopstest.Install(t) + `/kops"
@@ -32,18 +32,18 @@ stack "kubernetes" "old" {
 }
 `
 	const object, path = "{apiVersion: v1, kind: ConfigMap, metadata: {name: moves}}", "/api/v1/namespaces/default/configmaps/moves"
-	p.write("corbel.hcl", base)
-	p.write("old.yaml", object)
+	p.Write("corbel.hcl", base)
+	p.Write("old.yaml", object)
 	p.run("apply --yes", 0, "applied applied")
 	uid := manifest.Text(cluster.Get(t, path), "metadata", "uid")
 
-	p.write("corbel.hcl", base+`stack "kubernetes" "new" {
+	p.Write("corbel.hcl", base+`stack "kubernetes" "new" {
   kubeconfig = stack.cluster.kubeconfig
   files      = ["new.yaml"]
   depends_on = [stack.old]
 }`)
-	p.write("old.yaml", "")
-	p.write("new.yaml", object)
+	p.Write("old.yaml", "")
+	p.Write("new.yaml", object)
 	p.run("apply --yes", 0, "unchanged applied applied")
 	if now := manifest.Text(cluster.Get(t, path), "metadata", "uid"); now != uid || uid == "" {
 		t.Fatalf("the object was %q and is now %q", uid, now)
@@ -51,7 +51,7 @@ stack "kubernetes" "old" {
 	p.run("plan --detailed-exitcode", 0, "unchanged unchanged unchanged")
 
 	// An orphan's destroy leaves what a configured stack declares, applied or not.
-	p.write("corbel.hcl", base+`stack "kubernetes" "renamed" {
+	p.Write("corbel.hcl", base+`stack "kubernetes" "renamed" {
   kubeconfig = stack.cluster.kubeconfig
   files      = ["new.yaml"]
 }`)
@@ -68,7 +68,7 @@ stack "kubernetes" "old" {
 
 func TestObjectMovesBetweenKinds(t *testing.T) {
 	cluster, p := kubetest.Shared(t), newProject(t, "first second")
-	p.setenv("KUBECONFIG=" + cluster.KubeconfigFile)
+	p.Setenv("KUBECONFIG=" + cluster.KubeconfigFile)
 	const path = "/api/v1/namespaces/default/configmaps/crosses"
 	// The script names the object only once another exists, and reads an output that is not at hand.
 	const script = `def compose(self):
@@ -77,9 +77,9 @@ func TestObjectMovesBetweenKinds(t *testing.T) {
         self.resources.moved("ConfigMap", "v1", name="crosses").data.a = "b"
 `
 	const object = `{ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "crosses" }, data = { a = "b" } }`
-	p.write("app.py", script)
+	p.Write("app.py", script)
 	configure := func(composed bool, ofManifests, ofScript string) {
-		p.write("corbel.hcl", fmt.Sprintf(`project "crossing" {}
+		p.Write("corbel.hcl", fmt.Sprintf(`project "crossing" {}
 stack "exec" "other" { apply = ["sh", "-c", "echo '{\"text\": \"x\"}' >$CORBEL_OUTPUTS"] }
 stack "kubernetes" "first" {
   context    = "test"

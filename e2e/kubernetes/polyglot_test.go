@@ -17,8 +17,8 @@ func TestPolyglotExample(t *testing.T) {
 		testenv.Tool(t, tool)
 	}
 	cluster, p := kubetest.Shared(t), newProject(t, "database service secret")
-	testenv.CopyExample(t, "../../examples/polyglot", p.root)
-	p.setenv("KUBE_CONTEXT=test", "KUBECONFIG="+cluster.KubeconfigFile)
+	testenv.CopyExample(t, "../../examples/polyglot", p.Dir)
+	p.Setenv("KUBE_CONTEXT=test", "KUBECONFIG="+cluster.KubeconfigFile)
 	p.run("plan", 0, "changes deferred deferred")
 	p.run("apply --yes --verbose", 0, "applied applied applied")
 	p.run("plan --verbose", 0, "unchanged unchanged unchanged")
@@ -30,16 +30,16 @@ func TestPolyglotExample(t *testing.T) {
 		t.Fatalf("the Secret holds %q", url)
 	}
 	secrets := []string{string(found[1]), encoded}
-	pulumiState, _ := filepath.Glob(p.root + "/.corbel/state/polyglot-service-*")
-	for _, path := range append(pulumiState, p.root+"/.corbel/work", p.root+"/.corbel/ledger.db") {
+	pulumiState, _ := filepath.Glob(p.Dir + "/.corbel/state/polyglot-service-*")
+	for _, path := range append(pulumiState, p.Dir+"/.corbel/work", p.Dir+"/.corbel/ledger.db") {
 		if err := findSecrets(path, secrets); err != nil {
 			t.Error(err)
 		}
 	}
 	p.run("destroy --yes --verbose", 0, "destroyed destroyed destroyed")
 	for _, secret := range secrets {
-		if strings.Contains(p.printed.String(), secret) {
-			t.Errorf("the secret was printed:\n%s", p.printed.String())
+		if strings.Contains(p.Printed(), secret) {
+			t.Errorf("the secret was printed:\n%s", p.Printed())
 		}
 	}
 }
