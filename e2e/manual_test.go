@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"encoding/json"
+	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +16,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 	"github.com/corbel-iac/corbel/internal/testenv/manual"
+	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
 )
 
 // scriptOf names a page's script: kinds-ssh for docs/kinds/ssh.md, and
@@ -31,7 +35,8 @@ func scriptOf(page manual.Page) string {
 //	leave BLOCK REASON        say why it is not run here
 //	example NAME              copy one of the examples here
 //	needs TOOL...             leave the page out if a tool is missing
-//	start SERVICE             start moto, cloudformation, sshd or server
+//	start SERVICE             start moto, cloudformation, sshd, postgres or server
+//	checkout                  set $CHECKOUT to this repository, and let Go build there offline
 func TestManual(t *testing.T) {
 	t.Parallel()
 	pages := map[string]manual.Page{}
@@ -69,7 +74,8 @@ func TestManual(t *testing.T) {
 				testenv.Tool(testOf(ts), tool)
 			}
 		},
-		"start": startService,
+		"start":    startService,
+		"checkout": useCheckout,
 	})
 }
 
@@ -106,8 +112,35 @@ func checkShown(ts *testscript.TestScript, line string) {
 	}
 }
 
-// startService sets the variables by which a script reaches it. A server has the
-// repository $REPOS/shop.git, which holds the script's corbel.hcl.
+// useCheckout gives a script the test's own Go settings and caches, which its empty home lacks.
+func useCheckout(ts *testscript.TestScript, _ []string) {
+	out, err := exec.Command("go", "env", "-json", "GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED").Output()
+	ts.Check(err)
+	var settings map[string]string
+	ts.Check(json.Unmarshal(out, &settings))
+	for name, value := range settings {
+		ts.Setenv(name, value)
+	}
+	ts.Setenv("GOPROXY", "off")
+	root, err := filepath.Abs("..")
+	ts.Check(err)
+	ts.Setenv("CHECKOUT", root)
+}
+
+// startServer starts a server, on the script's $CORBEL_DATABASE_URL if that is set. It allows
+// the repository $REPOS/shop.git, which holds the script's corbel.hcl and any main.tf.
+func startServer(ts *testscript.TestScript) (env []string) {
+	site := servertest.New(testOf(ts), corbel)
+	database := ts.Getenv("CORBEL_DATABASE_URL")
+	if database != "" {
+		site.Env = append(site.Env, "CORBEL_DATABASE_URL="+database)
+	}
+	module, _ := os.ReadFile(ts.MkAbs("main.tf")) // Repo leaves out a file that is empty
+	site.Repo("shop.git", map[string]string{"corbel.hcl": ts.ReadFile("corbel.hcl"), "main.tf": string(module)})
+	return append(site.Env, "SERVER="+site.Server().URL, "REPOS="+site.Repos(), "DATA="+site.Data())
+}
+
+// startService starts a service, and sets the variables by which a script reaches it.
 func startService(ts *testscript.TestScript, args []string) {
 	t := testOf(ts)
 	var env []string
@@ -120,9 +153,11 @@ func startService(ts *testscript.TestScript, args []string) {
 		server := startSSHD(t)
 		env = []string{"SSH_CONFIG=" + server.Config, "SSH_HOME=" + filepath.Join(server.Dir, "home")}
 	case "server":
-		site := servertest.New(t, corbel)
-		site.Repo("shop.git", map[string]string{"corbel.hcl": ts.ReadFile("corbel.hcl")})
-		env = append(site.Env, "SERVER="+site.Server().URL, "REPOS="+site.Repos(), "DATA="+site.Data())
+		env = startServer(ts)
+	case "postgres":
+		superuser, err := url.Parse(pgtest.Start(t))
+		ts.Check(err)
+		env = []string{"POSTGRES_URL=" + superuser.String(), "POSTGRES_ADDRESS=" + superuser.Host}
 	default:
 		ts.Fatalf("there is no service %s", args[0])
 	}
