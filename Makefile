@@ -8,7 +8,7 @@ BENCHES ?= $(filter-out internal,$(notdir $(wildcard bench/*)))
 SUITES  ?= $(basename $(notdir $(wildcard scripts/conformance/*.sh)))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build demo demo-all serve test lint docs bench conformance dist faults fuzz clean
+.PHONY: build demo demo-all serve quick test lint typecheck docs bench conformance dist faults fuzz clean
 
 build: ## bin/corbel
 	go build -ldflags '-s -w -X github.com/corbel-iac/corbel/internal/cli.releaseVersion=$(VERSION)' -o bin/corbel ./cmd/corbel
@@ -22,6 +22,11 @@ demo-all: build ## examples/everything, on services that it starts and stops; DE
 serve: build ## a server with examples/quickstart as a deployment, until Ctrl-C
 	tools=$$(scripts/tools tofu) && PATH=$(CURDIR)/bin:$$tools:$$PATH CHECKPOINT_DISABLE=1 scripts/serve
 
+# Under -short, testenv.Tool skips each test that asks for a program. The race detector needs cgo.
+quick: ## the packages' own tests that need no outside tool; RACE=1 adds the race detector
+	$(if $(RACE),scripts/tools gcc >/dev/null && CGO_ENABLED=1) \
+		go test -short -count=1 -vet=off $(if $(RACE),-race) ./cmd/... ./internal/... ./scripts/...
+
 test: ## every test that this machine can run, against the real tools
 	scripts/test $(TESTFLAGS)
 
@@ -31,6 +36,9 @@ lint:
 	tools=$$(scripts/tools lint) && PATH=$$tools:$$PATH \
 		GOLANGCI_LINT_CACHE="$${tools%/bin}/lint-cache/$$(pwd -P | cksum | cut -d' ' -f1)" \
 		golangci-lint run --build-tags conformance ./...
+
+typecheck: ## the JSDoc types of the web pages
+	scripts/typecheck
 
 docs: ## regenerate docs/reference
 	go test ./internal/cli -run TestReference -update

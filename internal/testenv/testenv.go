@@ -15,9 +15,13 @@ import (
 )
 
 // Tool returns the path of a program on PATH. Without it the test is left out,
-// as by LeaveOut.
+// as by LeaveOut. Under -short, which `make quick` sets, the test is skipped
+// whether or not the program is there.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skipf("needs %s, and -short runs no outside tool", name)
+	}
 	path, err := exec.LookPath(name)
 	if err != nil {
 		LeaveOut(t, "needs "+name)
