@@ -120,14 +120,14 @@ stack "composition" "second" {
 // own environment leads to the same cluster may keep that object from being pruned.
 func TestPeerIsLocatedByItsOwnEnvironment(t *testing.T) {
 	cluster, p := kubetest.Shared(t), newProject(t, "old")
-	p.setenv("KUBECONFIG=" + cluster.KubeconfigFile)
+	p.Setenv("KUBECONFIG=" + cluster.KubeconfigFile)
 	here := cluster.Kubeconfig(kubetest.AdminToken)
 	elsewhere := strings.Replace(here, cluster.URL, "https://127.0.0.1:1", 1)
-	if err := os.Mkdir(filepath.Join(p.root, ".kube"), 0o700); err != nil {
+	if err := os.Mkdir(filepath.Join(p.Dir, ".kube"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	p.write(".kube/config", elsewhere)
-	p.write("alias.yaml", strings.Replace(here, "- name: test\n  context:", "- name: alias\n  context:", 1))
+	p.Write(".kube/config", elsewhere)
+	p.Write("alias.yaml", strings.Replace(here, "- name: test\n  context:", "- name: alias\n  context:", 1))
 
 	peers := []struct {
 		name, context, settings string
@@ -154,15 +154,15 @@ stack "kubernetes" "old" {
 	for _, peer := range peers {
 		object := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: located-%s}}", peer.name)
 		objects = append(objects, object)
-		settings := strings.ReplaceAll(peer.settings, "ROOT", p.root)
+		settings := strings.ReplaceAll(peer.settings, "ROOT", p.Dir)
 		config += fmt.Sprintf("stack \"kubernetes\" %q {\ncontext = %q\nmanifests = [%q]\n%s\n}\n",
 			peer.name, peer.context, object, settings)
 	}
-	p.write("corbel.hcl", config)
-	p.write("old.yaml", strings.Join(objects, "\n---\n"))
+	p.Write("corbel.hcl", config)
+	p.Write("old.yaml", strings.Join(objects, "\n---\n"))
 	p.run("apply old --yes", 0, "applied")
 
-	p.write("old.yaml", "")
+	p.Write("old.yaml", "")
 	p.run("apply old --yes", 0, "applied")
 	for _, peer := range peers {
 		kept := cluster.Get(t, "/api/v1/namespaces/default/configmaps/located-"+peer.name) != nil
