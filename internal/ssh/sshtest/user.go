@@ -44,8 +44,9 @@ func system(stdin string, argv ...string) error {
 // NewUser adds an account with a random name and password until the test ends.
 func NewUser(t testing.TB, shell string) User {
 	t.Helper()
-	if _, err := os.Stat("/usr/sbin/useradd"); err != nil || os.Getuid() != 0 {
-		testenv.LeaveOut(t, "needs root and useradd, to make a throwaway user")
+	testenv.Tool(t, "/usr/sbin/useradd")
+	if os.Getuid() != 0 {
+		testenv.LeaveOut(t, "needs root, to make a throwaway user")
 	}
 	u := User{Name: "corbel-" + strings.ToLower(rand.Text()[:10]), Password: `p'w "$x" é\` + rand.Text()}
 	exclusively(t, func() error { return system("", "useradd", "-M", "-N", "-d", "/tmp", "-s", shell, u.Name) })
