@@ -132,7 +132,8 @@ func (r *Rendering) note(rsp *pythonic.Response) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(rsp.Resources)) {
 		for _, u := range rsp.Resources[name].Unknowns {
-			r.Notes = append(r.Notes, fmt.Sprintf("  %s waits for %s", pythonic.Origin{Resource: name, Path: u.Path}, u.Source))
+			field := pythonic.Origin{Resource: name, Path: u.Path}
+			r.Notes = append(r.Notes, fmt.Sprintf("  %s waits for %s", field, u.Source))
 		}
 	}
 }
@@ -184,18 +185,27 @@ func (s Scene) request(step Step) (pythonic.Request, error) {
 	return req, nil
 }
 
+// find returns the required objects that a selector matches.
 func (s Scene) find(selector pythonic.Selector) (found []manifest.Fields) {
 	for _, o := range s.Required {
-		matches := o.APIVersion() == selector.APIVersion && o.Kind() == selector.Kind &&
-			cmp.Or(selector.Name, o.Name()) == o.Name() && cmp.Or(selector.Namespace, o.Namespace()) == o.Namespace()
-		for key, text := range selector.Labels {
-			matches = matches && manifest.Get(o.Fields, "metadata", "labels", key) == text
-		}
-		if matches {
+		if matches(selector, o) {
 			found = append(found, o.Fields)
 		}
 	}
 	return found
+}
+
+// matches takes a selector with no name or no namespace to match any.
+func matches(selector pythonic.Selector, o manifest.Object) bool {
+	if o.APIVersion() != selector.APIVersion || o.Kind() != selector.Kind {
+		return false
+	}
+	for key, text := range selector.Labels {
+		if manifest.Get(o.Fields, "metadata", "labels", key) != text {
+			return false
+		}
+	}
+	return cmp.Or(selector.Name, o.Name()) == o.Name() && cmp.Or(selector.Namespace, o.Namespace()) == o.Namespace()
 }
 
 // composite returns the composite's identity and the status that Crossplane would give it.
@@ -216,7 +226,11 @@ func (s Scene) composite(rsp *pythonic.Response, conditions map[string]pythonic.
 		}
 	}
 	ready := pythonic.Condition{Type: "Ready", Status: "False", Reason: "Creating"}
-	if rsp.Ready != nil && *rsp.Ready || rsp.Ready == nil && unready == nil {
+	isReady := unready == nil
+	if rsp.Ready != nil {
+		isReady = *rsp.Ready // the script's own word counts above its resources
+	}
+	if isReady {
 		ready.Status = "True"
 		ready.Reason = "Available"
 	} else if unready != nil {

@@ -1,5 +1,6 @@
-// Package function is package pythonic as Crossplane meets it: a gRPC server, one
-// call in protobuf's JSON, and a whole Composition rendered offline. It prints nothing.
+// Package function offers package pythonic in the ways that Crossplane's tools expect:
+// as a gRPC server, as one call in protobuf's JSON, and by rendering a whole
+// Composition offline. It prints nothing.
 package function
 
 import (
@@ -53,7 +54,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	server := grpc.NewServer(options...)
 	checks := health.NewServer()
-	// The two versions have one encoding.
+	// v1 and v1beta1 are encoded alike, so one handler serves both.
 	for _, service := range []grpc.ServiceDesc{
 		fnv1.FunctionRunnerService_ServiceDesc,
 		fnv1beta1.FunctionRunnerService_ServiceDesc,
@@ -76,9 +77,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// runFunction leaves decoding to the Runner, which does only what the script
-// needs. A message with no fields carries the bytes, as fields unknown to it.
-func (s *Server) runFunction(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+// runFunction passes the request's bytes to the Runner, which decodes only what the
+// script reads. To get them, it decodes into an Empty message: protobuf keeps all that
+// it does not recognise as unknown fields. The response goes back the same way.
+func (s *Server) runFunction(
+	_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor,
+) (any, error) {
 	var message emptypb.Empty
 	if err := decode(&message); err != nil {
 		return nil, err
@@ -115,8 +119,11 @@ func MutualTLS(dir string) (*tls.Config, error) {
 			return nil, errors.New("ca.crt holds no certificate")
 		}
 		return &tls.Config{
-			MinVersion: tls.VersionTLS12, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{pair},
-			ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert,
+			MinVersion:   tls.VersionTLS12,
+			NextProtos:   []string{"h2"},
+			Certificates: []tls.Certificate{pair},
+			ClientCAs:    clients,
+			ClientAuth:   tls.RequireAndVerifyClientCert,
 		}, nil
 	}
 	if _, err := load(nil); err != nil {

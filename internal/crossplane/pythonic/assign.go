@@ -141,7 +141,7 @@ func numberOf(f float64) value {
 	return starlark.Float(f)
 }
 
-// missing returns the field for lack of which n is not known.
+// missing returns the absent field that is the reason why n is not known.
 func (n *node) missing() *node {
 	for at := n; at != nil; at = at.parent {
 		if at.form == waiting {

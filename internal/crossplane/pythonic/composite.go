@@ -133,7 +133,7 @@ func (c *composite) Set(name string, v value) bool {
 	return true
 }
 
-// options are the settings that a resource has, and else takes from the composite.
+// options are settings of the composite that a resource may override. None leaves one to the composite.
 type options struct{ autoReady, usages, unknownsFatal value }
 
 func (o *options) named(name string) *value {
@@ -176,7 +176,7 @@ type directory struct {
 	title string
 	names func() []string
 	get   func(name string) value
-	// has, set, remove and unnamed, which gets the item for an unknown name, may be nil.
+	// The next four may be nil. unnamed returns the item for a name that is not known yet.
 	has     func(name string) bool
 	set     func(name string, v value)
 	remove  func(name string)

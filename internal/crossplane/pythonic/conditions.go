@@ -32,7 +32,8 @@ func (r *run) conditions(observed *node, settable bool) *directory {
 	}
 }
 
-// condition reads as it was set in this run, and else as it is observed.
+// condition is one condition as a script sees it. Its fields are those that the
+// script set in this run or, if it set none, the observed ones.
 type condition struct {
 	interp.Opaque
 	name     string
@@ -126,7 +127,8 @@ func (c *condition) SetField(name string, v value) error {
 
 func (c *condition) CallInternal(_ *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (value, error) {
 	c.message()
-	return c, setEach(c, c.observed.run.m.Arguments("Condition", args, kwargs, "reason?", "message?", "status?", "claim?"), "reason", "message", "status", "claim")
+	values := c.observed.run.m.Arguments("Condition", args, kwargs, "reason?", "message?", "status?", "claim?")
+	return c, setEach(c, values, "reason", "message", "status", "claim")
 }
 
 // asData is the condition as an object's status would have it.

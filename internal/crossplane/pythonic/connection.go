@@ -72,14 +72,18 @@ func (c *connection) SetItem(key, v value) {
 		return
 	}
 	where := r.connectionSecret()
-	if where.field("name").form == absent || !detail.known() && !r.resource(c.secretName()).observed().known() {
+	if where.field("name").form == absent {
+		return // the script has not asked for a Secret
+	}
+	if !detail.known() && !r.resource(c.secretName()).observed().known() {
 		return
 	}
 	secret := r.resource(c.secretName()).desired()
 	if !secret.known() {
 		if r.observed().text("metadata", "namespace") == "" {
 			if where.field("namespace").form == absent {
-				r.report(fnv1.Severity_SEVERITY_FATAL, "ConnectionNoNamespace", "Cluster scoped XR must specify connection secret namespace")
+				r.report(fnv1.Severity_SEVERITY_FATAL, "ConnectionNoNamespace",
+					"Cluster scoped XR must specify connection secret namespace")
 				return
 			}
 			secret.field("metadata", "namespace").set(where.field("namespace"))

@@ -118,7 +118,8 @@ func (n *node) field(keys ...string) *node {
 	return n
 }
 
-// peek is field for data that may have any shape. It returns nil for what is not known.
+// peek follows a chain of keys as field does, but makes no node and never fails. It
+// returns nil if the value is not known, or if a step on the way is not a map.
 func (n *node) peek(keys ...string) *node {
 	for _, key := range keys {
 		if n == nil || n.form != mapping {

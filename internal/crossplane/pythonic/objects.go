@@ -28,7 +28,7 @@ type Request struct {
 	Credentials map[string]manifest.Fields
 	// Previous is the response of the step before, if there is one.
 	Previous *Response
-	// Required is what is required before the script has asked.
+	// Required holds the selectors that the step declares, which the script gets without asking.
 	Required map[string]Selector
 	// Find returns the objects that a selector matches.
 	Find func(Selector) ([]manifest.Fields, error)
@@ -160,6 +160,7 @@ func (req Request) message() manifest.Fields {
 	return message
 }
 
+// asked returns the selectors that the script has set, laid over those that always apply.
 func (r *run) asked(always map[string]Selector) map[string]Selector {
 	selectors := map[string]Selector{}
 	maps.Copy(selectors, always)
@@ -169,11 +170,11 @@ func (r *run) asked(always map[string]Selector) map[string]Selector {
 			labels[label.key] = label.text()
 		}
 		selectors[s.key] = Selector{
-			s.text("api_version"),
-			s.text("kind"),
-			s.text("namespace"),
-			s.text("match_name"),
-			labels,
+			APIVersion: s.text("api_version"),
+			Kind:       s.text("kind"),
+			Namespace:  s.text("namespace"),
+			Name:       s.text("match_name"),
+			Labels:     labels,
 		}
 	}
 	return selectors
@@ -203,8 +204,12 @@ func (rsp *Response) read(r *run) {
 		return nil
 	}
 	xr := r.response.field("desired", "composite")
-	rsp.Composite, rsp.Connection, rsp.Ready = xr.peek("resource").fields(nil), xr.peek("connection_details").fields(nil), ready(xr)
-	rsp.Unknowns, rsp.Context, rsp.desired = unknownsOf(xr.unknowns()), r.response.field("context").fields(nil), r.response.field("desired").fields(nil)
+	rsp.Composite = xr.peek("resource").fields(nil)
+	rsp.Connection = xr.peek("connection_details").fields(nil)
+	rsp.Ready = ready(xr)
+	rsp.Unknowns = unknownsOf(xr.unknowns())
+	rsp.Context = r.response.field("context").fields(nil)
+	rsp.desired = r.response.field("desired").fields(nil)
 	for _, message := range r.desiredResources().entries() {
 		if object := message.peek("resource"); object != nil {
 			res := rsp.Resources[message.key]
@@ -222,9 +227,9 @@ func (rsp *Response) read(r *run) {
 	}
 	for _, result := range r.response.field("results").items() {
 		rsp.Results = append(rsp.Results, Result{
-			fnv1.Severity(result.count(0, "severity")),
-			result.text("reason"),
-			result.text("message"),
+			Severity: fnv1.Severity(result.count(0, "severity")),
+			Reason:   result.text("reason"),
+			Message:  result.text("message"),
 		})
 	}
 }

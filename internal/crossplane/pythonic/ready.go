@@ -73,20 +73,27 @@ func builtInReady(kind string, o *node) bool {
 	case "Deployment":
 		return all(replicas, "updatedReplicas", "availableReplicas") && holds(o, "Available")
 	case "StatefulSet":
-		return all(replicas, "readyReplicas", "currentReplicas") && status.text("currentRevision") == status.text("updateRevision")
+		rolledOut := status.text("currentRevision") == status.text("updateRevision")
+		return rolledOut && all(replicas, "readyReplicas", "currentReplicas")
 	case "DaemonSet":
-		return all(status.count(-1, "desiredNumberScheduled"), "numberReady", "updatedNumberScheduled", "numberAvailable")
+		desired := status.count(-1, "desiredNumberScheduled")
+		return all(desired, "numberReady", "updatedNumberScheduled", "numberAvailable")
 	case "ReplicaSet":
-		return status.count(0, "observedGeneration") >= o.count(0, "metadata", "generation") && !holds(o, "ReplicaFailure") && status.count(0, "availableReplicas") >= replicas
+		current := status.count(0, "observedGeneration") >= o.count(0, "metadata", "generation")
+		return current && !holds(o, "ReplicaFailure") && status.count(0, "availableReplicas") >= replicas
 	case "Job":
 		return holds(o, "Complete") && !holds(o, "Failed", "Suspended")
 	case "CronJob":
 		suspend := o.peek("spec", "suspend")
+		if suspend != nil && suspend.scalar == starlark.True {
+			return true
+		}
 		scheduled := status.text("lastScheduleTime")
-		return suspend != nil && suspend.scalar == starlark.True || scheduled != "" && (status.peek("active") != nil || status.text("lastSuccessfulTime") >= scheduled)
+		return scheduled != "" && (status.peek("active") != nil || status.text("lastSuccessfulTime") >= scheduled)
 	case "Pod":
 		phase := status.text("phase")
-		return phase == "Succeeded" || phase == "Running" && o.text("spec", "restartPolicy") == "Always" && holds(o, "Ready")
+		serving := phase == "Running" && o.text("spec", "restartPolicy") == "Always"
+		return phase == "Succeeded" || serving && holds(o, "Ready")
 	case "Service":
 		return o.text("spec", "type") != "LoadBalancer" || balanced()
 	case "Ingress":
@@ -94,7 +101,8 @@ func builtInReady(kind string, o *node) bool {
 	case "PersistentVolumeClaim":
 		return status.text("phase") == "Bound"
 	case "HorizontalPodAutoscaler":
-		return holds(o, "ScalingActive", "ScalingLimited") && !holds(o, "FailedGetScale", "FailedUpdateScale", "FailedGetResourceMetric", "InvalidSelector")
+		return holds(o, "ScalingActive", "ScalingLimited") &&
+			!holds(o, "FailedGetScale", "FailedUpdateScale", "FailedGetResourceMetric", "InvalidSelector")
 	case "CustomResourceDefinition":
 		return holds(o, "Established")
 	}

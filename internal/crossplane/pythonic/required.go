@@ -11,7 +11,8 @@ import (
 // selectors holds what the script requires. It is copied to extra_resources at the end.
 func (r *run) selectors() *node { return r.response.field("requirements", "resources") }
 
-// supplied returns the Resources message of a name, under either of its field's names.
+// supplied returns what Crossplane found for a requirement. That is in
+// required_resources, or under the field's older name, extra_resources.
 func (r *run) supplied(name string) *node {
 	old := r.request.peek("extra_resources", name)
 	if old != nil && r.request.peek("required_resources", name) == nil {
@@ -25,7 +26,11 @@ func (r *run) requiredDirectory() *directory {
 		run: r, title: "Requireds",
 		get: func(name string) value { return &requirement{run: r, name: name} },
 		names: func() []string {
-			names := slices.Concat(r.selectors().keys(), r.request.peek("required_resources").keys(), r.request.peek("extra_resources").keys())
+			names := slices.Concat(
+				r.selectors().keys(),
+				r.request.peek("required_resources").keys(),
+				r.request.peek("extra_resources").keys(),
+			)
 			slices.Sort(names)
 			return slices.Compact(names)
 		},

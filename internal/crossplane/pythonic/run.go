@@ -49,7 +49,8 @@ type run struct {
 	resources         map[string]*resource
 	// secret is connectionSecret, once it has been used.
 	secret *node
-	// phase names what is being done, for a fault; outcome how it ended, for the log.
+	// phase is the prefix for the message of a fault, such as "Compose exception: ".
+	// outcome says in the log how the run ended.
 	phase, outcome string
 	// said counts the bytes that the script has logged.
 	said int
@@ -69,7 +70,7 @@ type hooks struct {
 	file    string
 	ready   func(name string) bool
 	derived func(from, to string)
-	// holding sees the resources with unknowns before those are settled.
+	// holding is given the resources that have unknown fields, before those fields are filled in or dropped.
 	holding func([]held)
 }
 
@@ -145,7 +146,9 @@ func (rn *Runner) Run(ctx context.Context, request []byte) ([]byte, error) {
 	message := strings.ToValidUTF8(r.phase+err.Error(), "?")
 	r.log.Error(message)
 	return proto.Marshal(&fnv1.RunFunctionResponse{
-		Meta: &fnv1.ResponseMeta{Tag: req.GetMeta().GetTag()}, Desired: req.GetDesired(), Context: req.GetContext(),
+		Meta:    &fnv1.ResponseMeta{Tag: req.GetMeta().GetTag()},
+		Desired: req.GetDesired(),
+		Context: req.GetContext(),
 		Results: []*fnv1.Result{{Severity: fnv1.Severity_SEVERITY_FATAL, Message: message}},
 	})
 }
@@ -154,7 +157,12 @@ func (rn *Runner) Run(ctx context.Context, request []byte) ([]byte, error) {
 func (r *run) execute() (unanswered bool) {
 	xr := r.observed()
 	tag := r.request.text("meta", "tag")
-	r.log = r.log.With("apiVersion", xr.text("apiVersion"), "kind", xr.text("kind"), "name", xr.text("metadata", "name"), "tag", tag)
+	r.log = r.log.With(
+		"apiVersion", xr.text("apiVersion"),
+		"kind", xr.text("kind"),
+		"name", xr.text("metadata", "name"),
+		"tag", tag,
+	)
 	script := r.script()
 	step := r.request.text("input", "step")
 	if step == "" {
@@ -282,9 +290,10 @@ func (r *run) onlyClass(globals starlark.StringDict) *interp.Class {
 		r.m.Tick(len(leaves))
 		c, ok := globals[name].(*interp.Class)
 		base := sharedAPI().base
-		if ok && c != base && c.Derives(base) && !slices.ContainsFunc(leaves, func(leaf *interp.Class) bool {
-			return leaf.Derives(c)
-		}) {
+		if !ok || c == base || !c.Derives(base) {
+			continue
+		}
+		if !slices.ContainsFunc(leaves, func(leaf *interp.Class) bool { return leaf.Derives(c) }) {
 			leaves = append(slices.DeleteFunc(leaves, c.Derives), c)
 		}
 	}

@@ -9,10 +9,11 @@ import (
 	"go.starlark.net/starlark"
 )
 
-// held is a resource that holds unknowns.
+// held is a resource that has fields whose values are not known yet.
 type held struct {
 	*resource
-	fields   []*node
+	fields []*node
+	// withheld is true if the resource does not exist yet, and so is left out of the response.
 	withheld bool
 }
 
@@ -37,7 +38,8 @@ func (h held) settle() {
 	r := h.run
 	if r.log.Enabled(context.Background(), slog.LevelDebug) {
 		for _, field := range h.fields {
-			r.log.Debug("a field is unknown", "field", field.origin().String(), "source", field.source.origin().String())
+			waits, source := field.origin(), field.source.origin()
+			r.log.Debug("a field is unknown", "field", waits.String(), "source", source.String())
 		}
 	}
 	if h.withheld {

@@ -36,7 +36,8 @@ func (r *run) addUsages() {
 		for _, from := range used {
 			slices.Sort(reasons[from])
 			if from.Resource != "" {
-				r.addUsage(res, r.resource(from.Resource).desired(), r.resource(from.Resource).observed(), reasons[from])
+				other := r.resource(from.Resource)
+				r.addUsage(res, other.desired(), other.observed(), reasons[from])
 			} else {
 				object := r.supplied(from.Required).field("items").item(from.Item).field("resource")
 				r.addUsage(res, object, object, reasons[from])
@@ -45,19 +46,16 @@ func (r *run) addUsages() {
 	}
 }
 
-// addUsage takes the kind and namespace of what is used from of, and its name from observed.
+// addUsage composes the Usage of one object by a resource. The object's kind and
+// namespace are read from of, and its name from observed.
 func (r *run) addUsage(by *resource, of, observed *node, reasons []string) {
 	if !of.known() {
 		of = observed
 	}
 	name := observed.field("metadata", "name")
 	namespace := of.text("metadata", "namespace")
-	parts := slices.DeleteFunc([]string{
-		by.name,
-		r.m.Str(of.field("kind")),
-		namespace,
-		r.m.Str(name),
-	}, func(part string) bool { return part == "" })
+	parts := []string{by.name, r.m.Str(of.field("kind")), namespace, r.m.Str(name)}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 	usage := r.resource(strings.Join(parts, "_")).desired()
 	usage.set(r.m.NewDict())
 	apiVersion := "protection.crossplane.io/v1beta1"

@@ -9,7 +9,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/lang/interp"
 )
 
-// This file is a node as a script sees it.
+// The methods in this file make a node a value that scripts can read, call and assign to.
 
 func (n *node) String() string        { return "<Value>" }
 func (n *node) Type() string          { return "Value" }
@@ -171,7 +171,9 @@ func (n *node) Format(spec string) value {
 // CallInternal empties the value and fills it from the arguments. A field that
 // is not there, and has the name of a method, is that method of its parent.
 func (n *node) CallInternal(_ *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (value, error) {
-	fills := !n.readOnly && (len(kwargs) > 0 || len(args) > 0 && (n.key == "values" || n.key == "items" || n.key == "keys"))
+	// These methods take no arguments, so x.values(1, 2) can only mean a field of that name.
+	takesNone := n.key == "values" || n.key == "items" || n.key == "keys"
+	fills := !n.readOnly && (len(kwargs) > 0 || len(args) > 0 && takesNone)
 	if n.form == absent && n.position == inMap && !fills && interp.IsMethod(n.key) {
 		return n.parent.method(n.key, args, kwargs), nil
 	}

@@ -147,7 +147,8 @@ func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack,
 		return err
 	})
 	if hasCode(err, "ChangeSetNotFound") || hasCode(err, "InvalidChangeSetStatus") {
-		return nil, stale("its change set has been executed, deleted or overtaken by another update")
+		return nil, stale(fmt.Sprintf("the change set for %s has been executed, deleted or overtaken by another update",
+			c.name))
 	}
 	if err != nil {
 		return nil, err

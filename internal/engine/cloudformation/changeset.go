@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -53,12 +54,15 @@ func (r *request) capabilities() (all []types.Capability) {
 }
 
 func saysUnchanged(message string) bool {
-	return strings.Contains(message, "didn't contain changes") || strings.Contains(message, "No updates are to be performed")
+	return strings.Contains(message, "didn't contain changes") ||
+		strings.Contains(message, "No updates are to be performed")
 }
 
-// changeSet makes one and returns its id and changes. With nothing to do the id
-// is empty, and then, as after an error, none is left in AWS.
-func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) (id string, changes []plan.Change, err error) {
+// changeSet creates a change set, and returns its id and its changes. If there is
+// nothing to change, the id is empty. Then, as after an error, no change set is left in AWS.
+func (c *client) changeSet(
+	ctx context.Context, d *desired, stack *types.Stack,
+) (id string, changes []plan.Change, err error) {
 	r, name := &d.request, newToken()
 	body, url, err := c.locate(ctx, r)
 	if err != nil {
@@ -109,10 +113,13 @@ func (c *client) changeSet(ctx context.Context, d *desired, stack *types.Stack) 
 func (c *client) awaitChangeSet(ctx context.Context, id string) (*cfn.DescribeChangeSetOutput, error) {
 	for poll := (poller{}); ; {
 		set, err := c.api.DescribeChangeSet(ctx, &cfn.DescribeChangeSetInput{ChangeSetName: &id})
-		if err != nil || set.Status != types.ChangeSetStatusCreatePending && set.Status != types.ChangeSetStatusCreateInProgress {
-			return set, explain(err)
+		if err != nil {
+			return nil, explain(err)
 		}
-		if err := sleep(ctx, poll.next()); err != nil {
+		if set.Status != types.ChangeSetStatusCreatePending && set.Status != types.ChangeSetStatusCreateInProgress {
+			return set, nil
+		}
+		if err := clock.Sleep(ctx, poll.next()); err != nil {
 			return nil, err
 		}
 	}
@@ -124,14 +131,15 @@ func (c *client) deleteChangeSet(ctx context.Context, id string) error {
 		if hasCode(err, "ChangeSetNotFound") {
 			return nil
 		}
-		// One that is still being made cannot be deleted yet.
-		if !hasCode(err, "InvalidChangeSetStatus") || !strings.Contains(err.Error(), "CREATE_") || sleep(ctx, poll.next()) != nil {
+		// A change set that is still being created cannot be deleted yet.
+		beingCreated := hasCode(err, "InvalidChangeSetStatus") && strings.Contains(err.Error(), "CREATE_")
+		if !beingCreated || clock.Sleep(ctx, poll.next()) != nil {
 			return explain(err)
 		}
 	}
 }
 
-// dropChangeSet deletes one even after Ctrl-C, and only warns if it cannot.
+// dropChangeSet deletes a change set even after Ctrl-C, and only warns if it cannot.
 func (c *client) dropChangeSet(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
@@ -153,9 +161,11 @@ func (e *Engine) Discard(ctx context.Context, s *engine.Session, p *plan.Plan) e
 	return c.deleteChangeSet(ctx, next.ChangeSet)
 }
 
-// resourceChanges returns those on all of a change set's pages. first is the
-// first page, if it has been read.
-func (c *client) resourceChanges(ctx context.Context, in cfn.DescribeChangeSetInput, first *cfn.DescribeChangeSetOutput) (all []*types.ResourceChange, err error) {
+// resourceChanges returns the changes on all the pages of a change set. first is the
+// first page if the caller has read it, and otherwise nil.
+func (c *client) resourceChanges(
+	ctx context.Context, in cfn.DescribeChangeSetInput, first *cfn.DescribeChangeSetOutput,
+) (all []*types.ResourceChange, err error) {
 	for page := first; ; page = nil {
 		if page == nil {
 			page, err = c.api.DescribeChangeSet(ctx, &in)
@@ -175,9 +185,12 @@ func (c *client) resourceChanges(ctx context.Context, in cfn.DescribeChangeSetIn
 	}
 }
 
-// changes lists a change set's, and its nested stacks' as PARENT/CHILD. The
-// actions come from the plain description, which is the more cautious one.
-func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChangeSetOutput, prefix string) (changes []plan.Change, err error) {
+// changes lists the changes of a change set, with those of nested stacks as PARENT/CHILD.
+// It asks twice. The actions come from the description without property values, which
+// is the more cautious about replacement, and the values from the other.
+func (c *client) changes(
+	ctx context.Context, id string, first *cfn.DescribeChangeSetOutput, prefix string,
+) (changes []plan.Change, err error) {
 	plain, err := c.resourceChanges(ctx, cfn.DescribeChangeSetInput{ChangeSetName: &id}, first)
 	if err != nil || len(plain) == 0 {
 		return nil, err
@@ -192,7 +205,7 @@ func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChan
 	for _, r := range plain {
 		change := describeChange(r)
 		for _, v := range valued {
-			if aws.ToString(v.LogicalResourceId) == change.Address && change.Action != plan.Delete && change.Action != plan.Forget {
+			if aws.ToString(v.LogicalResourceId) == change.Address && !removes(change) {
 				change.Before, change.After = valuesOf(v)
 			}
 		}
@@ -207,6 +220,11 @@ func (c *client) changes(ctx context.Context, id string, first *cfn.DescribeChan
 		}
 	}
 	return changes, nil
+}
+
+// removes reports whether a change takes its resource out of the stack.
+func removes(change plan.Change) bool {
+	return change.Action == plan.Delete || change.Action == plan.Forget
 }
 
 func describeChange(r *types.ResourceChange) plan.Change {
@@ -260,7 +278,8 @@ func valuesOf(r *types.ResourceChange) (before, after value.Stored) {
 	is := map[string]cty.Value{}
 	for _, detail := range r.Details {
 		if t := detail.Target; t != nil {
-			name := cmp.Or(strings.TrimPrefix(aws.ToString(t.Path), "/Properties/"), aws.ToString(t.Name), string(t.Attribute))
+			property := strings.TrimPrefix(aws.ToString(t.Path), "/Properties/")
+			name := cmp.Or(property, aws.ToString(t.Name), string(t.Attribute))
 			if t.BeforeValue != nil {
 				was[name] = cty.StringVal(*t.BeforeValue)
 			}

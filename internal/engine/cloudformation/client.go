@@ -29,7 +29,7 @@ type regionKey struct{ account, region string }
 // region is what the stacks in one account and region share.
 type region struct {
 	limiter *limiter
-	// stacks are all that were there when a piped parameter first needed one.
+	// stacks caches the list of all the region's stacks, which is read when a piped parameter first needs it.
 	stacks once[[]types.Stack]
 }
 
@@ -55,7 +55,8 @@ func (e *Engine) connect(ctx context.Context, s *engine.Session) (*client, error
 	}
 	c := &client{s: s, login: l, name: p.Name, region: cmp.Or(p.Region, l.region)}
 	if c.region == "" {
-		return nil, s.Stack.Errorf([]string{"region"}, "No region", "Set region, as in region = \"eu-west-1\", or AWS_REGION, or give the profile one.")
+		return nil, s.Stack.Errorf([]string{"region"}, "No region",
+			"Set region, as in region = \"eu-west-1\", or AWS_REGION, or give the profile one.")
 	}
 	shared, _ := e.regions.LoadOrStore(regionKey{l.account, c.region}, &region{limiter: newLimiter()})
 	c.shared = shared.(*region)
@@ -70,7 +71,7 @@ func (e *Engine) connect(ctx context.Context, s *engine.Session) (*client, error
 	return c, nil
 }
 
-// leaveThrottles leaves them to the limiter.
+// leaveThrottles keeps the SDK from retrying a throttled call, since the limiter does that.
 func leaveThrottles(err error) aws.Ternary {
 	if isThrottle(err) {
 		return aws.FalseTernary
@@ -129,7 +130,9 @@ func (c *client) live(ctx context.Context) (*types.Stack, error) {
 }
 
 // deployed returns the stack's template, or nil if corbel cannot read it.
-func (c *client) deployed(ctx context.Context, stack *types.Stack, stage types.TemplateStage) (*template.Template, error) {
+func (c *client) deployed(
+	ctx context.Context, stack *types.Stack, stage types.TemplateStage,
+) (*template.Template, error) {
 	out, err := c.api.GetTemplate(ctx, &cfn.GetTemplateInput{StackName: stack.StackId, TemplateStage: stage})
 	if err != nil {
 		return nil, explain(err)
@@ -139,7 +142,8 @@ func (c *client) deployed(ctx context.Context, stack *types.Stack, stage types.T
 }
 
 func (c *client) resources(ctx context.Context, id *string) (all []types.StackResourceSummary, err error) {
-	for pages := cfn.NewListStackResourcesPaginator(c.api, &cfn.ListStackResourcesInput{StackName: id}); pages.HasMorePages(); {
+	pages := cfn.NewListStackResourcesPaginator(c.api, &cfn.ListStackResourcesInput{StackName: id})
+	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, explain(err)

@@ -8,6 +8,7 @@ import (
 	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/engine/cloudformation/template"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
@@ -37,7 +38,9 @@ func (c *client) drift(ctx context.Context, id *string, prefix string, nests boo
 				Action:  plan.Delete,
 			}
 			if d.StackResourceDriftStatus == types.StackResourceDriftStatusModified {
-				change.Action, change.Before, change.After = plan.Update, flatten(d.ExpectedProperties), flatten(d.ActualProperties)
+				change.Action = plan.Update
+				change.Before = flatten(d.ExpectedProperties)
+				change.After = flatten(d.ActualProperties)
 			}
 			changes = append(changes, change)
 		}
@@ -65,8 +68,9 @@ func (c *client) drift(ctx context.Context, id *string, prefix string, nests boo
 
 func (c *client) detect(ctx context.Context, id *string) (*cfn.DescribeStackDriftDetectionStatusOutput, error) {
 	started, err := c.api.DetectStackDrift(ctx, &cfn.DetectStackDriftInput{StackName: id})
-	for poll := (poller{}); err == nil; err = sleep(ctx, poll.next()) {
-		result, err := c.api.DescribeStackDriftDetectionStatus(ctx, &cfn.DescribeStackDriftDetectionStatusInput{StackDriftDetectionId: started.StackDriftDetectionId})
+	for poll := (poller{}); err == nil; err = clock.Sleep(ctx, poll.next()) {
+		in := &cfn.DescribeStackDriftDetectionStatusInput{StackDriftDetectionId: started.StackDriftDetectionId}
+		result, err := c.api.DescribeStackDriftDetectionStatus(ctx, in)
 		if err != nil || result.DetectionStatus != types.StackDriftDetectionStatusDetectionInProgress {
 			return result, err
 		}

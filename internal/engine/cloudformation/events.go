@@ -19,22 +19,24 @@ type feed struct {
 	// prefix comes before its resources' names: "Parent/" for a nested stack.
 	prefix string
 	seen   map[string]bool
-	// idle is true of a nested stack whose events have all been read.
+	// ending is true once the parent reports that a nested stack has finished, and idle
+	// once its events have been read after that. An idle feed is not polled.
 	idle, ending bool
 }
 
-// event is one that has been read from a feed.
+// event is a stack event, with the feed that it was read from.
 type event struct {
 	types.StackEvent
 	from *feed
 }
 
-// ofStack reports whether it is about its own stack rather than a resource.
+// ofStack reports whether the event is about its own stack rather than a resource.
 func (e event) ofStack() bool {
-	return aws.ToString(e.ResourceType) == template.StackType && aws.ToString(e.PhysicalResourceId) == aws.ToString(e.StackId)
+	return aws.ToString(e.ResourceType) == template.StackType &&
+		aws.ToString(e.PhysicalResourceId) == aws.ToString(e.StackId)
 }
 
-// startsOperation reports whether it is the first of a create, update or delete.
+// startsOperation reports whether the event is the first of a create, update or delete.
 func (e event) startsOperation() bool {
 	verb, _ := strings.CutSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
 	return e.ofStack() && slices.Contains([]string{"CREATE", "UPDATE", "DELETE", "IMPORT"}, verb)
@@ -59,7 +61,9 @@ func (e event) String() string {
 // read returns the events that are new, oldest first. AWS lists the newest first,
 // so it pages back to one that it has seen, or to the first for which old is true.
 func (f *feed) read(ctx context.Context, c *client, old func(event) bool) (fresh []event, err error) {
-	for pages, reached := cfn.NewDescribeStackEventsPaginator(c.api, &cfn.DescribeStackEventsInput{StackName: &f.id}), false; pages.HasMorePages() && !reached; {
+	pages := cfn.NewDescribeStackEventsPaginator(c.api, &cfn.DescribeStackEventsInput{StackName: &f.id})
+	reached := false
+	for pages.HasMorePages() && !reached {
 		page, err := pages.NextPage(ctx)
 		if isMissing(err) {
 			break
@@ -80,8 +84,10 @@ func (f *feed) read(ctx context.Context, c *client, old func(event) bool) (fresh
 	}
 	slices.Reverse(fresh)
 	// An event that arrives between two pages shifts others onto both.
-	return slices.DeleteFunc(fresh, func(e event) (twice bool) {
-		twice, f.seen[aws.ToString(e.EventId)] = f.seen[aws.ToString(e.EventId)], true
+	return slices.DeleteFunc(fresh, func(e event) bool {
+		id := aws.ToString(e.EventId)
+		twice := f.seen[id]
+		f.seen[id] = true
 		return twice
 	}), nil
 }
@@ -117,7 +123,8 @@ func (w *watch) poll(ctx context.Context) (bool, error) {
 	return len(fresh) > 0, err
 }
 
-// isOld returns what tells, newest first, the events from before the operation.
+// isOld returns a function that reports whether an event is from before the operation.
+// It must be given a feed's events newest first.
 func (w *watch) isOld(f *feed) func(event) bool {
 	if f != w.feeds[0] {
 		// Both times are AWS's own.
@@ -125,8 +132,11 @@ func (w *watch) isOld(f *feed) func(event) bool {
 	}
 	joining := w.joining && len(f.seen) == 0
 	passedStart := false
-	return func(e event) (old bool) {
-		old, passedStart = passedStart, passedStart || joining && e.startsOperation()
+	return func(e event) bool {
+		old := passedStart
+		if joining && e.startsOperation() {
+			passedStart = true
+		}
 		return old
 	}
 }
@@ -149,18 +159,20 @@ func (w *watch) note(e event) {
 				seen:   map[string]bool{},
 			})
 		}
-		w.feeds[i].idle, w.feeds[i].ending = false, !strings.HasSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
+		w.feeds[i].idle = false
+		w.feeds[i].ending = !strings.HasSuffix(string(e.ResourceStatus), "_IN_PROGRESS")
 	}
 }
 
 // cause returns the first resource that failed of its own accord or, with none,
 // the stack's own account of why it rolled back.
 func (w *watch) cause() string {
-	failed := func(e event) bool { return strings.HasSuffix(string(e.ResourceStatus), "_FAILED") }
+	failed := func(e event) bool {
+		return strings.HasSuffix(string(e.ResourceStatus), "_FAILED") && !strings.HasSuffix(e.reason(), " cancelled")
+	}
 	for _, fits := range []func(event) bool{
-		func(e event) bool {
-			return failed(e) && aws.ToString(e.ResourceType) != template.StackType && !strings.HasSuffix(e.reason(), " cancelled")
-		},
+		func(e event) bool { return failed(e) && aws.ToString(e.ResourceType) != template.StackType },
+		func(e event) bool { return failed(e) && !e.ofStack() },
 		func(e event) bool { return failed(e) && !e.ofStack() && !strings.HasSuffix(e.reason(), " cancelled") },
 		func(e event) bool { return e.ofStack() && e.reason() != "" && e.reason() != "User Initiated" },
 	} {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
+
+	"github.com/corbel-iac/corbel/internal/clock"
 )
 
 const (
@@ -22,32 +24,33 @@ const (
 // and other clients share them, so it holds nothing back until a call is
 // throttled; then it slows by a third each time, and speeds up as calls succeed.
 type limiter struct {
-	// turn is held by the call that goes next, so that calls go in order.
-	turn chan struct{}
+	// head is held by the call that goes next, so that calls go in order.
+	head chan struct{}
 
 	mu               sync.Mutex
 	spacing          time.Duration
 	last, lastSlowed time.Time
 }
 
-func newLimiter() *limiter { return &limiter{turn: make(chan struct{}, 1)} }
+func newLimiter() *limiter { return &limiter{head: make(chan struct{}, 1)} }
 
 // wait returns the time at which the call may go.
 func (l *limiter) wait(ctx context.Context) (time.Time, error) {
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.head <- struct{}{}:
+		defer func() { <-l.head }()
 	case <-ctx.Done():
 		return time.Time{}, ctx.Err()
 	}
 	l.mu.Lock()
 	due := l.last.Add(l.spacing)
 	l.mu.Unlock()
-	err := sleep(ctx, time.Until(due))
+	// The result is ctx.Err() and not the cause, since that is how the SDK and once.get recognise a cancellation.
+	_ = clock.Sleep(ctx, time.Until(due))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.last = time.Now()
-	return l.last, err
+	return l.last, ctx.Err()
 }
 
 func (l *limiter) record(sent time.Time, throttled bool) {
@@ -66,33 +69,27 @@ func isThrottle(err error) bool {
 	return err != nil && retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
 }
 
-// install makes a client wait its turn, and try a throttled call again. A
+// install makes a client pace its calls, and try a throttled call again. A
 // throttled call has done nothing, so that is safe for every call.
 func (l *limiter) install(stack *middleware.Stack) error {
-	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("corbel.limiter",
-		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (out middleware.InitializeOutput, meta middleware.Metadata, err error) {
-			for deadline := time.Now().Add(throttlePatience); ; {
-				sent, err := l.wait(ctx)
-				if err != nil {
-					return out, meta, err
-				}
-				out, meta, err = next.HandleInitialize(ctx, in)
-				l.record(sent, isThrottle(err))
-				if !isThrottle(err) || sent.After(deadline) {
-					return out, meta, err
-				}
-			}
-		}), middleware.After)
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("corbel.limiter", l.handle), middleware.After)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
+func (l *limiter) handle(
+	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+) (out middleware.InitializeOutput, meta middleware.Metadata, err error) {
+	deadline := time.Now().Add(throttlePatience)
+	for {
+		sent, err := l.wait(ctx)
+		if err != nil {
+			return out, meta, err
+		}
+		out, meta, err = next.HandleInitialize(ctx, in)
+		l.record(sent, isThrottle(err))
+		if !isThrottle(err) || sent.After(deadline) {
+			return out, meta, err
 		}
 	}
-	return ctx.Err()
 }
 
 // poller spaces out polls: quickly at first, and then ever more slowly.

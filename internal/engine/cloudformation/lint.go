@@ -17,14 +17,14 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// macroRules fault what CloudBender's macro will replace: its resource types,
-// its functions in place of values, and the names that it adds or reads.
+// macroRules are the rules of cfn-lint that object to what CloudBender's macro will replace:
+// its resource types, its functions in place of values, and the names that it adds or reads.
 var macroRules = []string{
 	"E0002", "E1010", "E1012", "E1019", "E1020", "E3001", "E3002", "E3006", "E3012", "E3035",
 	"W2001",
 }
 
-// finding is one of cfn-lint's.
+// finding is one entry of cfn-lint's JSON output.
 type finding struct {
 	Level, Message string
 	Rule           struct{ ID string }
@@ -34,14 +34,16 @@ type finding struct {
 	}
 }
 
-// brought reports whether it is about something that the template's author
-// does not control.
+// brought reports whether a finding is about what CloudBender's macro or a piped
+// parameter brings into the template, which its author does not control.
 func (l *local) brought(f finding) bool {
 	about := fmt.Sprintf("%s %s", f.Location.Path, f.Message)
-	return l.template.UsesMacro() && (slices.Contains(macroRules, f.Rule.ID) || strings.Contains(about, "CloudBender::")) ||
-		f.Level != "Error" && slices.ContainsFunc(l.pipes(), func(p template.Pipe) bool {
-			return strings.Contains(about, p.Parameter)
-		})
+	aboutMacro := slices.Contains(macroRules, f.Rule.ID) || strings.Contains(about, "CloudBender::")
+	if aboutMacro && l.template.UsesMacro() {
+		return true
+	}
+	mentioned := func(p template.Pipe) bool { return strings.Contains(about, p.Parameter) }
+	return f.Level != "Error" && slices.ContainsFunc(l.pipes(), mentioned)
 }
 
 var linter = engine.Tool{Names: []string{"cfn-lint"}}
@@ -107,7 +109,7 @@ func (l *local) lint(ctx context.Context, s *engine.Session) (findings []finding
 		return nil, nil
 	}
 	if unread := json.Unmarshal(out.Bytes(), &findings); unread != nil {
-		return nil, errors.Join(err, fmt.Errorf("it printed: %.500s", out.Bytes()))
+		return nil, errors.Join(err, fmt.Errorf("cfn-lint printed: %.500s", out.Bytes()))
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool {
 		return slices.ContainsFunc(ignored, func(prefix string) bool {

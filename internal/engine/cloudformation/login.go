@@ -52,8 +52,8 @@ type login struct {
 
 type loginKey struct{ profile, role, env string }
 
-// environment is a stack's own. The SDK reads only the process's, so what a
-// stack's env and credentials may change is passed to it as options.
+// environment holds a stack's environment variables. The SDK reads only those of the
+// process, so whatever a stack's env and credentials may change is passed to it as options.
 type environment []string
 
 func (env environment) get(names ...string) string {
@@ -141,7 +141,9 @@ func (env environment) options(p place) ([]func(*config.LoadOptions) error, erro
 	}
 	switch {
 	case p.Profile == "" && key != "":
-		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(key, env.get("AWS_SECRET_ACCESS_KEY"), env.get("AWS_SESSION_TOKEN"))))
+		secret, token := env.get("AWS_SECRET_ACCESS_KEY"), env.get("AWS_SESSION_TOKEN")
+		provider := credentials.NewStaticCredentialsProvider(key, secret, token)
+		options = append(options, config.WithCredentialsProvider(provider))
 		if profile != "" {
 			options = append(options, config.WithSharedConfigProfile(profile))
 		}
@@ -151,16 +153,22 @@ func (env environment) options(p place) ([]func(*config.LoadOptions) error, erro
 	return options, nil
 }
 
-// logIn resolves a stack's credentials, unless another stack with the same has.
+// choosesLogin reports whether an entry of the environment may affect the credentials.
+func choosesLogin(entry string) bool {
+	if strings.Contains(entry, "_REGION=") {
+		return false
+	}
+	return strings.HasPrefix(entry, "AWS_") || strings.HasPrefix(entry, "HOME=")
+}
+
+// logIn resolves a stack's credentials. Stacks with the same profile, role and AWS
+// variables share the result.
 func (e *Engine) logIn(ctx context.Context, p place, env environment) (*login, error) {
 	relevant := slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(entry string) bool {
-		return !strings.HasPrefix(entry, "AWS_") && !strings.HasPrefix(entry, "HOME=") || strings.Contains(entry, "_REGION=")
+		return !choosesLogin(entry)
 	})
-	shared, _ := e.logins.LoadOrStore(loginKey{
-		p.Profile,
-		p.AssumeRole,
-		strings.Join(relevant, "\x00"),
-	}, &once[*login]{})
+	key := loginKey{profile: p.Profile, role: p.AssumeRole, env: strings.Join(relevant, "\x00")}
+	shared, _ := e.logins.LoadOrStore(key, &once[*login]{})
 	return shared.(*once[*login]).get(func() (*login, error) {
 		l, err := newLogin(ctx, p, env)
 		if err != nil && p.Profile != "" {
@@ -189,10 +197,13 @@ func newLogin(ctx context.Context, p place, env environment) (*login, error) {
 		}
 	}
 	if p.AssumeRole != "" {
-		l.config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(env.sts(l.config), p.AssumeRole, func(o *stscreds.AssumeRoleOptions) {
+		role := stscreds.NewAssumeRoleProvider(env.sts(l.config), p.AssumeRole, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName = cmp.Or(env.get("AWS_ROLE_SESSION_NAME"), "corbel")
 			o.Duration = time.Hour
-		}), func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
+		})
+		l.config.Credentials = aws.NewCredentialsCache(role, func(o *aws.CredentialsCacheOptions) {
+			o.ExpiryWindow = time.Minute
+		})
 	}
 	caller, err := env.sts(l.config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{}, func(o *sts.Options) {
 		o.APIOptions = append(o.APIOptions, newLimiter().install)

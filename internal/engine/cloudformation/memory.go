@@ -12,8 +12,9 @@ import (
 
 const memoryVersion = 1
 
-// memory says which NoEcho values one revision of a stack has, since AWS does
-// not. Without it, a plan asks by a change set.
+// memory holds a digest of the NoEcho parameters that one revision of a stack was given,
+// since AWS does not show them. Without it, a plan must make a change set to learn
+// whether they have changed.
 type memory struct {
 	Version  int    `json:"version"`
 	StackID  string `json:"stack_id"`

@@ -15,14 +15,13 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// namesSecret is the only way to tell, since CloudFormation marks no output.
+// namesSecret reports whether an output's name suggests a secret. The name is all
+// there is to go by, since CloudFormation marks no output as sensitive.
 func namesSecret(output string) bool {
 	name := strings.ToLower(output)
-	return strings.Contains(name, "secretaccesskey") || slices.ContainsFunc([]string{
-		"secretkey", "privatekey", "password", "sessiontoken",
-	}, func(end string) bool {
-		return strings.HasSuffix(name, end)
-	})
+	endings := []string{"secretkey", "privatekey", "password", "sessiontoken"}
+	endsWith := func(ending string) bool { return strings.HasSuffix(name, ending) }
+	return strings.Contains(name, "secretaccesskey") || slices.ContainsFunc(endings, endsWith)
 }
 
 func outputsOf(stack *types.Stack) map[string]string {
@@ -76,9 +75,8 @@ func (h *hidden) hide(s *engine.Session, text string) {
 func (h hidden) mark(v cty.Value) cty.Value {
 	return value.Map(v, func(leaf cty.Value) cty.Value {
 		text, _ := value.Text(leaf)
-		if slices.ContainsFunc(h, func(s string) bool {
-			return text == s || len(s) >= secret.MinLength && strings.Contains(text, s)
-		}) {
+		shows := func(s string) bool { return text == s || len(s) >= secret.MinLength && strings.Contains(text, s) }
+		if slices.ContainsFunc(h, shows) {
 			return leaf.Mark(value.Sensitive)
 		}
 		return leaf
@@ -95,7 +93,7 @@ func (h hidden) markOutputs(fields map[string]cty.Value) cty.Value {
 	return cty.ObjectVal(fields)
 }
 
-// outputs returns a stack's. One that the template declares and the stack
+// outputs returns a stack's outputs. One that the template declares and the stack
 // lacks, as when its condition is false, is null.
 func (h hidden) outputs(t *template.Template, stack *types.Stack) cty.Value {
 	fields := map[string]cty.Value{}

@@ -68,40 +68,44 @@ func (l *local) hideNoEcho(s *engine.Session) {
 	}
 }
 
-// checkParameters returns the given ones that are to be dropped, and the faults.
+// checkParameters compares the parameters setting with the template. It returns the
+// names that the template does not declare and that may be dropped, and the faults.
 func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
 	setting := l.st.Setting("parameters")
 	if !setting.IsKnown() {
 		return nil, nil
 	}
 	if !setting.IsNull() && !value.IsMap(setting) {
-		return nil, l.st.Errorf([]string{"parameters"}, "Wrong type of value", "parameters must be a map, such as { Name = \"x\" }.")
+		return nil, l.st.Errorf([]string{"parameters"}, "Wrong type of value",
+			"parameters must be a map, such as { Name = \"x\" }.")
 	}
 	given := value.Fields(setting)
 	var declared, missing []string
 	pipes := l.pipes()
 	for _, p := range l.template.Parameters() {
 		declared = append(declared, p.Name)
+		piped := slices.ContainsFunc(pipes, func(pipe template.Pipe) bool { return pipe.Parameter == p.Name })
 		if v, ok := given[p.Name]; ok && !v.IsNull() {
 			diags = append(diags, l.checkValue(p, v)...)
-		} else if p.Default == nil && !slices.ContainsFunc(pipes, func(pipe template.Pipe) bool {
-			return pipe.Parameter == p.Name
-		}) {
+		} else if p.Default == nil && !piped {
 			missing = append(missing, p.Name)
 		}
 	}
 	for _, name := range value.Keys(setting) {
+		dropped := name == template.Conglomerate && l.template.DroppedConglomerate
 		switch {
 		case slices.Contains(declared, name):
-		case l.st.Origin("parameters", name).Inherited || name == template.Conglomerate && l.template.DroppedConglomerate:
+		case dropped || l.st.Origin("parameters", name).Inherited:
 			unused = append(unused, name)
 		default:
-			diags = append(diags, l.st.Errorf([]string{"parameters", name}, "Unknown parameter", "%s has no parameter %q.%s",
+			diags = append(diags, l.st.Errorf([]string{"parameters", name}, "Unknown parameter",
+				"%s has no parameter %q.%s",
 				l.File.Display(), name, suggest.OrList(name, declared, "parameters"))...)
 		}
 	}
 	if missing != nil {
-		diags = append(diags, l.st.Errorf([]string{"parameters"}, "Missing parameters", "%s has no default for %s. Add each to parameters.",
+		diags = append(diags, l.st.Errorf([]string{"parameters"}, "Missing parameters",
+			"%s has no default for %s. Add each to parameters.",
 			l.File.Display(), strings.Join(missing, ", "))...)
 	}
 	return unused, diags
@@ -119,16 +123,19 @@ func (l *local) checkValue(p template.Parameter, v cty.Value) hcl.Diagnostics {
 	// CloudFormation has the last word on what YAML may read as a boolean or a number.
 	loosely := func(allowed string) bool {
 		_, notNumber := strconv.ParseFloat(allowed, 64)
-		return allowed == text || notNumber == nil && p.Type == "Number" ||
-			(text == "true" || text == "false") && slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, strings.ToLower(allowed))
+		mayBeNumber := notNumber == nil && p.Type == "Number"
+		mayBeBool := (text == "true" || text == "false") &&
+			slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, strings.ToLower(allowed))
+		return allowed == text || mayBeNumber || mayBeBool
 	}
-	if p.Allowed != nil && !p.IsList() && !p.FromStore() && !p.NoEcho && !slices.ContainsFunc(p.Allowed, loosely) {
+	checkable := p.Allowed != nil && !p.IsList() && !p.FromStore() && !p.NoEcho
+	if checkable && !slices.ContainsFunc(p.Allowed, loosely) {
 		return l.st.Errorf(at, "Value not allowed", "%s must be one of: %s.", p.Name, strings.Join(p.Allowed, ", "))
 	}
 	return nil
 }
 
-// parameters returns the text of each that is given or piped.
+// parameters returns the text of each parameter that is given or piped.
 func (d *desired) parameters(ctx context.Context, c *client) (map[string]string, error) {
 	given := value.Fields(d.st.Setting("parameters"))
 	var missing []string
@@ -193,9 +200,12 @@ func (d *desired) pipedValue(ctx context.Context, c *client, pipe template.Pipe)
 	})
 	from := ""
 	for _, stack := range stacks {
-		// A nested stack inherits its parent's tags.
+		// A nested stack is passed over, since it has its parent's tags.
+		if stack.ParentId != nil || stack.StackStatus == types.StackStatusDeleteComplete {
+			continue
+		}
 		tags := tagsOf(&stack)
-		if tags[template.Conglomerate] != group || tags[template.Artifact] != pipe.Stack || stack.ParentId != nil || stack.StackStatus == types.StackStatusDeleteComplete {
+		if tags[template.Conglomerate] != group || tags[template.Artifact] != pipe.Stack {
 			continue
 		}
 		text, ok := outputsOf(&stack)[pipe.Output]

@@ -138,11 +138,13 @@ func (c *client) remedy(stack *types.Stack) string {
 	}
 	switch stack.StackStatus {
 	case types.StackStatusUpdateRollbackFailed:
-		return "Put right what kept it from rolling back, and run `" + cli("continue-update-rollback") + "`, with --resources-to-skip for what cannot be put right."
+		return "Put right what kept it from rolling back, and run `" + cli("continue-update-rollback") +
+			"`, with --resources-to-skip for what cannot be put right."
 	case types.StackStatusDeleteFailed:
-		return "Put right what kept its resources from being deleted and destroy it again, or leave them behind with `" + cli("delete-stack") + " --retain-resources NAME...`."
+		return "Put right what kept its resources from being deleted and destroy it again, or leave them behind with `" +
+			cli("delete-stack") + " --retain-resources NAME...`."
 	case types.StackStatusUpdateFailed:
-		return "It was updated with rollback turned off. Run `" + cli("rollback-stack") + "`."
+		return "The stack was updated with rollback turned off. Run `" + cli("rollback-stack") + "`."
 	case types.StackStatusImportRollbackFailed:
 		return "An import could not be rolled back; see `" + cli("describe-stack-events") + "`."
 	}
@@ -250,7 +252,7 @@ func (c *client) planCreate(d *desired, failed *types.Stack, p *plan.Plan, next 
 	p.Outputs = value.Store(d.predict(known.Output))
 }
 
-// predict returns the outputs, as far as one gives each.
+// predict returns the outputs that the stack will have. It calls one for the value of each.
 func (d *desired) predict(one func(name string) cty.Value) cty.Value {
 	if d.template.OutputsOpen() {
 		return cty.DynamicVal
@@ -293,9 +295,8 @@ func (c *client) planDestroy(ctx context.Context, stack *types.Stack, p *plan.Pl
 			Type:    aws.ToString(r.ResourceType),
 			Action:  plan.Delete,
 		}
-		if slices.ContainsFunc(declared, func(d template.Resource) bool {
-			return d.Name == change.Address && d.Retained
-		}) {
+		retained := func(d template.Resource) bool { return d.Name == change.Address && d.Retained }
+		if slices.ContainsFunc(declared, retained) {
 			change.Action = plan.Forget
 			change.Reason = "its DeletionPolicy retains it"
 		}

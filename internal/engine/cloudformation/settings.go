@@ -32,7 +32,8 @@ func decodePlace(st *engine.Stack) (p place, err error) {
 	}
 	p.Name = cmp.Or(p.Name, st.DashedName())
 	if !regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`).MatchString(p.Name) || len(p.Name) > 128 {
-		return p, st.Errorf([]string{"stack_name"}, "Invalid stack name", "AWS would refuse the name %q. Set stack_name to at most 128 letters, digits and dashes, the first a letter.",
+		return p, st.Errorf([]string{"stack_name"}, "Invalid stack name",
+			"AWS would refuse the name %q. Set stack_name to at most 128 letters, digits and dashes, the first a letter.",
 			p.Name)
 	}
 	return p, nil
@@ -59,15 +60,17 @@ func (l *local) bucket() (name, prefix string, err error) {
 	name, prefix, _ = strings.Cut(rest, "/")
 	switch size := len(l.template.Body); {
 	case set.URL != "" && (!isS3 || name == ""):
-		return "", "", l.st.Errorf([]string{"template_bucket"}, "Invalid bucket", "template_bucket must be s3://BUCKET or s3://BUCKET/PREFIX, not %q.",
-			set.URL)
+		return "", "", l.st.Errorf([]string{"template_bucket"}, "Invalid bucket",
+			"template_bucket must be s3://BUCKET or s3://BUCKET/PREFIX, not %q.", set.URL)
 	case size > maxTemplateBytes:
-		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes at most 1 MB. Split it into several stacks.",
+		return "", "", l.st.Errorf(atTemplate, "Template too large",
+			"%s makes %d bytes, and CloudFormation takes at most 1 MB. Split it into several stacks.",
 			l.File.Display(), size)
 	case size <= maxBodyBytes:
 		return "", "", nil
 	case name == "":
-		return "", "", l.st.Errorf(atTemplate, "Template too large", "%s makes %d bytes, and CloudFormation takes more than 51,200 only from S3. Set template_bucket = \"s3://BUCKET/PREFIX\".",
+		return "", "", l.st.Errorf(atTemplate, "Template too large",
+			"%s makes %d bytes, and CloudFormation takes more than 51,200 only from S3. Set template_bucket = \"s3://BUCKET/PREFIX\".",
 			l.File.Display(), size)
 	}
 	return name, prefix, nil
@@ -89,15 +92,17 @@ func (l *local) capabilities() ([]string, error) {
 		}
 	}
 	for _, c := range sure {
-		if !slices.Contains(set.Granted, c) && (c != template.CapabilityIAM || !slices.Contains(set.Granted, template.CapabilityNamedIAM)) {
-			return nil, l.st.Errorf(at, "Missing capability", "%s needs %s. Add it to capabilities, or leave capabilities out.",
+		implied := c == template.CapabilityIAM && slices.Contains(set.Granted, template.CapabilityNamedIAM)
+		if !implied && !slices.Contains(set.Granted, c) {
+			return nil, l.st.Errorf(at, "Missing capability",
+				"%s needs %s. Add it to capabilities, or leave capabilities out.",
 				l.File.Display(), c)
 		}
 	}
 	return set.Granted, nil
 }
 
-// checkSettings finds the faults in those that are known.
+// checkSettings finds the faults in the settings whose values are known.
 func (l *local) checkSettings() (diags hcl.Diagnostics) {
 	_, placeErr := decodePlace(l.st)
 	_, capabilitiesErr := l.capabilities()
@@ -107,7 +112,8 @@ func (l *local) checkSettings() (diags hcl.Diagnostics) {
 		}
 	}
 	if value.IsSensitive(l.st.Setting("tags")) {
-		diags = append(diags, l.st.Errorf([]string{"tags"}, "Sensitive tag", "AWS shows tags in clear. Pass the value as a NoEcho parameter, or wrap it in nonsensitive().")...)
+		diags = append(diags, l.st.Errorf([]string{"tags"}, "Sensitive tag",
+			"AWS shows tags in clear. Pass the value as a NoEcho parameter, or wrap it in nonsensitive().")...)
 	}
 	return diags
 }

@@ -68,14 +68,17 @@ func load(st *engine.Stack) (*local, error) {
 	extension := path.Ext(l.fileName())
 	name := strings.TrimSuffix(l.fileName(), extension)
 	l.Provides = cmp.Or(l.Provides, name)
+	isTemplate := slices.Contains([]string{".yaml", ".yml", ".json", ".template"}, strings.ToLower(extension))
 	switch {
-	case !slices.Contains([]string{".yaml", ".yml", ".json", ".template"}, strings.ToLower(extension)) || strings.Contains(string(l.File), "://"):
-		return nil, st.Errorf(atTemplate, "Not a template", "%s must be a local file that ends in .yaml, .yml, .json or .template, with .jinja after that if it is to be rendered.",
+	case !isTemplate || strings.Contains(string(l.File), "://"):
+		return nil, st.Errorf(atTemplate, "Not a template",
+			"%s must be a local file that ends in .yaml, .yml, .json or .template, with .jinja after that if it is to be rendered.",
 			l.File.Display())
 	case l.Mode != "" && !l.piped() && !strings.EqualFold(l.Mode, template.Macro):
 		return nil, st.Errorf([]string{"mode"}, "Unknown mode", "mode must be CloudBender or Piped, not %q.", l.Mode)
 	case l.Options.IsKnown() && !l.Options.IsNull() && !value.IsMap(l.Options):
-		return nil, st.Errorf([]string{"options"}, "Wrong type of value", "options must be a map, such as { zones = 3 }.")
+		return nil, st.Errorf([]string{"options"}, "Wrong type of value",
+			"options must be a map, such as { zones = 3 }.")
 	}
 	var err error
 	shown := l.File.Display()
@@ -204,7 +207,8 @@ func (*Engine) Discover(st *engine.Stack) (found engine.Discovery, diags hcl.Dia
 			})
 			continue
 		}
-		diags = append(diags, warning(st.Errorf(atTemplate, "Unknown hook", "%s has the hook %s: %s, which is not run. A hook is \"cmd PROGRAM ARG...\" under pre_create, post_create, pre_update or post_update.",
+		diags = append(diags, warning(st.Errorf(atTemplate, "Unknown hook",
+			"%s has the hook %s: %s, which is not run. A hook is \"cmd PROGRAM ARG...\" under pre_create, post_create, pre_update or post_update.",
 			l.File.Display(), hook.Event, hook.Text))...)
 	}
 	return found, diags

@@ -17,7 +17,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack, p *plan.Plan, next *payload) (err error) {
+func (c *client) planUpdate(
+	ctx context.Context, d *desired, stack *types.Stack, p *plan.Plan, next *payload,
+) (err error) {
 	p.Exists, p.Exact = true, true
 	p.Outputs = value.Store(d.outputs(d.template, stack))
 	p.PriorOutputs = p.Outputs
@@ -30,7 +32,7 @@ func (c *client) planUpdate(ctx context.Context, d *desired, stack *types.Stack,
 	})
 	differences := d.differences(stack)
 	if differences == nil && d.template.SelfContained() && c.holdsNoEcho(ctx, stack, next.NoEcho) {
-		// With the same text too, a change set could only say the same, seconds later.
+		// If the template's text is the same too, a change set would find nothing, and would take seconds.
 		if deployed, err := fetch(); err != nil || deployed != nil && deployed.Body == d.template.Body {
 			return err
 		}
@@ -106,9 +108,12 @@ func (d *desired) differences(stack *types.Stack) (lines []string) {
 }
 
 // fillValues takes from the two templates what the change set did not show.
-func (c *client) fillValues(changes []plan.Change, known *template.Evaluation, deployed *template.Template, stack *types.Stack) {
+func (c *client) fillValues(
+	changes []plan.Change, known *template.Evaluation, deployed *template.Template, stack *types.Stack,
+) {
 	for i, change := range changes {
-		if !change.Before.IsZero() || !change.After.IsZero() || deployed == nil || change.Action == plan.Delete || change.Action == plan.Forget {
+		hasValues := !change.Before.IsZero() || !change.After.IsZero()
+		if hasValues || deployed == nil || removes(change) {
 			continue
 		}
 		before := c.evaluate(deployed, parametersOf(stack)).Properties(change.Address)
@@ -126,7 +131,8 @@ func (c *client) fillValues(changes []plan.Change, known *template.Evaluation, d
 	}
 }
 
-// keeper returns what tells whether a reference keeps its value through changes.
+// keeper returns a function that reports whether a Ref or a GetAtt will have the same
+// value after the changes.
 func (d *desired) keeper(stack *types.Stack, changes []plan.Change) func(string) bool {
 	was, is := parametersOf(stack), d.effective()
 	return func(reference string) bool {
@@ -141,7 +147,8 @@ func (d *desired) keeper(stack *types.Stack, changes []plan.Change) func(string)
 			if change.Address == name {
 				// An update in place keeps a resource's id, which Ref gives; but
 				// a custom resource's handler may answer with another.
-				builtIn := strings.HasPrefix(change.Type, "AWS::") && change.Type != "AWS::CloudFormation::CustomResource"
+				builtIn := strings.HasPrefix(change.Type, "AWS::") &&
+					change.Type != "AWS::CloudFormation::CustomResource"
 				return change.Action == plan.Update && attribute == "" && builtIn
 			}
 		}

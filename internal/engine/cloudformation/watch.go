@@ -13,6 +13,7 @@ import (
 	cfn "github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/engine"
 )
 
@@ -30,7 +31,7 @@ const (
 // deleted on failure can still be explained.
 type watch struct {
 	c *client
-	// feeds has the stack's own first.
+	// feeds has the stack's own feed first, and then those of its nested stacks.
 	feeds  []*feed
 	events []event
 	// before is the stack's revision before the operation, if there was one.
@@ -38,8 +39,8 @@ type watch struct {
 	// began is the time of the first event, and reported the latest status in one.
 	began    time.Time
 	reported types.StackStatus
-	// joining is true for an operation that was already under way, and cancels
-	// for one that Ctrl-C cancels.
+	// joining is true if the operation was already under way when corbel came to it.
+	// cancels is true if Ctrl-C should cancel it in AWS.
 	joining, cancels bool
 }
 
@@ -86,8 +87,8 @@ func (w *watch) follow(ctx context.Context) (*types.Stack, error) {
 	disagreements := 0
 	deadline := time.Now().Add(startPatience)
 	for {
-		if err := sleep(ctx, poll.next()); err != nil {
-			return nil, context.Cause(ctx)
+		if err := clock.Sleep(ctx, poll.next()); err != nil {
+			return nil, err
 		}
 		stack, err := w.look(ctx, &poll)
 		if err != nil && ctx.Err() == nil {
@@ -155,8 +156,10 @@ func (w *watch) finish(ctx context.Context, what string, wanted ...types.StackSt
 	case ctx.Err() != nil && stack.StackStatus == types.StackStatusUpdateRollbackComplete:
 		return nil, fmt.Errorf("the update of %s was cancelled and rolled back: %w", c.name, context.Cause(ctx))
 	}
-	return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the %s of %s failed: %s\nThe stack is now %s. %s",
-		what, c.name, cmp.Or(w.cause(), aws.ToString(stack.StackStatusReason), "AWS gives no reason"), stack.StackStatus, c.remedy(stack))))
+	why := cmp.Or(w.cause(), aws.ToString(stack.StackStatusReason), "AWS gives no reason")
+	message := fmt.Sprintf("the %s of %s failed: %s\nThe stack is now %s. %s",
+		what, c.name, why, stack.StackStatus, c.remedy(stack))
+	return nil, errors.New(strings.TrimSpace(message))
 }
 
 // stop cancels an update and waits for its rollback. Nothing else can be
@@ -192,7 +195,8 @@ func (w *watch) stop(ended context.Context, what string) (*types.Stack, error) {
 		// It is refused both before the update has begun and after its point of no return.
 		stack, _ := c.describe(ctx, w.feeds[0].id)
 		early := stack != nil && (revision(stack) == w.before || stack.StackStatus == types.StackStatusUpdateInProgress)
-		if !early || !hasCode(err, "ValidationError") || poll.delay > 3*time.Second || sleep(ctx, poll.next()) != nil {
+		worthRetrying := early && hasCode(err, "ValidationError") && poll.delay <= 3*time.Second
+		if !worthRetrying || clock.Sleep(ctx, poll.next()) != nil {
 			c.s.Warnf("The update could not be cancelled: %v", explain(err))
 			break
 		}

@@ -11,12 +11,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/ssh/client"
 )
 
-// Apply takes each host through its steps, deciding on each when its turn comes.
+// Apply takes each host through its steps. Whether a step must run is decided just before it would.
 func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	var allowed payload
 	if err := engine.ReadPayload(p, payloadVersion, &allowed); err != nil {
@@ -28,14 +29,18 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	}
 	j := newJournal(ctx, s, m)
 	var failures atomic.Int64
-	// Hosts leave first: one may be a staying host under its old name.
-	staying := 0
-	for staying < len(turns) && turns[staying].leaving {
-		staying++
+	// The hosts that leave the stack go first, since one may be the same machine as a
+	// host that stays, under its old name.
+	split := 0
+	for split < len(turns) && turns[split].leaving {
+		split++
 	}
-	for _, group := range [][]*turn{turns[:staying], turns[staying:]} {
+	leaving, staying := turns[:split], turns[split:]
+	for _, group := range [][]*turn{leaving, staying} {
 		f.rollout.roll(ctx, group, &failures, func(t *turn) bool {
-			t.started, t.err = true, (&application{turn: t, journal: j, approval: allowed.Hosts[t.Name]}).run(ctx)
+			a := &application{turn: t, journal: j, approval: allowed.Hosts[t.Name]}
+			t.started = true
+			t.err = a.run(ctx)
 			return t.err == nil
 		})
 	}
@@ -50,7 +55,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 		return cty.NilVal, err
 	}
 	records := map[string]*hostRecord{}
-	for _, t := range turns[staying:] {
+	for _, t := range staying {
 		records[t.Name] = t.record
 	}
 	return outputsOf(records, nil, f.vacant(p.Mode)), nil
@@ -70,7 +75,7 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 		case !t.started:
 			result = "skipped"
 			counts = "not started"
-			waiting = waiting + 1
+			waiting++
 		case errors.Is(t.err, client.ErrUnknown):
 			result = "unknown"
 			unknown = append(unknown, t.err)
@@ -85,7 +90,7 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 		}
 		f.s.Printf("%-*s  %-7s  %s", width, t.Name, result, counts)
 	}
-	err := joinSome(append(unknown, failed...))
+	err := abridge.Errors(append(unknown, failed...), maxErrorsShown)
 	if waiting > 0 && ctx.Err() == nil {
 		err = errors.Join(err, fmt.Errorf("%d of %d hosts were not started, since more than max_failures (%d) failed",
 			waiting, len(turns), f.rollout.maxFailures))
@@ -98,12 +103,13 @@ func (f *fleet) report(ctx context.Context, turns []*turn) error {
 	return err
 }
 
-// unknownError is engine.ErrUnknownOutcome in words that say so already.
+// unknownError wraps engine.ErrUnknownOutcome without adding its text, for an error
+// whose message already says that the outcome is unknown.
 type unknownError struct{ error }
 
 func (e unknownError) Unwrap() []error { return []error{e.error, engine.ErrUnknownOutcome} }
 
-// application is a turn that changes the host.
+// application is a turn during an apply, which may change the host.
 type application struct {
 	*turn
 	journal  *journal
@@ -143,8 +149,9 @@ func (a *application) run(ctx context.Context) error {
 	return nil
 }
 
-// start is called at the last moment before a step changes anything. A step
-// that the plan did not list may follow from one that it did, and from nothing else.
+// start is called at the last moment before a step changes anything, and saves the
+// record first. A step that the plan did not list may run only after one that it did
+// list has run, since that may be what made it necessary.
 func (a *application) start(s *step, running *intent) error {
 	if !a.underWay && !slices.Contains(a.approval.Steps, s.Name) {
 		return errNotPlanned

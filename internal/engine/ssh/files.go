@@ -126,7 +126,9 @@ const (
 
 // describeUpload returns what a plan shows of an upload: for a folder, an object
 // with an entry for each file that differs.
-func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, differences []client.Difference) (before, after cty.Value) {
+func (t *turn) describeUpload(
+	ctx context.Context, s *step, u client.Upload, differences []client.Difference,
+) (before, after cty.Value) {
 	secret := t.secretUpload(s) || t.before != nil && t.before.Steps[s.Name].Secret
 	befores := map[string]cty.Value{}
 	afters := map[string]cty.Value{}
@@ -135,29 +137,27 @@ func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, dif
 		was := map[string]cty.Value{"dest": cty.StringVal(dest)}
 		is := map[string]cty.Value{"dest": cty.StringVal(dest)}
 		if d.Mode {
-			was["mode"], is["mode"] = cty.StringVal(fmt.Sprintf("%04o", d.Found.Mode)), cty.StringVal(fmt.Sprintf("%04o", *u.Mode))
+			was["mode"] = cty.StringVal(fmt.Sprintf("%04o", d.Found.Mode))
+			is["mode"] = cty.StringVal(fmt.Sprintf("%04o", *u.Mode))
 		}
 		if d.Owner {
-			was["owner"], is["owner"] = cty.StringVal(d.Found.User+":"+d.Found.Group), cty.StringVal(u.Owner)
+			was["owner"] = cty.StringVal(d.Found.User + ":" + d.Found.Group)
+			is["owner"] = cty.StringVal(u.Owner)
 		}
 		if d.Content && !d.File.Folder {
 			old := "sha256:" + d.Found.Sum
 			now := "sha256:" + d.File.Sum
 			if !secret && i < maxDiffFiles {
 				now = textOr(localStart(d.File), now)
-				var got bytes.Buffer
-				if d.Found.Exists && d.Found.Size <= maxDiffBytes &&
-					t.client.Fetch(ctx, dest, u.Become, func() (io.Writer, error) {
-						got.Reset()
-						return &got, nil
-					}) == nil {
-					old = textOr(got.Bytes(), old)
+				if d.Found.Exists && d.Found.Size <= maxDiffBytes {
+					old = textOr(t.remoteContent(ctx, dest, u.Become), old)
 				}
 			}
 			was["content"], is["content"] = cty.StringVal(old), cty.StringVal(now)
 			// The old text may hold the old value of a secret that the new one holds.
 			if secret || t.f.s.Secrets.Contains(now) || t.f.s.Secrets.Contains(old) {
-				was["content"], is["content"] = was["content"].Mark(value.Sensitive), is["content"].Mark(value.Sensitive)
+				was["content"] = was["content"].Mark(value.Sensitive)
+				is["content"] = is["content"].Mark(value.Sensitive)
 			}
 		}
 		name := path.Join(".", d.File.Name)
@@ -173,6 +173,19 @@ func (t *turn) describeUpload(ctx context.Context, s *step, u client.Upload, dif
 		return cty.NilVal, cty.ObjectVal(afters)
 	}
 	return cty.ObjectVal(befores), cty.ObjectVal(afters)
+}
+
+// remoteContent returns the content of a file on the host, or nil if it cannot be read.
+func (t *turn) remoteContent(ctx context.Context, name string, become *client.Become) []byte {
+	var content bytes.Buffer
+	err := t.client.Fetch(ctx, name, become, func() (io.Writer, error) {
+		content.Reset()
+		return &content, nil
+	})
+	if err != nil {
+		return nil
+	}
+	return content.Bytes()
 }
 
 // localStart returns enough of a file to tell whether it can be shown, or nil.

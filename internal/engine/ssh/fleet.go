@@ -140,7 +140,7 @@ func (h *host) triggers() string {
 	return ""
 }
 
-// farewell is what must be remembered for the host's on_destroy steps, or nil.
+// farewell returns what to save for the host's on_destroy steps, or nil if it has none.
 func (h *host) farewell() *farewell {
 	if len(h.teardown) == 0 {
 		return nil

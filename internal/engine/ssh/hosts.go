@@ -19,8 +19,8 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// entry is one host as hosts or the inventory gives it. It is remembered, for
-// the day when the host has left the stack and must still be reached.
+// entry is one host as the hosts setting or the inventory gives it. It is saved with
+// the host's on_destroy steps, so that the host can be reached once it has left the stack.
 type entry struct {
 	Name string `json:"name"`
 	// Fields is an object as in hosts. Of an inventory's host it has only vars.
@@ -59,16 +59,19 @@ func entries(st *engine.Stack) ([]entry, []string, error) {
 	case err != nil:
 		return nil, nil, err
 	case set.Hosts.IsNull() == (set.Inventory == ""):
-		return nil, nil, st.Errorf([]string{"hosts"}, "No hosts, or two sets", "An ssh stack needs either hosts or inventory.")
+		return nil, nil, st.Errorf([]string{"hosts"}, "No hosts, or two sets",
+			"An ssh stack needs either hosts or inventory.")
 	case set.Inventory == "" && set.Limit != nil:
-		return nil, nil, st.Errorf([]string{"limit"}, "Limit without an inventory", "limit selects from an inventory. To select from hosts, use a for expression.")
+		return nil, nil, st.Errorf([]string{"limit"}, "Limit without an inventory",
+			"limit selects from an inventory. To select from hosts, use a for expression.")
 	case set.Inventory == "":
 		list, err := listedEntries(st, set.Hosts)
 		return list, nil, err
 	}
 	inv, err := inventory.Load(st.Abs(set.Inventory))
 	if err != nil {
-		return nil, nil, st.Errorf([]string{"inventory"}, "Invalid inventory", "%s", strings.ReplaceAll(err.Error(), st.Root+"/", ""))
+		message := strings.ReplaceAll(err.Error(), st.Root+"/", "")
+		return nil, nil, st.Errorf([]string{"inventory"}, "Invalid inventory", "%s", message)
 	}
 	hosts, err := inv.Select(*cmp.Or(set.Limit, new("all")))
 	if err != nil {
@@ -97,12 +100,14 @@ func listedEntries(st *engine.Stack, hosts cty.Value) ([]entry, error) {
 	for _, element := range value.Elements(hosts) {
 		name, ok := value.Text(element)
 		if !ok {
-			return nil, st.Errorf(at, "Wrong type of value", "Each element of a list of hosts must be a string. For objects, use a map of name to object.")
+			return nil, st.Errorf(at, "Wrong type of value",
+				"Each element of a list of hosts must be a string. For objects, use a map of name to object.")
 		}
 		if seen[name] {
 			return nil, st.Errorf(at, "Duplicate host", "%q is in hosts twice. Drop one, or use distinct().", name)
 		}
-		seen[name], list = true, append(list, entry{Name: name}.with("address", element))
+		seen[name] = true
+		list = append(list, entry{Name: name}.with("address", element))
 	}
 	byName := value.Fields(hosts)
 	for _, name := range value.Keys(hosts) {
@@ -116,7 +121,8 @@ func listedEntries(st *engine.Stack, hosts cty.Value) ([]entry, error) {
 		}
 		for _, key := range value.Keys(v) {
 			if !slices.Contains(hostFields, key) {
-				return nil, st.Errorf([]string{"hosts", name}, "Unknown host setting", "The host %q has %q, which is no setting; values of your own go in vars.%s",
+				return nil, st.Errorf([]string{"hosts", name}, "Unknown host setting",
+					"The host %q has %q, which is no setting; values of your own go in vars.%s",
 					name, key, suggest.Sentence(key, hostFields))
 			}
 		}
@@ -230,13 +236,20 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 		Becomes: c.Become != nil,
 		Become:  client.Become(*cmp.Or(c.Become, &become{})),
 		Host: client.Host{
-			Name: e.Name, Endpoint: client.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
+			Name:     e.Name,
+			Endpoint: client.Endpoint{User: cmp.Or(own.User, c.User), Port: cmp.Or(own.Port, c.Port)},
 			Credentials: client.Credentials{
-				PrivateKey: cmp.Or(own.Key, c.Key), PrivateKeyFile: st.Abs(keyFile),
-				Passphrase: cmp.Or(own.Passphrase, c.Passphrase), Password: cmp.Or(own.Password, c.Password),
+				PrivateKey:     cmp.Or(own.Key, c.Key),
+				PrivateKeyFile: st.Abs(keyFile),
+				Passphrase:     cmp.Or(own.Passphrase, c.Passphrase),
+				Password:       cmp.Or(own.Password, c.Password),
 			},
-			Trust: client.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)}, ConfigFile: st.Abs(c.Config),
-			Transport: c.Transport, ConnectTimeout: c.ConnectTimeout, BootTimeout: c.BootTimeout, Retries: c.Retries,
+			Trust:          client.Trust{Checking: c.Checking, KnownHosts: st.Abs(c.KnownHosts)},
+			ConfigFile:     st.Abs(c.Config),
+			Transport:      c.Transport,
+			ConnectTimeout: c.ConnectTimeout,
+			BootTimeout:    c.BootTimeout,
+			Retries:        c.Retries,
 		},
 	}
 	a.Become.Password = cmp.Or(own.BecomePassword, a.Become.Password)

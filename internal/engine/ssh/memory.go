@@ -16,7 +16,7 @@ import (
 
 const memoryVersion = 1
 
-// memory is what ran where.
+// memory is the engine's stored state: which steps have run on which hosts.
 type memory struct {
 	Version int `json:"version"`
 	// Applied is true once an apply has finished on every host.
@@ -38,8 +38,8 @@ type hostRecord struct {
 }
 
 type stepRecord struct {
-	// Sum is that of the definition with which the command last succeeded, and is
-	// empty from its next start.
+	// Sum is the digest of the definition with which the command last succeeded. It
+	// is cleared when the command starts again.
 	Sum string `json:"sum,omitempty"`
 	// Running is set from just before a command starts until its end is known.
 	Running *intent `json:"running,omitempty"`
@@ -54,14 +54,16 @@ type stepRecord struct {
 	Secret bool `json:"secret,omitempty"`
 }
 
+// intent records that a command is about to start, and how to find it on the host later.
 type intent struct {
-	// ID tells this start from any other, so that leave to retry is good only once.
+	// ID is unique to this start, so that a plan's permission to retry can be used only once.
 	ID      string         `json:"id"`
 	Process client.Process `json:"process,omitzero"`
 	BootID  string         `json:"boot_id,omitempty"`
 }
 
-// farewell is a host and its on_destroy steps as they were last applied.
+// farewell is a host and its on_destroy steps as they were last applied. With it, the
+// steps can run once the host is no longer in the settings.
 type farewell struct {
 	Entry entry        `json:"entry"`
 	Steps value.Stored `json:"steps"`
@@ -119,7 +121,7 @@ type journal struct {
 	applied bool
 	vacant  []string
 	hosts   map[string][]byte
-	// written counts changes.
+	// written counts the changes so far, and saved how many of them have been stored.
 	written int
 	timer   *time.Timer
 

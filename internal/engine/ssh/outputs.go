@@ -6,6 +6,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -37,7 +38,8 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	turns := slices.DeleteFunc(f.turns(f.hosts, m), func(t *turn) bool { return t.before == nil })
 	failures := make([]error, len(turns))
 	f.rollout.each(len(turns), func(i int) { failures[i] = turns[i].refresh(ctx) })
-	if err := joinSome(slices.DeleteFunc(failures, func(err error) bool { return err == nil })); err != nil {
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	if err := abridge.Errors(failures, maxErrorsShown); err != nil {
 		return cty.NilVal, err
 	}
 	return m.outputs(), nil
@@ -70,7 +72,8 @@ func (r stepRecord) value() cty.Value {
 	return cty.StringVal(*r.Value)
 }
 
-// vacant names the outputs that no host's record can tell of, as there is no host.
+// vacant returns the names of the outputs of a stack that has no hosts. They come
+// from the settings, since there is no host record to take them from.
 func (f *fleet) vacant(mode plan.Mode) (names []string) {
 	if mode == plan.Destroy {
 		return nil
@@ -86,7 +89,7 @@ func (f *fleet) vacant(mode plan.Mode) (names []string) {
 func (m *memory) outputs() cty.Value { return outputsOf(m.Hosts, nil, m.Vacant) }
 
 // outputsOf returns, for each output, a map of host name to text. unknown holds,
-// by host and step, those that are yet to be told.
+// by host and step, the values that only the apply will give.
 func outputsOf(records map[string]*hostRecord, unknown map[string]map[string]bool, vacant []string) cty.Value {
 	byHost := map[string]map[string]cty.Value{}
 	for name, h := range records {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/ssh/client"
@@ -30,7 +31,7 @@ type approval struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// Steps are those that the plan lists.
 	Steps []string `json:"steps,omitempty"`
-	// Retry lists the intents whose commands may run again.
+	// Retry lists, by the ID of their start, the commands of unknown outcome that may run again.
 	Retry []string `json:"retry,omitempty"`
 }
 
@@ -100,17 +101,19 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 		}
 	}
 	if len(failures) > f.rollout.maxFailures {
-		return nil, joinSome(failures)
+		return nil, abridge.Errors(failures, maxErrorsShown)
 	}
 	if held != nil {
 		p.Hold = strings.Join(held, "; ") + ", so corbel will not run it again by itself. Find out what it did, then pass --retry-unknown to run it, or give the step a creates or unless that can tell"
 	}
-	p.Pending = (p.Pending || req.Mode == plan.Apply && !slices.Equal(m.Vacant, f.vacant(req.Mode))) && len(p.Changes) == 0
+	outputNamesChange := req.Mode == plan.Apply && !slices.Equal(m.Vacant, f.vacant(req.Mode))
+	p.Pending = (p.Pending || outputNamesChange) && len(p.Changes) == 0
 	p.Outputs = value.Store(outputsOf(records, unknown, f.vacant(req.Mode)))
 	p.Payload, err = json.Marshal(allowed)
 	return p, err
 }
 
+// begin decodes the settings, loads the memory, and sets up the work for each host.
 func (e *Engine) begin(ctx context.Context, s *engine.Session, mode plan.Mode) (*fleet, *memory, []*turn, error) {
 	f, err := e.decode(s)
 	if err != nil {
@@ -124,14 +127,8 @@ func (e *Engine) begin(ctx context.Context, s *engine.Session, mode plan.Mode) (
 	return f, m, f.turns(hosts, m), err
 }
 
-// joinSome keeps a large fleet's errors readable.
-func joinSome(failures []error) error {
-	const shown = 10
-	if len(failures) > shown+1 {
-		failures = append(failures[:shown:shown], fmt.Errorf("and %d more hosts", len(failures)-shown))
-	}
-	return errors.Join(failures...)
-}
+// maxErrorsShown keeps the error of a large fleet readable.
+const maxErrorsShown = 10
 
 func (t *turn) plan(ctx context.Context, retry bool) forecast {
 	fc := forecast{unknown: map[string]bool{}, refused: map[client.Become]error{}}
@@ -165,7 +162,8 @@ func (t *turn) plan(ctx context.Context, retry bool) forecast {
 			if running != nil {
 				fc.notes = append(fc.notes, t.address(s)+", whose outcome was unknown, is found to be done; what it printed was lost")
 			}
-			// The steps before it may turn its guard, or that of a step that it follows.
+			// This step may still run: an earlier one may change what its guard finds, or
+			// what the guard finds of a step that it follows.
 			fc.unknown[s.Name] = fc.unknown[s.Name] || t.changed > 0 && (s.guarded() || s.OnChange != nil)
 			continue
 		}
@@ -246,7 +244,8 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 		}
 		if differs {
 			before, after := t.describeUpload(ctx, s, u, differences)
-			change.Before, change.After, exists = value.Store(before), value.Store(after), before != cty.NilVal
+			change.Before, change.After = value.Store(before), value.Store(after)
+			exists = before != cty.NilVal
 		}
 	}
 	if !differs && err == nil && s.action != doRead {

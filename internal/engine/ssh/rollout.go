@@ -12,7 +12,7 @@ import (
 
 const defaultParallel = 32
 
-// rollout says how hosts take their turns.
+// rollout says how many hosts are worked on at a time, and how many may fail.
 type rollout struct {
 	parallel, batch, maxFailures int
 	forgetUnreachable            bool
@@ -34,9 +34,11 @@ func decodeRollout(st *engine.Stack, hosts int) (rollout, error) {
 	case set.Parallel < 1:
 		return rollout{}, st.Errorf([]string{"parallel"}, "Invalid value", "parallel must be at least 1.")
 	case !batchOK:
-		return rollout{}, st.Errorf([]string{"batch"}, "Invalid value", `batch must be a number of hosts from 1 up, or a share such as "25%%".`)
+		return rollout{}, st.Errorf([]string{"batch"}, "Invalid value",
+			`batch must be a number of hosts from 1 up, or a share such as "25%%".`)
 	case !failuresOK:
-		return rollout{}, st.Errorf([]string{"max_failures"}, "Invalid value", `max_failures must be a number of hosts, or a share such as "10%%".`)
+		return rollout{}, st.Errorf([]string{"max_failures"}, "Invalid value",
+			`max_failures must be a number of hosts, or a share such as "10%%".`)
 	}
 	if set.Batch == "100%" {
 		batch = 0
@@ -71,7 +73,7 @@ func (r rollout) each(n int, work func(i int)) {
 	wg.Wait()
 }
 
-// roll gives hosts their turns, batch by batch, while failures allow. A host
+// roll calls work for the hosts, batch by batch, until too many have failed. A host
 // that has started is never stopped for another's failure.
 func (r rollout) roll(ctx context.Context, turns []*turn, failures *atomic.Int64, work func(*turn) (ok bool)) {
 	for len(turns) > 0 && failures.Load() <= int64(r.maxFailures) {
@@ -82,7 +84,11 @@ func (r rollout) roll(ctx context.Context, turns []*turn, failures *atomic.Int64
 		turns = turns[len(batch):]
 		r.each(len(batch), func(i int) {
 			// Those that start together all start, however soon one of them fails.
-			if ctx.Err() == nil && (i < r.parallel || failures.Load() <= int64(r.maxFailures)) && !work(batch[i]) {
+			mayStart := i < r.parallel || failures.Load() <= int64(r.maxFailures)
+			if ctx.Err() != nil || !mayStart {
+				return
+			}
+			if !work(batch[i]) {
 				failures.Add(1)
 			}
 		})

@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,7 +57,7 @@ type step struct {
 	action string
 	// fields are the step's settings, with their marks.
 	fields map[string]cty.Value
-	// command's Become holds for the whole step.
+	// The Become of command applies to the whole step, even to one that is a transfer.
 	command client.Command
 	unless  *client.Command
 	reboot  client.Reboot
@@ -127,7 +128,8 @@ func checkShape(st *engine.Stack, steps []cty.Value) error {
 		fields := value.Fields(v)
 		name, _ := value.Text(fields[engine.LabelKey])
 		fault := func(setting, detail string, args ...any) error {
-			return st.Errorf([]string{"step", name, setting}, "Invalid step", "The step %q "+detail, append([]any{name}, args...)...)
+			at := []string{"step", name, setting}
+			return st.Errorf(at, "Invalid step", "The step %q %s", name, fmt.Sprintf(detail, args...))
 		}
 		does := slices.DeleteFunc(slices.Clone(actions), func(a string) bool { return fields[a] == cty.NilVal })
 		if len(does) != 1 {
@@ -279,8 +281,8 @@ func (u *upload) check(st *engine.Stack, at []string) error {
 	if u.Mode != nil {
 		bits, err := strconv.ParseUint(*u.Mode, 8, 12)
 		if err != nil || len(*u.Mode) < 3 {
-			return st.Errorf(append(at, "mode"), "Invalid mode", `mode must be three or four octal digits in quotes, such as "0644", not %q.`,
-				*u.Mode)
+			return st.Errorf(append(at, "mode"), "Invalid mode",
+				`mode must be three or four octal digits in quotes, such as "0644", not %q.`, *u.Mode)
 		}
 		u.mode = new(uint32(bits))
 	}

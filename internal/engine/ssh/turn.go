@@ -14,8 +14,8 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// turn is one host's part in a plan or an apply. Both decide in the same way,
-// here; a plan changes only its own copy of the record.
+// turn is the work on one host during a plan or an apply. Both use its methods to
+// decide which steps must run. A plan changes only a copy of the host's record.
 type turn struct {
 	*host
 	f      *fleet
@@ -59,7 +59,7 @@ func (t *turn) renew(why string) {
 	}
 }
 
-// todo returns the steps of this turn.
+// todo returns the steps to consider: the host's teardown if it is leaving, and otherwise its setup.
 func (t *turn) todo() []*step {
 	switch {
 	case t.gone != "":
@@ -115,7 +115,7 @@ func (t *turn) arrive(ctx context.Context) error {
 	return err
 }
 
-// heldError is a command that must not run again unasked.
+// heldError reports a command that must not run again unless the user asks for that.
 type heldError struct {
 	address string
 	intent  intent
@@ -133,9 +133,9 @@ func (e *heldError) Error() string {
 
 const reasonUnknown = "the outcome of its last run is unknown"
 
-// why says why a step is to run, or "" if it is not. For a transfer, it says
-// why the files are to be compared. retry is leave to run it although the outcome
-// of its last run is unknown.
+// why returns the reason to run a step, or "" if there is none. For a transfer, it is
+// the reason to compare the files. retry permits a command to run again although the
+// outcome of its last run is unknown.
 func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
 	record := t.record.Steps[s.Name]
 	if record.Running != nil && s.isCommand() {
@@ -168,7 +168,8 @@ func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
 	return "", nil
 }
 
-// settle decides on a command whose outcome is unknown.
+// settle decides about a command whose outcome is unknown. If the host shows that it
+// finished, it is recorded as done. If not, it runs again or gets a *heldError.
 func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) (why string, err error) {
 	held := &heldError{address: t.address(s), intent: running}
 	switch {
@@ -223,7 +224,8 @@ func (t *turn) guard(ctx context.Context, s *step) (string, error) {
 	return strings.Join(reasons, " and "), nil
 }
 
-// starting notes, before a step changes anything, what must follow it.
+// starting updates the record before a step changes anything: the step no longer
+// counts as done, and the steps that have it in their on_change become due.
 func (t *turn) starting(s *step) {
 	t.record.Undone = t.record.Undone || t.leaving
 	t.record.update(s.Name, func(r *stepRecord) { r.Sum = "" })
@@ -240,7 +242,8 @@ func (t *turn) succeeded(s *step, stdout *string) {
 		r.Due = false
 		r.Running = nil
 		r.Value = stdout
-		r.Secret = stdout != nil && (s.Sensitive || t.f.s.Secrets.Contains(*stdout)) || s.Upload != nil && t.secretUpload(s)
+		secretOutput := stdout != nil && (s.Sensitive || t.f.s.Secrets.Contains(*stdout))
+		r.Secret = secretOutput || s.Upload != nil && t.secretUpload(s)
 		if s.isCommand() {
 			r.Sum = s.sum()
 		}
@@ -297,9 +300,10 @@ func (t *turn) captured(s *step, c *capture) (string, error) {
 	text := strings.TrimSuffix(c.String(), "\n")
 	switch {
 	case c.overflow:
-		return "", fmt.Errorf("it printed more than the %d MB that an output may hold; use fetch", value.MaxOutputBytes>>20)
+		return "", fmt.Errorf("the command printed more than the %d MB that an output may hold; use fetch",
+			value.MaxOutputBytes>>20)
 	case !utf8.ValidString(text):
-		return "", errors.New("it printed bytes that are not UTF-8 text; pipe them through base64, or use fetch")
+		return "", errors.New("the command printed bytes that are not UTF-8 text; pipe them through base64, or use fetch")
 	case s.Sensitive:
 		t.f.s.Secrets.Add(text)
 	}

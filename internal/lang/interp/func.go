@@ -12,7 +12,7 @@ type Func struct {
 	Opaque
 	name string
 	call func(m *Machine, args []Value, kwargs []starlark.Tuple) Value
-	// holds is set for a type such as str, and tells its instances.
+	// holds is set only for a type such as str. It reports whether a value is of that type.
 	holds func(Value) bool
 }
 
@@ -71,7 +71,7 @@ func (f *Func) Attr(name string) (Value, error) {
 	return nil, nil
 }
 
-// CallInternal is for Starlark.
+// CallInternal implements starlark.Callable.
 func (f *Func) CallInternal(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (Value, error) {
 	m := machineOf(thread)
 	m.Tick(10)

@@ -116,7 +116,7 @@ func (m *Machine) indexRunes(x starlark.String, key Value) Value {
 	return starlark.String(picked)
 }
 
-// place lets Starlark assign to an item of x.
+// place wraps x as the target of x[key] = v, so that the assignment has Python's meaning.
 type place struct {
 	Opaque
 	m *Machine

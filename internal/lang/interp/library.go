@@ -27,7 +27,7 @@ type Library struct {
 
 	mu       sync.Mutex
 	programs map[script]*list.Element
-	// recent holds a compiled for each program, the last used first.
+	// recent lists the cached programs as values of the type compiled, the most recently used first.
 	recent list.List
 	size   int
 }

@@ -54,14 +54,14 @@ type Machine struct {
 	Path []fs.FS
 	// Print takes what the script prints.
 	Print func(line string)
-	// Host is for the functions that the Library was given.
+	// Host holds the caller's own state, for the Go functions that it gave to the Library.
 	Host any
 
 	thread    starlark.Thread
 	allocated int64
 	stopped   atomic.Pointer[string]
 	modules   map[string]*Module
-	// tails are the long strings that were last built by +.
+	// tails holds the long strings that + built most recently, so that concat can extend one in place.
 	tails    [4]*strings.Builder
 	nextTail int
 }
@@ -108,7 +108,7 @@ func newFault(message string, stack starlark.CallStack) *Fault {
 	return f
 }
 
-// abort carries an error from where it arose to Run.
+// abort is the panic value that carries an error up to Run.
 type abort struct{ err error }
 
 const machineKey = "machine"
@@ -116,7 +116,9 @@ const machineKey = "machine"
 // Run calls f under the limits. It returns a *Fault or a *python.Error.
 func (m *Machine) Run(ctx context.Context, f func()) (err error) {
 	l := &m.Limits
-	l.Steps, l.Memory, l.Time = cmp.Or(l.Steps, DefaultLimits.Steps), cmp.Or(l.Memory, DefaultLimits.Memory), cmp.Or(l.Time, DefaultLimits.Time)
+	l.Steps = cmp.Or(l.Steps, DefaultLimits.Steps)
+	l.Memory = cmp.Or(l.Memory, DefaultLimits.Memory)
+	l.Time = cmp.Or(l.Time, DefaultLimits.Time)
 	m.thread.SetLocal(machineKey, m)
 	m.thread.SetMaxExecutionSteps(l.Steps)
 	m.thread.OnMaxSteps = func(*starlark.Thread) { m.Tick(0) }

@@ -200,7 +200,7 @@ func (m *Machine) numeric(op syntax.Token, x, y Value) Value {
 	if !xNumber || !yNumber {
 		return nil
 	}
-	if b == 0 && (op == syntax.SLASH || op == syntax.SLASHSLASH || op == syntax.PERCENT) || a == 0 && b < 0 && op == syntax.STARSTAR {
+	if dividesByZero(op, a, b) {
 		m.Fail("ZeroDivisionError: division by zero")
 	}
 	i, xInt := x.(starlark.Int)
@@ -243,6 +243,13 @@ func (m *Machine) numeric(op syntax.Token, x, y Value) Value {
 	return m.bounded(v)
 }
 
+func dividesByZero(op syntax.Token, a, b float64) bool {
+	if op == syntax.STARSTAR {
+		return a == 0 && b < 0
+	}
+	return b == 0 && (op == syntax.SLASH || op == syntax.SLASHSLASH || op == syntax.PERCENT)
+}
+
 // floatDivMod rounds the quotient down, so the remainder has the divisor's sign.
 func floatDivMod(a, b float64) (quotient, remainder float64) {
 	remainder = math.Mod(a, b)
@@ -259,7 +266,7 @@ func (m *Machine) checkBits(bits float64) {
 	}
 }
 
-// bounded accounts for v, if it is a large integer.
+// bounded returns v. If v is a large integer, it first checks its size and charges for its memory.
 func (m *Machine) bounded(v Value) Value {
 	if i, ok := v.(starlark.Int); ok {
 		if _, small := i.Int64(); !small {

@@ -84,5 +84,6 @@ func unpack(m *Machine, a []Value) Value {
 		m.Fail("ValueError: not enough values to unpack (expected at least %d, got %d)", before+after, len(items))
 	}
 	end := len(items) - after
-	return slices.Concat(starlark.Tuple(items[:before]), starlark.Tuple{starlark.NewList(slices.Clone(items[before:end]))}, items[end:])
+	starred := starlark.NewList(slices.Clone(items[before:end]))
+	return slices.Concat(starlark.Tuple(items[:before]), starlark.Tuple{starred}, items[end:])
 }

@@ -53,7 +53,7 @@ func (w *Writer) Value() Value {
 // Str is str(v), with UnknownText for what is not known.
 func (m *Machine) Str(v Value) string { return m.Writer().Text(m.Format(v, "")) }
 
-// Repr is repr(v), likewise.
+// Repr is repr(v), with UnknownText for what is not known.
 func (m *Machine) Repr(v Value) string { return m.Writer().Text(m.convert(v, "r")) }
 
 // convert applies the !s, !r or !a of a field, or none.

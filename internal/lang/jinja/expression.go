@@ -144,7 +144,8 @@ func (p *parser) unary() expression {
 	return p.postfix(p.primary())
 }
 
-// nested is renderer.nest for the parser, whose place only moves on.
+// nested counts a level of nesting, as renderer.nest does. Leaving it does not
+// restore the current line, since the parser only moves forward.
 func (p *parser) nested() (leave func()) {
 	p.r.nest()
 	return func() { p.r.depth-- }

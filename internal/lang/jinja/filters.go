@@ -56,17 +56,17 @@ func textFilter(name string) function {
 	case "trim":
 		return onText("chars", func(s string, v []Value) string { return strip(s, v[0], true, true) }, nil)
 	case "center":
-		return onText("width", func(s string, v []Value) string { return justify(name, s, small(v[0]), " ") }, integer(80))
+		center := func(s string, v []Value) string { return justify(name, s, small(v[0]), " ") }
+		return onText("width", center, integer(80))
 	case "indent":
 		return func(a arguments) Value {
-			text(a.positional[0])
+			text(a.positional[0]) // fails unless the value is a string
 			return onText("width first blank", indent, integer(4), false, false)(a)
 		}
 	case "title":
 		return with("s", func(v []Value) Value {
-			return eachWord(str(v[0]), func(r rune) bool {
-				return !isSpace(r) && !strings.ContainsRune("-({[<", r)
-			}, func(word string) string {
+			inWord := func(r rune) bool { return !isSpace(r) && !strings.ContainsRune("-({[<", r) }
+			return eachWord(str(v[0]), inWord, func(word string) string {
 				_, n := utf8.DecodeRuneInString(word)
 				return upper(word[:n]) + lower(word[n:])
 			})
@@ -82,9 +82,8 @@ func textFilter(name string) function {
 		return with("s length killwords end leeway", truncate, integer(255), false, "...", integer(5))
 	case "wordcount":
 		return with("s", func(v []Value) Value {
-			return integer(len(strings.FieldsFunc(str(v[0]), func(r rune) bool {
-				return r != '_' && !unicode.In(r, unicode.L, unicode.N)
-			})))
+			separates := func(r rune) bool { return r != '_' && !unicode.In(r, unicode.L, unicode.N) }
+			return integer(len(strings.FieldsFunc(str(v[0]), separates)))
 		})
 	case "format":
 		return func(a arguments) Value {
@@ -108,7 +107,8 @@ func textFilter(name string) function {
 			if v[1] != nil {
 				v[1] = indentation(v[1])
 			}
-			return markup(strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`, "'", `\u0027`).Replace(toJSON(v[0], v[1], 0)))
+			htmlSafe := strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`, "'", `\u0027`)
+			return markup(htmlSafe.Replace(toJSON(v[0], v[1], 0)))
 		}, nil)
 	case "urlencode":
 		return with("value", urlencode)
@@ -204,7 +204,8 @@ func valueFilter(name string) function {
 
 var floatLiteral = sync.OnceValue(func() *regexp.Regexp {
 	const digits = `\d+(_\d+)*`
-	return regexp.MustCompile(`^[-+]?(` + digits + `(\.(` + digits + `)?)?|\.` + digits + `)([eE][-+]?` + digits + `)?$`)
+	const mantissa = digits + `(\.(` + digits + `)?)?|\.` + digits
+	return regexp.MustCompile(`^[-+]?(` + mantissa + `)([eE][-+]?` + digits + `)?$`)
 })
 
 func toFloat(v Value) (float64, bool) {

@@ -31,7 +31,7 @@ type Env struct {
 	Globals map[string]Value
 	// Filters and Tests add to the built-in ones.
 	Filters, Tests map[string]Extension
-	// Warn hears of each undefined value that is printed or looped over.
+	// Warn, if set, is called for each undefined value that is printed or looped over.
 	Warn func(*Error)
 }
 
@@ -83,7 +83,7 @@ func (e Extension) function() function {
 	}
 }
 
-// place is where a rendering has got to.
+// place is the line of a template that is being compiled or rendered.
 type place struct {
 	file string
 	line int
@@ -203,8 +203,9 @@ func Lookup(v Value, path string) (Value, bool) {
 // rendering with an error.
 func Text(v Value) string { return text(v) }
 
-// Items is Text for what can be looped over.
+// Items returns the members of a value that an Extension was given. One that
+// cannot be looped over ends the rendering with an error.
 func Items(v Value) []Value { return items(v) }
 
-// Truth is Text for a condition.
+// Truth reports whether a value that an Extension was given counts as true.
 func Truth(v Value) bool { return truth(v) }

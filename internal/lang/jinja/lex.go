@@ -34,12 +34,16 @@ type token struct {
 type lexPatterns struct{ open, raw, endRaw, float, integer, name, operator *regexp.Regexp }
 
 var patterns = sync.OnceValue(func() lexPatterns {
-	const digits = `\d+(?:_\d+)*`
+	const (
+		digits   = `\d+(?:_\d+)*`
+		fraction = `\.` + digits
+		exponent = `[eE][-+]?` + digits
+	)
 	return lexPatterns{
 		open:     regexp.MustCompile(`\{[{%#][-+]?`),
 		raw:      regexp.MustCompile(`^\s*raw\s*(-?)%\}`),
 		endRaw:   regexp.MustCompile(`\{%([-+]?)\s*endraw\s*([-+]?)%\}`),
-		float:    regexp.MustCompile(`^` + digits + `(?:(?:\.` + digits + `)?[eE][-+]?` + digits + `|\.` + digits + `)`),
+		float:    regexp.MustCompile(`^` + digits + `(?:(?:` + fraction + `)?` + exponent + `|` + fraction + `)`),
 		integer:  regexp.MustCompile(`^(?i:0b(?:_?[01])+|0o(?:_?[0-7])+|0x(?:_?[\da-f])+|[1-9](?:_?\d)*|0(?:_?0)*)`),
 		name:     regexp.MustCompile(`^[\pL_][\pL\pN\pM_]*`),
 		operator: regexp.MustCompile(`^(?://|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,;])`),

@@ -15,7 +15,8 @@ const (
 	continueLoop
 )
 
-// frame is what is known of one scope's names before it runs.
+// frame is what the parser learns about the variables of one scope, such as the
+// body of a loop. Jinja2 decides from this which variable a name means.
 type frame struct {
 	parent *frame
 	// mentioned are the names that the frame itself reads or sets.
@@ -26,7 +27,8 @@ type frame struct {
 	own []string
 	// branches counts the ifs that the parser is in.
 	branches int
-	// loop, captures and top say what the frame is the body of.
+	// loop is true where break and continue may stand. captures is true if the
+	// output becomes a value, as in a macro. top is true for the template itself.
 	loop, captures, top bool
 }
 
@@ -89,12 +91,15 @@ func (p *parser) next() token {
 
 // sees reports whether the next tokens are these names or operators.
 func (p *parser) sees(words ...string) bool {
-	return len(p.tokens) > len(words) && slices.EqualFunc(p.tokens[:len(words)], words, func(t token, word string) bool {
+	if len(p.tokens) <= len(words) {
+		return false
+	}
+	return slices.EqualFunc(p.tokens[:len(words)], words, func(t token, word string) bool {
 		return t.text == word && (t.kind == tokenName || t.kind == tokenOperator)
 	})
 }
 
-// skip takes what sees would report.
+// skip consumes the next tokens if they are these words, and reports whether it did.
 func (p *parser) skip(words ...string) bool {
 	if !p.sees(words...) {
 		return false

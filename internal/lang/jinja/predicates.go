@@ -77,7 +77,11 @@ func predicate(name string) func(Value) bool {
 		return func(v Value) bool { _, sized := elements(v); return sized && !typeIs[view](v) }
 	case "callable":
 		return func(v Value) bool {
-			return typeIs[function](v) || typeIs[Extension](v) || typeIs[*macro](v) || typeIs[*loop](v) || isUndefined(v)
+			switch v.(type) {
+			case function, Extension, *macro, *loop, Undefined:
+				return true
+			}
+			return false
 		}
 	case "lower":
 		return func(v Value) bool { return allCased(str(v), isLower) }

@@ -132,7 +132,8 @@ func escape(v Value) markup {
 	if m, ok := v.(markup); ok {
 		return m
 	}
-	return markup(strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "'", "&#39;", `"`, "&#34;").Replace(str(v)))
+	entities := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "'", "&#39;", `"`, "&#34;")
+	return markup(entities.Replace(str(v)))
 }
 
 func stringMethod(s, name string) function {

@@ -33,7 +33,7 @@ type (
 	tuple []Value
 	// group is the named tuple that groupby gives.
 	group struct{ grouper, list Value }
-	// markup is a string that is marked safe for HTML, to which + adds escaped.
+	// markup is a string that is marked safe for HTML. Text that + adds to it is escaped.
 	markup string
 	// view is what a dict's keys, values and items give. It follows the dict.
 	view struct {
@@ -181,7 +181,7 @@ func asInt(v Value) (*big.Int, bool) {
 	return n, ok
 }
 
-// small returns a count or an index.
+// small converts a value that is used as a count or an index to an int.
 func small(v Value) int {
 	n, ok := asInt(defined(v))
 	if !ok {
@@ -269,7 +269,8 @@ func items(v Value) []Value {
 	return slices.Clone(all)
 }
 
-// spend marks a generator of which Python would have read only a part.
+// spend makes it an error to read a generator again. Python would have read only
+// a part of it, and would go on from there, which this package cannot imitate.
 func spend(v Value) {
 	if g, ok := v.(*generator); ok {
 		g.produce = func() []Value {

@@ -81,7 +81,8 @@ func (p *parser) parameters(at syntax.Position, end string) (params []syntax.Exp
 			if t.is("**") {
 				op = syntax.STARSTAR
 			}
-			params, collected = append(params, unary(t.pos, op, id)), append(collected, ident(t.pos, id.Name))
+			params = append(params, unary(t.pos, op, id))
+			collected = append(collected, ident(t.pos, id.Name))
 		default:
 			var param syntax.Expr = name()
 			if p.accept("=") {

@@ -37,7 +37,10 @@ func (p *parser) items(first syntax.Expr, parse func() syntax.Expr) []syntax.Exp
 
 func (p *parser) atExpression() bool {
 	t := p.peek()
-	return t.kind == kindName || t.kind >= kindNumber || t.is("(", "[", "{", "-", "+", "~", "*", "not", "lambda", "None", "True", "False", "...")
+	if t.kind == kindSymbol {
+		return t.is("(", "[", "{", "-", "+", "~", "*", "not", "lambda", "None", "True", "False", "...")
+	}
+	return t.kind == kindName || t.kind >= kindNumber
 }
 
 func (p *parser) expression() syntax.Expr {
@@ -229,6 +232,11 @@ func (p *parser) arguments(at syntax.Position) []syntax.Expr {
 	return args
 }
 
+// atEmptyCallInMethod reports whether the parser is in a method, at a name that is followed by ().
+func (p *parser) atEmptyCallInMethod() bool {
+	return p.scope.self != "" && len(p.tokens) > 3 && p.tokens[1].is("(") && p.tokens[2].is(")")
+}
+
 func (p *parser) atom() syntax.Expr {
 	switch t := p.peek(); {
 	case t.kind == kindString || t.kind == kindBytes:
@@ -239,7 +247,7 @@ func (p *parser) atom() syntax.Expr {
 			literal.Token = syntax.FLOAT
 		}
 		return literal
-	case t.kind == kindName && t.text == "super" && p.scope.self != "" && len(p.tokens) > 3 && p.tokens[1].is("(") && p.tokens[2].is(")"):
+	case t.kind == kindName && t.text == "super" && p.atEmptyCallInMethod():
 		p.tokens = p.tokens[3:]
 		return call(t.pos, "super", ident(t.pos, p.scope.class), ident(t.pos, p.scope.self))
 	case t.kind == kindName && p.scope.members[t.text]:

@@ -64,11 +64,8 @@ func Compile(file, source string, names Names) (program *starlark.Program, err e
 	}
 	s := &scanner{file: &file, src: source, line: 1}
 	p := &parser{tokens: s.all(), names: names, displays: map[syntax.Expr][]syntax.Expr{}}
-	program, err = starlark.FileProgram(&syntax.File{
-		Path:    file,
-		Stmts:   p.module(),
-		Options: options,
-	}, names.Predeclared)
+	tree := &syntax.File{Path: file, Stmts: p.module(), Options: options}
+	program, err = starlark.FileProgram(tree, names.Predeclared)
 	if faults, ok := errors.AsType[resolve.ErrorList](err); ok {
 		message := "SyntaxError: " + faults[0].Msg
 		if rest, undefined := strings.CutPrefix(faults[0].Msg, "undefined: "); undefined {

@@ -54,9 +54,9 @@ func (t token) String() string {
 
 func isKeyword(word string) bool {
 	switch word {
-	case "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del", "elif", "else", "except", "finally", "for",
-		"from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with",
-		"yield", "None", "True", "False":
+	case "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del", "elif", "else",
+		"except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not",
+		"or", "pass", "raise", "return", "try", "while", "with", "yield", "None", "True", "False":
 		return true
 	}
 	return false
@@ -116,9 +116,12 @@ func (s *scanner) all() (tokens []token) {
 		if width != levels[len(levels)-1] {
 			fail(s.position(), "this line's indentation matches no outer block")
 		}
-		for done := false; !done; {
+		for {
 			t := s.next()
-			tokens, done = append(tokens, t), t.kind == kindNewline
+			tokens = append(tokens, t)
+			if t.kind == kindNewline {
+				break
+			}
 		}
 	}
 	for range len(levels) - 1 {
@@ -142,8 +145,13 @@ func (s *scanner) indentation() (width int) {
 }
 
 func (s *scanner) skipBlank() {
-	for s.take(" ") || s.take("\t") || s.take("\f") || s.take("\\\n") || len(s.open) > 0 && s.take("\n") || s.skipComment() {
+	for s.skipSpace() || s.skipComment() {
 	}
+}
+
+// skipSpace takes one blank. A line break counts as one after a backslash, or inside brackets.
+func (s *scanner) skipSpace() bool {
+	return s.take(" ") || s.take("\t") || s.take("\f") || s.take("\\\n") || len(s.open) > 0 && s.take("\n")
 }
 
 func (s *scanner) skipComment() bool {
@@ -226,8 +234,12 @@ func (s *scanner) push(bracket token) {
 }
 
 var numberPattern = sync.OnceValue(func() *regexp.Regexp {
-	const digits = `\d(_?\d)*`
-	return regexp.MustCompile(`^(?i:0x(_?[\da-f])+|0o(_?[0-7])+|0b(_?[01])+|(` + digits + `(\.(` + digits + `)?)?|\.` + digits + `)(e[-+]?` + digits + `)?)`)
+	const (
+		digits   = `\d(_?\d)*`
+		prefixed = `0x(_?[\da-f])+|0o(_?[0-7])+|0b(_?[01])+`
+		mantissa = digits + `(\.(` + digits + `)?)?|\.` + digits
+	)
+	return regexp.MustCompile(`^(?i:` + prefixed + `|(` + mantissa + `)(e[-+]?` + digits + `)?)`)
 })
 
 func (s *scanner) number() token {

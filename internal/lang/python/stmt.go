@@ -251,7 +251,8 @@ func (p *parser) imports(at syntax.Position) (body []syntax.Stmt) {
 			continue
 		}
 		top, _, _ := strings.Cut(path, ".")
-		body = append(body, do(call(at, "$import", text(at, path))), assign(at, p.bound(at, top), call(at, "$import", text(at, top))))
+		body = append(body, do(call(at, "$import", text(at, path))))
+		body = append(body, assign(at, p.bound(at, top), call(at, "$import", text(at, top))))
 	}
 	return body
 }

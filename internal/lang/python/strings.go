@@ -25,11 +25,11 @@ type quoting struct {
 
 func (s *scanner) quoted(prefix string) token {
 	q := quoting{
-		s.position(),
-		s.rest()[:1],
-		strings.Contains(prefix, "r"),
-		strings.Contains(prefix, "b"),
-		strings.Contains(prefix, "f"),
+		start:     s.position(),
+		quote:     s.rest()[:1],
+		raw:       strings.Contains(prefix, "r"),
+		bytes:     strings.Contains(prefix, "b"),
+		formatted: strings.Contains(prefix, "f"),
 	}
 	if triple := strings.Repeat(q.quote, 3); strings.HasPrefix(s.rest(), triple) {
 		q.quote = triple
@@ -88,8 +88,7 @@ func (s *scanner) field(q quoting) (parts []part) {
 	var field part
 	for {
 		s.skipBlank()
-		rest := s.rest()
-		if len(s.open) == depth && rest != "" && strings.Contains("}:!=", rest[:1]) && !strings.HasPrefix(rest, "!=") && !strings.HasPrefix(rest, "==") {
+		if len(s.open) == depth && endsFieldExpression(s.rest()) {
 			break
 		}
 		field.tokens = append(field.tokens, s.next())
@@ -116,6 +115,14 @@ func (s *scanner) field(q quoting) (parts []part) {
 	}
 	s.open = s.open[:depth-1]
 	return append(parts, field)
+}
+
+// endsFieldExpression reports whether rest starts with what may follow the expression in an f-string's field.
+func endsFieldExpression(rest string) bool {
+	if rest == "" || strings.HasPrefix(rest, "!=") || strings.HasPrefix(rest, "==") {
+		return false
+	}
+	return strings.Contains("}:!=", rest[:1])
 }
 
 // escape scans what follows a backslash.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/corbel-iac/corbel/internal/proc"
 	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
@@ -56,7 +57,7 @@ func readKeyFile(path string) (string, error) {
 	}
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	if ok && int(stat.Uid) == os.Getuid() && info.Mode().Perm()&0o077 != 0 {
-		return "", fmt.Errorf("it is readable by others (mode %04o): run chmod 600 on it", info.Mode().Perm())
+		return "", fmt.Errorf("the file is readable by others (mode %04o): run chmod 600 on it", info.Mode().Perm())
 	}
 	data, err := os.ReadFile(path)
 	return cleanText(data), err
@@ -73,7 +74,7 @@ func cleanText(data []byte) string {
 
 func keyError(what string, err error) error {
 	if errors.As(err, new(*ssh.PassphraseMissingError)) {
-		err = errors.New("it is encrypted: give its passphrase, or add it to ssh-agent")
+		err = errors.New("the key is encrypted: give its passphrase, or add it to ssh-agent")
 	}
 	return fmt.Errorf("%s cannot be used: %w", what, err)
 }
@@ -95,9 +96,9 @@ func sameKey(a, b ssh.PublicKey) bool {
 func agentSocket(c config) string {
 	switch value := c.get("identityagent"); {
 	case c.values["identityagent"] == nil, value == "SSH_AUTH_SOCK":
-		return c.getenv("SSH_AUTH_SOCK")
+		return proc.Getenv(c.environ, "SSH_AUTH_SOCK")
 	case strings.HasPrefix(value, "$") && !strings.HasPrefix(value, "${"):
-		return c.getenv(value[1:])
+		return proc.Getenv(c.environ, value[1:])
 	default:
 		return c.path(value)
 	}
@@ -203,7 +204,8 @@ func withCertificates(signers []ssh.Signer, files []string) []ssh.Signer {
 	seen := map[string]bool{}
 	add := func(s ssh.Signer) {
 		if id := string(s.PublicKey().Marshal()); !seen[id] {
-			seen[id], all = true, append(all, s)
+			seen[id] = true
+			all = append(all, s)
 		}
 	}
 	for _, signer := range signers {
@@ -246,7 +248,7 @@ func (l *login) methods() []ssh.AuthMethod {
 	}
 	if password != "" && !l.config.no("kbdinteractiveauthentication") {
 		answered := false
-		passwords = append(passwords, ssh.KeyboardInteractive(func(_, _ string, questions []string, _ []bool) ([]string, error) {
+		answer := func(_, _ string, questions []string, _ []bool) ([]string, error) {
 			answers := make([]string, len(questions))
 			for i, question := range questions {
 				if answered {
@@ -257,7 +259,8 @@ func (l *login) methods() []ssh.AuthMethod {
 				answers[i], answered = password, true
 			}
 			return answers, nil
-		}))
+		}
+		passwords = append(passwords, ssh.KeyboardInteractive(answer))
 	}
 	// With a password and no key given, an agent full of keys must not use up
 	// the server's attempts first.

@@ -60,16 +60,11 @@ func (b Become) commandLine(l listener, terminal bool) string {
 	}
 	switch b.method() {
 	case "sudo":
-		return Quote(append([]string{
-			b.exe(),
-			"-H", "-S", "-p",
-			sudoPrompt(l),
-			"-u",
-			b.user(),
-			"--",
-		}, shell...)...) + input
+		sudo := []string{b.exe(), "-H", "-S", "-p", sudoPrompt(l), "-u", b.user(), "--"}
+		return Quote(append(sudo, shell...)...) + input
 	case "su":
-		return Quote(b.exe(), b.user(), "-c", "exec "+Quote(append([]string{"/bin/sh", "-c"}, "exec"+input+"; "+l.script())...))
+		inner := Quote("/bin/sh", "-c", "exec"+input+"; "+l.script())
+		return Quote(b.exe(), b.user(), "-c", "exec "+inner)
 	case "pfexec":
 		return Quote(append([]string{b.exe()}, shell...)...) + input
 	default:

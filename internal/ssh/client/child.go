@@ -103,7 +103,7 @@ func dialCommand(env []string, command string) (net.Conn, error) {
 		return nil, err
 	}
 	c := &commandConn{child: child, saidAll: make(chan struct{})}
-	// Its last words must outlast Close.
+	// Close must leave stderr open, since what the command prints as it ends explains a failure.
 	stderr := child.stderr
 	child.stderr = nil
 	go func() {

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/corbel-iac/corbel/internal/clock"
 )
 
 // Client is one host of a Pool. Its errors begin with the host's name, user,
@@ -72,7 +74,7 @@ func (c *Client) retry(ctx context.Context, until time.Time, attempt func(conn) 
 		if c.OnRetry != nil {
 			c.OnRetry(err, wait)
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := clock.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
@@ -82,13 +84,4 @@ func (c *Client) retry(ctx context.Context, until time.Time, attempt func(conn) 
 func backoff(n int) time.Duration {
 	limit := 500 * time.Millisecond << min(n, 4)
 	return limit - rand.N(limit/2)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

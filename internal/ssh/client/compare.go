@@ -61,7 +61,7 @@ type Difference struct {
 // Path returns where a file of the upload goes.
 func (u Upload) Path(f File) string { return path.Join(u.Dest, f.Name) }
 
-// ShellPath is a word for a path that no program takes for an option.
+// ShellPath quotes a path for the shell, in a form that no program mistakes for an option.
 func ShellPath(p string) string {
 	switch {
 	case p == "~" || strings.HasPrefix(p, "~/"):
@@ -144,10 +144,14 @@ func (u Upload) Validate() error {
 	case strings.HasPrefix(u.Dest, "~/") && !strings.HasPrefix(path.Clean(u.Dest)+"/", "~/"):
 		// Joining paths would cancel the ~ against the .., and so name another file.
 		return fmt.Errorf("%s leads out of the home folder: write it as an absolute path", u.Dest)
-	case strings.HasPrefix(u.Owner, "-") || strings.ContainsAny(u.Owner, " \t\n\x00") || strings.HasSuffix(u.Owner, ":"):
+	case !isValidOwner(u.Owner):
 		return fmt.Errorf("the owner must be USER, USER:GROUP or :GROUP, not %q", u.Owner)
 	}
 	return Command{Become: u.Become}.Validate()
+}
+
+func isValidOwner(owner string) bool {
+	return !strings.HasPrefix(owner, "-") && !strings.HasSuffix(owner, ":") && !strings.ContainsAny(owner, " \t\n\x00")
 }
 
 func (k *link) compare(ctx context.Context, c conn, u Upload) ([]Difference, error) {
@@ -183,7 +187,9 @@ func (k *link) compare(ctx context.Context, c conn, u Upload) ([]Difference, err
 		}
 		d := Difference{File: f, Found: found, Content: !found.Exists || !f.Folder && found.Sum != f.Sum}
 		d.Mode = !f.Folder && u.Mode != nil && *u.Mode != found.Mode
-		d.Owner = user != "" && user != found.User && user != found.UID || group != "" && group != found.Group && group != found.GID
+		otherUser := user != "" && user != found.User && user != found.UID
+		otherGroup := group != "" && group != found.Group && group != found.GID
+		d.Owner = otherUser || otherGroup
 		if d.Content || d.Mode || d.Owner {
 			differences = append(differences, d)
 		}

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/corbel-iac/corbel/internal/proc"
 )
 
 // config is a host's effective ssh_config.
@@ -30,15 +32,6 @@ func newConfig(h Host) config {
 		c.environ = slices.Clip(os.Environ())
 	}
 	return c
-}
-
-func (c config) getenv(name string) string {
-	for _, pair := range slices.Backward(c.environ) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // sshArgs are the arguments that tell ssh what h overrides.
@@ -160,7 +153,9 @@ var variable = regexp.MustCompile(`\$\{\w+\}`)
 
 // path expands ~, ${NAME} and the % tokens.
 func (c config) path(text string) string {
-	text = variable.ReplaceAllStringFunc(c.expand(text), func(v string) string { return c.getenv(v[2 : len(v)-1]) })
+	text = variable.ReplaceAllStringFunc(c.expand(text), func(v string) string {
+		return proc.Getenv(c.environ, v[2:len(v)-1])
+	})
 	return expandHome(text)
 }
 

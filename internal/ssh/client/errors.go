@@ -24,7 +24,7 @@ var (
 	ErrTimeout = errors.New("timed out")
 )
 
-// transient marks a failure that did nothing on the host and may pass.
+// transient marks a failure that changed nothing on the host and may go away, so that it can be retried.
 type transient struct{ error }
 
 func (t transient) Unwrap() error { return t.error }
@@ -51,7 +51,8 @@ func networkError(err error) error {
 		return transientf("%s: %s", causeNoName, dns.Err)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return transientf(causeRefused)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, syscall.ETIMEDOUT):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded),
+		errors.Is(err, syscall.ETIMEDOUT):
 		return transientf(causeTimeout)
 	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
 		return transientf(causeNoRoute)

@@ -53,7 +53,7 @@ type Credentials struct {
 
 // Trust says which host keys are accepted.
 type Trust struct {
-	// Checking is Strict, AcceptNew or Off. Empty takes ssh_config's word.
+	// Checking is Strict, AcceptNew or Off. If it is empty, ssh_config decides.
 	Checking string
 	// KnownHosts replaces ssh_config's files.
 	KnownHosts string
@@ -155,9 +155,9 @@ func (e Endpoint) Validate() error {
 	case e.Address == "":
 		return errors.New("the host's address is empty")
 	case e.Address[0] == '-':
-		return fmt.Errorf("%q is not a host name: it starts with a dash", e.Address)
+		return fmt.Errorf("the host name %q starts with a dash", e.Address)
 	case strings.ContainsFunc(e.Address, unsafe("._-:%+/=")):
-		return fmt.Errorf("%q is not a host name: it holds a space, a quote or another special character", e.Address)
+		return fmt.Errorf("the host name %q holds a space, a quote or another special character", e.Address)
 	case strings.HasPrefix(e.User, "-") || strings.ContainsFunc(strings.TrimSuffix(e.User, "$"), unsafe(`._-@\+:=/#`)):
 		return fmt.Errorf("%q is not a user name", e.User)
 	case e.Port < 0 || e.Port > 65535:

@@ -234,7 +234,7 @@ func (v *verifier) verify(key ssh.PublicKey) (HostKey, error) {
 	case certified && cert.CertType == ssh.HostCert && v.has(markAuthority, cert.SignatureKey):
 		principal, _, _ := strings.Cut(strings.TrimPrefix(v.name, "["), "]")
 		if err := new(ssh.CertChecker).CheckCert(principal, cert); err != nil {
-			return id, fmt.Errorf("%w: its certificate is not valid: %w", ErrHostKey, err)
+			return id, fmt.Errorf("%w: the host's certificate is not valid: %w", ErrHostKey, err)
 		}
 		return id, nil
 	case v.pinned:

@@ -13,7 +13,7 @@ import (
 const launchTimeout = 2 * time.Minute
 
 // errUnasked is a become method that ended without asking for a password.
-var errUnasked = errors.New("it did not run the command")
+var errUnasked = errors.New("the method did not run the command")
 
 // launch is a listener on the host, as the right user, that waits for a script.
 // Until the script is sent nothing has happened there.
@@ -40,8 +40,8 @@ func (l *launch) close() {
 	}
 }
 
-// wake has a listener that stayed announce itself again, so that a command is
-// never sent into a connection that died while it was idle.
+// wake asks a listener that was kept for reuse to announce itself again, so that a
+// command is never sent into a connection that died while it was idle.
 func (l *launch) wake(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, launchTimeout)
 	defer cancel()
@@ -62,7 +62,8 @@ func (k *link) start(ctx context.Context, c conn, b *Become, tty bool) (*launch,
 	if terminal || !errors.Is(err, errUnasked) {
 		return l, err
 	}
-	// Trying is how requiretty is told from other refusals in any language.
+	// sudo may insist on a terminal (requiretty). Its refusal can be in any language,
+	// so the only way to tell is to try again with one.
 	l, again := startLaunch(ctx, c, b, true, false)
 	if again == nil {
 		k.needsTerminal.Store(*b, true)
@@ -75,8 +76,8 @@ func (k *link) start(ctx context.Context, c conn, b *Become, tty bool) (*launch,
 var errNoTerminal = errors.New("the host gives no terminal, or no named pipes in its temporary folder")
 
 func startLaunch(ctx context.Context, c conn, b *Become, terminal, tty bool) (_ *launch, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, launchTimeout, transientf("the host did not start a shell in %s",
-		launchTimeout))
+	timedOut := transientf("the host did not start a shell in %s", launchTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, launchTimeout, timedOut)
 	defer cancel()
 	l := &launch{listener: newListener(), stop: make(chan struct{}), terminal: &stream{}}
 	defer func() {
@@ -113,7 +114,9 @@ func (l *launch) open(ctx context.Context, c conn, first listener, script string
 	if l.main == nil {
 		l.main = s
 	}
-	l.stdin, l.stdout, l.stderr = s.stdin, newStream(s.stdout, l.stop), newStream(s.stderr, l.stop)
+	l.stdin = s.stdin
+	l.stdout = newStream(s.stdout, l.stop)
+	l.stderr = newStream(s.stderr, l.stop)
 	l.merged = terminal
 	if terminal {
 		l.stderr = &stream{}
@@ -206,7 +209,7 @@ func (l *launch) await(ctx context.Context, who listener, b *Become) error {
 			l.terminal.keep(chunk, open)
 		case <-asked:
 			if b.Password == "" {
-				return b.errorf("it asks for a password, and none is set")
+				return b.errorf("%s asks for a password, and none is set", b.method())
 			}
 			if answered {
 				return b.errorf("the password is wrong")

@@ -44,6 +44,7 @@ func dialNative(ctx context.Context, r route) (conn, error) {
 	c := &nativeConn{ended: make(chan struct{}), patience: r.connectTimeout(), env: r.config.values["setenv"]}
 	supported := ssh.SupportedAlgorithms()
 	insecure := ssh.InsecureAlgorithms()
+	hostKeyAlgorithms := r.config.algorithms("hostkeyalgorithms", supported.HostKeys, insecure.HostKeys)
 	var banner string
 	settings := &ssh.ClientConfig{
 		User: r.config.get("user"),
@@ -53,7 +54,7 @@ func dialNative(ctx context.Context, r route) (conn, error) {
 			Ciphers:      r.config.algorithms("ciphers", supported.Ciphers, insecure.Ciphers),
 			MACs:         r.config.algorithms("macs", supported.MACs, insecure.MACs),
 		},
-		HostKeyAlgorithms: verifier.order(r.config.algorithms("hostkeyalgorithms", supported.HostKeys, insecure.HostKeys)),
+		HostKeyAlgorithms: verifier.order(hostKeyAlgorithms),
 		BannerCallback:    func(text string) error { banner += text; return nil },
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			id, err := verifier.verify(key)

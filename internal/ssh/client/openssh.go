@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/corbel-iac/corbel/internal/proc"
 )
 
 // opensshConn is a ControlMaster of the system's ssh; each session is another
@@ -67,14 +69,16 @@ func dialOpenSSH(ctx context.Context, r route) (_ conn, err error) {
 			return nil, err
 		}
 		defer listener.Close()
-		args = append(args, "-o", "IdentityAgent="+configPath(listener.Addr().String()), "-o", "IdentityFile="+configPath(c.path("key.pub")))
+		args = append(args, "-o", "IdentityAgent="+configPath(listener.Addr().String()))
+		args = append(args, "-o", "IdentityFile="+configPath(c.path("key.pub")))
 	}
 	args = append(append(args, r.host.sshArgs()...), "--", r.host.Address)
 	c.master, err = startChild(env, append([]string{"/bin/sh", "-c", guardMaster, dir}, args...)...)
 	if err != nil {
 		return nil, err
 	}
-	// The log, and stderr, where a bastion's refusal and the host's banner go.
+	// A failure is explained from ssh's log and from its stderr, which has a bastion's
+	// refusal and the host's banner.
 	var said tail
 	saidAll := make(chan struct{})
 	ready := make(chan bool, 1)
@@ -146,7 +150,8 @@ func (c *opensshConn) masterArgs(r route) (args, env []string, err error) {
 		options = append(options, "UserKnownHostsFile="+configPath(knownHosts), "GlobalKnownHostsFile="+os.DevNull)
 	}
 	if bastion, ok := r.via.(*opensshConn); ok {
-		forward := Quote(append(append([]string{"ssh", "-o", "LogLevel=ERROR"}, bastion.clientArgs()...), "-W", r.config.address(), "--", bastion.host.Address)...)
+		argv := append([]string{"ssh", "-o", "LogLevel=ERROR"}, bastion.clientArgs()...)
+		forward := Quote(append(argv, "-W", r.config.address(), "--", bastion.host.Address)...)
 		options = append(options, "ProxyCommand="+strings.ReplaceAll(forward, "%", "%%"))
 	}
 	credentials := r.host.Credentials
@@ -169,7 +174,7 @@ func (c *opensshConn) masterArgs(r route) (args, env []string, err error) {
 		env = append(env, "SSH_ASKPASS="+c.path("askpass"), "SSH_ASKPASS_REQUIRE=force", "CORBEL_SSH_LOGIN=@"+name,
 			"CORBEL_SSH_PASSWORD="+credentials.Password, "CORBEL_SSH_PASSPHRASE="+credentials.Passphrase)
 		options = append(options, "BatchMode=no")
-	} else if r.config.getenv("SSH_ASKPASS") == "" {
+	} else if proc.Getenv(r.config.environ, "SSH_ASKPASS") == "" {
 		options = append(options, "BatchMode=yes")
 	}
 	args = []string{"-M", "-N", "-v", "-E", c.path("log"), "-S", c.path("control")}
@@ -236,7 +241,7 @@ func opensshError(log string, r route, key HostKey) error {
 		return fmt.Errorf("%w: the key has changed: %s is not the one at %s; %s",
 			ErrHostKey, shown, offendingKey.FindStringSubmatch(said)[1], remedyChanged)
 	case has("Certificate invalid"):
-		return fmt.Errorf("%w: its certificate is not valid: %s", ErrHostKey, oneLine(said))
+		return fmt.Errorf("%w: the host's certificate is not valid: %s", ErrHostKey, oneLine(said))
 	case has("Host key verification failed"):
 		return fmt.Errorf("%w: %s is not known; %s", ErrHostKey, shown, remedyUnknown)
 	case has(bannerBooting):

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/corbel-iac/corbel/internal/clock"
 )
 
 const (
@@ -84,8 +86,9 @@ func (c *Client) Reboot(ctx context.Context, r Reboot) error {
 	if err == nil && status != 0 && status < 128 {
 		return c.named(fmt.Errorf("the reboot command exited with status %d: %s", status, oneLine(said.String())))
 	}
-	last := errors.New("it has not restarted")
-	for n := 0; sleep(ctx, backoff(min(n/2, 3))) == nil; n++ {
+	notRestarted := errors.New("the host has not restarted")
+	last := notRestarted
+	for n := 0; clock.Sleep(ctx, backoff(min(n/2, 3))) == nil; n++ {
 		conn, err := c.link.connect(ctx)
 		var id string
 		if err == nil && !conn.alive(ctx) {
@@ -101,7 +104,7 @@ func (c *Client) Reboot(ctx context.Context, r Reboot) error {
 		case errors.Is(err, ErrHostKey):
 			return c.named(fmt.Errorf("after the reboot: %w; %w", err, ErrUnknown))
 		case ctx.Err() == nil:
-			last = cmp.Or(err, errors.New("it has not restarted"))
+			last = cmp.Or(err, notRestarted)
 		}
 	}
 	return c.named(fmt.Errorf("waiting for the reboot: %w (%s): %w", context.Cause(ctx), last.Error(), ErrUnknown))

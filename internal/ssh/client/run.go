@@ -161,7 +161,8 @@ func (c *Client) use(ctx context.Context, attempt func(conn) error) error {
 	})
 }
 
-// repeatable takes the doubt out of the failure of a command that can be repeated.
+// repeatable replaces ErrUnknown with the failure behind it. It is for a command
+// that is safe to repeat, where it does not matter whether the command started.
 func repeatable(ctx context.Context, err error) error {
 	switch {
 	case !errors.Is(err, ErrUnknown):
@@ -178,7 +179,7 @@ func repeatable(ctx context.Context, err error) error {
 // left running.
 const lingerTime = 500 * time.Millisecond
 
-// spare is a listener that stayed.
+// spare is a listener that has finished a Shared command, and is kept for the next.
 type spare struct {
 	launch *launch
 	conn   conn
@@ -305,7 +306,7 @@ func (k *link) send(ctx context.Context, c conn, l *launch, cmd Command) (int, e
 	// Without its mark, the listener was killed or the connection was lost. The
 	// former says nothing of the command, which may still be running.
 	if _, known := l.main.wait(); known {
-		return 0, fmt.Errorf("its shell on the host was killed: %w", ErrUnknown)
+		return 0, fmt.Errorf("the command's shell on the host was killed: %w", ErrUnknown)
 	}
 	return 0, fmt.Errorf("the connection was lost: %w", ErrUnknown)
 }

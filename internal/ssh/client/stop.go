@@ -8,6 +8,8 @@ import (
 	"io"
 	"strconv"
 	"time"
+
+	"github.com/corbel-iac/corbel/internal/clock"
 )
 
 // stopTimeout bounds the attempt to end a command.
@@ -81,7 +83,7 @@ func (k *link) stop(ctx context.Context, c conn, b *Become, pid string) error {
 	defer cancel()
 	l, err := k.start(ctx, c, b, false)
 	// Other commands on this connection may be using up its sessions.
-	for isTransient(err) && !isDone(c) && sleep(ctx, backoff(0)) == nil {
+	for isTransient(err) && !isDone(c) && clock.Sleep(ctx, backoff(0)) == nil {
 		l, err = k.start(ctx, c, b, false)
 	}
 	if err != nil {

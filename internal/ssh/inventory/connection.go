@@ -32,7 +32,8 @@ var (
 
 // markPasswords marks the variables that hold a password, or that one refers to.
 func (h *Host) markPasswords() {
-	for queue := slices.Concat(passwordVars, becomePasswordVars, keyVars, passphraseVars); len(queue) > 0; queue = queue[1:] {
+	queue := slices.Concat(passwordVars, becomePasswordVars, keyVars, passphraseVars)
+	for ; len(queue) > 0; queue = queue[1:] {
 		if v, ok := h.Vars[queue[0]]; ok && !v.IsMarked() {
 			h.Vars[queue[0]] = v.Mark(value.Sensitive)
 			text, _ := value.Text(v)
@@ -212,7 +213,9 @@ func sshArguments(text string, to *client.Host, dir string) error {
 		flag := words[0][:min(2, len(words[0]))]
 		argument := words[0][min(2, len(words[0])):]
 		option, known := flagOptions[flag]
-		if !known && flag != "-o" && flag != "-F" && flag != "-i" || option.Value != "" && argument != "" {
+		supported := known || flag == "-o" || flag == "-F" || flag == "-i"
+		combined := option.Value != "" && argument != "" // as in -AC
+		if !supported || combined {
 			return fmt.Errorf("write %s as -o KEYWORD=VALUE", words[0])
 		}
 		if option.Value == "" && argument == "" {

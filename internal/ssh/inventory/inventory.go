@@ -120,7 +120,9 @@ func reach(start []*group, next func(*group) []*group) []*group {
 	seen := map[*group]bool{}
 	for queue := slices.Clone(start); len(queue) > 0; queue = queue[1:] {
 		if g := queue[0]; !seen[g] {
-			seen[g], found, queue = true, append(found, g), append(queue, next(g)...)
+			seen[g] = true
+			found = append(found, g)
+			queue = append(queue, next(g)...)
 		}
 	}
 	return found
@@ -135,6 +137,7 @@ func (g *group) members() []*Host {
 	return hosts
 }
 
+// measure returns how far below "all" the group is by its longest path, and remembers that.
 func (g *group) measure() int {
 	if g.depth == 0 {
 		for _, parent := range g.parents {

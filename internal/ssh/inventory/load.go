@@ -70,12 +70,20 @@ func Load(path string) (*Inventory, error) {
 
 func hidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") }
 
+// isInventoryName reports whether Ansible reads hosts from an entry of an inventory's folder.
+func isInventoryName(name string) bool {
+	if name == "group_vars" || name == "host_vars" || name == "vars_plugins" {
+		return false
+	}
+	return !hidden(name) && !slices.Contains(ignoredExtensions, filepath.Ext(name))
+}
+
 func (inv *Inventory) read(path string) error {
 	if isFolder(path) {
 		entries, err := os.ReadDir(path)
 		for _, e := range entries {
 			name := e.Name()
-			if err == nil && !hidden(name) && name != "group_vars" && name != "host_vars" && name != "vars_plugins" && !slices.Contains(ignoredExtensions, filepath.Ext(name)) {
+			if err == nil && isInventoryName(name) {
 				err = inv.read(filepath.Join(path, name))
 			}
 		}

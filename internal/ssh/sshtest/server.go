@@ -171,7 +171,8 @@ func (s *Server) configure(o Options) error {
 		env += " PATH=" + o.Path
 	}
 	lines := []string{"Port " + strconv.Itoa(s.Port)}
-	lines = append(append(lines, o.Config...), env, "PidFile none", "StrictModes no", "PermitRootLogin prohibit-password", "UseDNS no", "PrintMotd no",
+	lines = append(append(lines, o.Config...), env,
+		"PidFile none", "StrictModes no", "PermitRootLogin prohibit-password", "UseDNS no", "PrintMotd no",
 		"HostKey "+s.Dir+"/host", "HostKey "+s.Dir+"/host2", "HostCertificate "+s.Dir+"/host-cert.pub",
 		"AuthorizedKeysFile "+s.Dir+"/client.pub", "TrustedUserCAKeys "+s.Dir+"/authority.pub")
 	if !o.NoSFTP {

@@ -61,7 +61,8 @@ func (u User) Sudoers(t testing.TB, rules ...string) {
 	testenv.Tool(t, "sudo")
 	// sudo passes over a name with a dot, and so never reads half a file.
 	path := "/etc/sudoers.d/" + u.Name
-	text := strings.ReplaceAll("Defaults:USER !fqdn, !lecture, timestamp_timeout=0, !mail_no_user, !mail_badpass\n"+strings.Join(rules, "\n")+"\n", "USER", u.Name)
+	const defaults = "Defaults:USER !fqdn, !lecture, timestamp_timeout=0, !mail_no_user, !mail_badpass\n"
+	text := strings.ReplaceAll(defaults+strings.Join(rules, "\n")+"\n", "USER", u.Name)
 	t.Cleanup(func() { os.Remove(path) })
 	if err := errors.Join(os.WriteFile(path+".new", []byte(text), 0o440), os.Rename(path+".new", path)); err != nil {
 		t.Fatal(err)

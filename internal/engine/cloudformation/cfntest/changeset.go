@@ -33,7 +33,8 @@ func (s *Server) createChangeSet(c call, st *stack) (string, *fault) {
 	if sp.topics == nil && !c.Has("NotificationARNs") {
 		sp.topics = st.topics
 	}
-	return fields("Id", s.compare(st, st, sp, c.Get("ChangeSetName"), c.Get("IncludeNestedStacks") == "true"), "StackId", st.id), nil
+	id := s.compare(st, st, sp, c.Get("ChangeSetName"), c.Get("IncludeNestedStacks") == "true")
+	return fields("Id", id, "StackId", st.id), nil
 }
 
 // compare makes a change set, and returns its id.
@@ -42,7 +43,9 @@ func (s *Server) compare(root, st *stack, sp spec, name string, nested bool) str
 	names, all := st.wanted(sp)
 	for _, logical := range slices.Sorted(maps.Keys(st.resources)) {
 		if all[logical] == nil {
-			set.changes = append(set.changes, change{plain: fields("Action", "Remove", "LogicalResourceId", logical, "ResourceType", st.resources[logical].kind, "PolicyAction", "Delete")})
+			removal := fields("Action", "Remove", "LogicalResourceId", logical,
+				"ResourceType", st.resources[logical].kind, "PolicyAction", "Delete")
+			set.changes = append(set.changes, change{plain: removal})
 		}
 	}
 	context := func(r *resource) string { return `{"Properties":` + asJSON(r.properties) + `}` }
@@ -87,7 +90,8 @@ func modification(old, r *resource) string {
 			if strings.HasSuffix(key, "Name") {
 				recreation, replacement = "Always", "True"
 			}
-			details = append(details, element("Target", fields("Attribute", "Properties", "Name", key, "RequiresRecreation", recreation)))
+			target := fields("Attribute", "Properties", "Name", key, "RequiresRecreation", recreation)
+			details = append(details, element("Target", target))
 		}
 	}
 	return fields("Action", "Modify", "Replacement", replacement) + members("Details", details)

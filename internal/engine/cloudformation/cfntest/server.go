@@ -223,7 +223,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	if f != nil {
 		w.WriteHeader(http.StatusBadRequest)
-		_, _ = io.WriteString(w, element("ErrorResponse", element("Error", fields("Type", "Sender", "Code", f.code, "Message", f.message))))
+		refusal := element("Error", fields("Type", "Sender", "Code", f.code, "Message", f.message))
+		_, _ = io.WriteString(w, element("ErrorResponse", refusal))
 		return
 	}
 	_, _ = io.WriteString(w, element(action+"Response", element(action+"Result", result)))
@@ -245,7 +246,8 @@ func (s *Server) putObject(w http.ResponseWriter, path, region, body string) {
 	switch home := s.options.Buckets[strings.Split(path, "/")[1]]; home {
 	case "":
 		w.WriteHeader(http.StatusNotFound)
-		_, _ = io.WriteString(w, element("Error", fields("Code", "NoSuchBucket", "Message", "The specified bucket does not exist")))
+		refusal := fields("Code", "NoSuchBucket", "Message", "The specified bucket does not exist")
+		_, _ = io.WriteString(w, element("Error", refusal))
 	case region:
 		s.objects[path] = body
 	default:
@@ -260,7 +262,8 @@ func (s *Server) dispatch(c call) (string, *fault) {
 	case action == "GetCallerIdentity":
 		return fields("Account", c.account, "Arn", "arn:aws:iam::"+c.account+":user/test"), nil
 	case action == "AssumeRole":
-		return element("Credentials", fields("AccessKeyId", "ASIA"+strings.Split(c.Get("RoleArn")+"::::", ":")[4], "SecretAccessKey", "testing",
+		account := strings.Split(c.Get("RoleArn")+"::::", ":")[4]
+		return element("Credentials", fields("AccessKeyId", "ASIA"+account, "SecretAccessKey", "testing",
 			"SessionToken", "testing", "Expiration", time.Now().Add(time.Hour).UTC().Format(time.RFC3339))), nil
 	case action == "CreateStack":
 		return s.createStack(c)

@@ -52,8 +52,18 @@ func (s *Server) tick() string {
 }
 
 func (s *Server) emit(st *stack, name, kind, id, status, reason string) {
-	st.events = slices.Insert(st.events, 0, fields("Timestamp", s.tick(), "EventId", "event-"+strconv.Itoa(s.serial), "StackId", st.id, "StackName", st.name,
-		"LogicalResourceId", name, "PhysicalResourceId", id, "ResourceType", kind, "ResourceStatus", status, "ResourceStatusReason", reason))
+	event := fields(
+		"Timestamp", s.tick(),
+		"EventId", "event-"+strconv.Itoa(s.serial),
+		"StackId", st.id,
+		"StackName", st.name,
+		"LogicalResourceId", name,
+		"PhysicalResourceId", id,
+		"ResourceType", kind,
+		"ResourceStatus", status,
+		"ResourceStatusReason", reason,
+	)
+	st.events = slices.Insert(st.events, 0, event)
 }
 
 func (s *Server) setStatus(st *stack, status, reason string) {
@@ -105,7 +115,8 @@ func (s *Server) readSpec(c call) (sp spec, f *fault) {
 	if strings.Contains(sp.template.Body, "RoleName") {
 		needed = template.CapabilityNamedIAM
 	}
-	if strings.Contains(sp.template.Body, "AWS::IAM::Role") && !slices.Contains(granted, needed) && !slices.Contains(granted, template.CapabilityNamedIAM) {
+	allowed := slices.Contains(granted, needed) || slices.Contains(granted, template.CapabilityNamedIAM)
+	if strings.Contains(sp.template.Body, "AWS::IAM::Role") && !allowed {
 		return sp, &fault{"InsufficientCapabilitiesException", "Requires capabilities : [" + needed + "]"}
 	}
 	return sp, nil
@@ -168,9 +179,18 @@ func (st *stack) describe() string {
 			outputs = append(outputs, fields("OutputKey", o.Name, "OutputValue", text))
 		}
 	}
-	return fields("StackId", st.id, "StackName", st.name, "StackStatus", st.status, "ParentId", st.parent, "RoleARN", st.role, "LastUpdatedTime", st.updated,
-		"ChangeSetId", st.changeSet, "EnableTerminationProtection", strconv.FormatBool(st.protected)) +
-		members("Parameters", parameters) + members("Tags", tags) + members("Outputs", outputs) + members("NotificationARNs", st.topics)
+	own := fields(
+		"StackId", st.id,
+		"StackName", st.name,
+		"StackStatus", st.status,
+		"ParentId", st.parent,
+		"RoleARN", st.role,
+		"LastUpdatedTime", st.updated,
+		"ChangeSetId", st.changeSet,
+		"EnableTerminationProtection", strconv.FormatBool(st.protected),
+	)
+	return own + members("Parameters", parameters) + members("Tags", tags) +
+		members("Outputs", outputs) + members("NotificationARNs", st.topics)
 }
 
 func (s *Server) onStack(c call, st *stack) (string, *fault) {
@@ -191,7 +211,8 @@ func (s *Server) onStack(c call, st *stack) (string, *fault) {
 	case "ListStackResources":
 		for _, name := range names {
 			r := st.resources[name]
-			all = append(all, fields("LogicalResourceId", name, "PhysicalResourceId", r.id, "ResourceType", r.kind, "ResourceStatus", r.status))
+			all = append(all, fields("LogicalResourceId", name, "PhysicalResourceId", r.id,
+				"ResourceType", r.kind, "ResourceStatus", r.status))
 		}
 		return s.page(c, "StackResourceSummaries", all), nil
 	case "DetectStackDrift":
@@ -199,7 +220,8 @@ func (s *Server) onStack(c call, st *stack) (string, *fault) {
 	case "DescribeStackResourceDrifts":
 		for _, name := range names {
 			if r := st.resources[name]; r.actual != nil {
-				all = append(all, fields("LogicalResourceId", name, "ResourceType", r.kind, "StackResourceDriftStatus", "MODIFIED",
+				all = append(all, fields("LogicalResourceId", name, "ResourceType", r.kind,
+					"StackResourceDriftStatus", "MODIFIED",
 					"ExpectedProperties", asJSON(r.properties), "ActualProperties", asJSON(r.actual)))
 			}
 		}

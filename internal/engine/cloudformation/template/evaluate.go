@@ -59,14 +59,15 @@ func (t *Template) Evaluate(known map[string]string) *Evaluation {
 	return &Evaluation{t, known, map[string]cty.Value{}}
 }
 
-// Holds reports whether a condition is true, if that can be told. No condition holds.
+// Holds reports whether a condition is true, and whether that can be told before the
+// stack is deployed. The empty name stands for no condition, and is true.
 func (e *Evaluation) Holds(condition string) (holds, known bool) {
 	if condition == "" {
 		return true, true
 	}
 	v, seen := e.conditions[condition]
 	if !seen {
-		e.conditions[condition] = cty.DynamicVal // ends a circle
+		e.conditions[condition] = cty.DynamicVal // a condition that refers to itself is unknown
 		v = e.value(get(e.t.root, "Conditions", condition))
 		e.conditions[condition] = v
 	}
@@ -223,7 +224,8 @@ func (e *Evaluation) Output(name string) cty.Value {
 // OutputsOpen reports whether a transform may add, drop or rewrite outputs.
 func (t *Template) OutputsOpen() bool {
 	transforms := textsOf(get(t.root, "Transform"))
-	return t.Transformed() && (len(transforms) != 1 || !strings.HasPrefix(transforms[0], "AWS::Serverless") || strings.Contains(t.text, "Fn::Transform"))
+	onlyServerless := len(transforms) == 1 && strings.HasPrefix(transforms[0], "AWS::Serverless")
+	return t.Transformed() && (!onlyServerless || strings.Contains(t.text, "Fn::Transform"))
 }
 
 // KeepsOutput reports whether an output must have the value that it has under
@@ -236,15 +238,18 @@ func (t *Template) KeepsOutput(deployed *Template, name string, keeps func(refer
 	walk(n, func(n *node) {
 		call, _ := intrinsic(n)
 		conditional = conditional || call == "Fn::If"
-		external = external || strings.Contains(n.Value, "resolve:") || slices.Contains([]string{
-			"Fn::ImportValue", "Fn::GetAZs", "Fn::GetStackOutput",
-		}, call)
+		readsOutside := slices.Contains([]string{"Fn::ImportValue", "Fn::GetAZs", "Fn::GetStackOutput"}, call)
+		external = external || readsOutside || strings.Contains(n.Value, "resolve:")
 	})
 	unchanged := func(path ...string) bool { return same(get(t.root, path...), get(deployed.root, path...)) }
 	if conditional {
 		read = append(read, references(get(t.root, "Conditions"))...)
 	}
-	return !external && !t.Transformed() && unchanged("Outputs", name, "Value") && unchanged("Outputs", name, "Condition") &&
-		unchanged("Mappings") && (!conditional || unchanged("Conditions")) &&
-		!slices.ContainsFunc(read, func(reference string) bool { return !keeps(reference) })
+	if external || t.Transformed() {
+		return false
+	}
+	sameOutput := unchanged("Outputs", name, "Value") && unchanged("Outputs", name, "Condition")
+	sameLookups := unchanged("Mappings") && (!conditional || unchanged("Conditions"))
+	changes := func(reference string) bool { return !keeps(reference) }
+	return sameOutput && sameLookups && !slices.ContainsFunc(read, changes)
 }

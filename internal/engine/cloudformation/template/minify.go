@@ -16,7 +16,8 @@ func minify(source string) string {
 	w, _ := zlib.NewWriterLevel(&b, zlib.BestCompression) // the level is valid, and a buffer never fails
 	_, _ = w.Write([]byte(stripped))
 	_ = w.Close()
-	packed := "exec(__import__('zlib').decompress(__import__('base64').b64decode('" + base64.StdEncoding.EncodeToString(b.Bytes()) + "')))\n"
+	encoded := base64.StdEncoding.EncodeToString(b.Bytes())
+	packed := "exec(__import__('zlib').decompress(__import__('base64').b64decode('" + encoded + "')))\n"
 	if safe && len(stripped) <= len(packed) {
 		return stripped
 	}
@@ -45,7 +46,8 @@ func stripPython(source string) (stripped string, safe bool) {
 			levels = levels[:len(levels)-1]
 		}
 		out.WriteString(strings.Repeat(" ", len(levels)) + line + "\n")
-		levels, safe = append(levels, indent), safe && !strings.Contains(line, "\n")
+		levels = append(levels, indent)
+		safe = safe && !strings.Contains(line, "\n")
 	}
 	return out.String(), safe
 }

@@ -249,5 +249,6 @@ func same(a, b *node) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return a.Kind == b.Kind && a.ShortTag() == b.ShortTag() && a.Value == b.Value && slices.EqualFunc(a.Content, b.Content, same)
+	alike := a.Kind == b.Kind && a.ShortTag() == b.ShortTag() && a.Value == b.Value
+	return alike && slices.EqualFunc(a.Content, b.Content, same)
 }

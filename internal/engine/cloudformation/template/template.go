@@ -78,7 +78,7 @@ func Parse(data []byte) (*Template, error) {
 func (t *Template) Check() error {
 	if resources := get(t.root, "Resources"); resources == nil || len(resources.Content) == 0 {
 		if !t.Transformed() {
-			return &SyntaxError{1, "it has no Resources", t.text}
+			return &SyntaxError{1, "the template has no Resources", t.text}
 		}
 	}
 	for _, section := range []*node{
@@ -91,11 +91,8 @@ func (t *Template) Check() error {
 		for i := 0; section != nil && section.Kind == yaml.MappingNode && i < len(section.Content); i += 2 {
 			key := section.Content[i]
 			if first := seen[key.Value]; first != 0 {
-				return &SyntaxError{
-					key.Line,
-					fmt.Sprintf("%s is also at line %d; rename or remove one", key.Value, first),
-					t.text,
-				}
+				message := fmt.Sprintf("%s is also at line %d; rename or remove one", key.Value, first)
+				return &SyntaxError{key.Line, message, t.text}
 			}
 			seen[key.Value] = key.Line
 		}
@@ -106,10 +103,10 @@ func (t *Template) Check() error {
 // Excerpt numbers the lines around one.
 func (t *Template) Excerpt(line int) string { return excerpt(t.text, line) }
 
-// Description returns the template's own.
+// Description returns the template's Description.
 func (t *Template) Description() string { return textOf(get(t.root, "Description")) }
 
-// Parameter is one that a template declares.
+// Parameter is a parameter that a template declares.
 type Parameter struct {
 	Name, Type, Description string
 	// Default is nil for one that must be given.
@@ -124,7 +121,7 @@ func (p Parameter) IsList() bool { return strings.Contains(p.Type, "List") }
 // FromStore reports whether the value names an entry of Parameter Store.
 func (p Parameter) FromStore() bool { return strings.HasPrefix(p.Type, "AWS::SSM::Parameter::Value") }
 
-// Parameters lists them in the order written.
+// Parameters lists the template's parameters in the order written.
 func (t *Template) Parameters() (all []Parameter) {
 	for name, n := range entries(get(t.root, "Parameters")) {
 		if strings.HasPrefix(name, "Fn::") {
@@ -147,31 +144,31 @@ func (t *Template) Parameters() (all []Parameter) {
 	return all
 }
 
-// Resource is one that a template declares.
+// Resource is a resource that a template declares.
 type Resource struct {
 	Name, Type, Condition string
 	// Retained is true if deleting the stack leaves it in place.
 	Retained bool
 }
 
-// Resources lists them in the order written. A loop that a transform expands is
-// listed as one, with no type.
+// Resources lists the template's resources in the order written. A loop that a
+// transform expands is listed as one, with no type.
 func (t *Template) Resources() (all []Resource) {
 	for name, n := range entries(get(t.root, "Resources")) {
 		all = append(all, Resource{
-			name,
-			textOf(get(n, "Type")),
-			textOf(get(n, "Condition")),
-			strings.HasPrefix(textOf(get(n, "DeletionPolicy")), "Retain"),
+			Name:      name,
+			Type:      textOf(get(n, "Type")),
+			Condition: textOf(get(n, "Condition")),
+			Retained:  strings.HasPrefix(textOf(get(n, "DeletionPolicy")), "Retain"),
 		})
 	}
 	return all
 }
 
-// Output is one that a template declares.
+// Output is an output that a template declares.
 type Output struct{ Name, Description string }
 
-// Outputs lists them in the order written.
+// Outputs lists the template's outputs in the order written.
 func (t *Template) Outputs() (all []Output) {
 	for name, n := range entries(get(t.root, "Outputs")) {
 		if !strings.HasPrefix(name, "Fn::") {
@@ -203,9 +200,12 @@ func (t *Template) Nests() bool {
 // SelfContained reports whether the same text and parameters always make the
 // same stack: nothing is read from elsewhere at each update.
 func (t *Template) SelfContained() bool {
-	return !t.Transformed() && !t.Nests() && !strings.Contains(t.text, "resolve:") && !strings.Contains(t.text, "ImportValue") &&
-		!strings.Contains(t.text, "GetStackOutput") && !strings.Contains(t.text, "::MODULE") &&
-		!slices.ContainsFunc(t.Parameters(), Parameter.FromStore)
+	for _, lookup := range []string{"resolve:", "ImportValue", "GetStackOutput", "::MODULE"} {
+		if strings.Contains(t.text, lookup) {
+			return false
+		}
+	}
+	return !t.Transformed() && !t.Nests() && !slices.ContainsFunc(t.Parameters(), Parameter.FromStore)
 }
 
 // The capabilities that a stack can be granted.
@@ -223,8 +223,8 @@ var iamNames = map[string]string{
 	"AWS::IAM::ManagedPolicy": "ManagedPolicyName", "AWS::IAM::Role": "RoleName", "AWS::IAM::User": "UserName",
 }
 
-// Capabilities returns those that the template is sure to need, and those with
-// what it may need for nested stacks and serverless resources.
+// Capabilities returns the capabilities that the template is sure to need. likely has
+// those too, and the ones that its nested stacks and serverless resources may need.
 func (t *Template) Capabilities() (sure, likely []string) {
 	for _, r := range t.Resources() {
 		property, ok := iamNames[r.Type]
@@ -283,7 +283,7 @@ func (t *Template) Pipes() (pipes []Pipe) {
 // Hook is one entry of Metadata.Hooks.
 type Hook struct{ Event, Text string }
 
-// Hooks lists them in the order written.
+// Hooks lists the template's hooks in the order written.
 func (t *Template) Hooks() (all []Hook) {
 	for event, n := range entries(get(t.root, "Metadata", "Hooks")) {
 		for _, text := range textsOf(n) {

@@ -24,7 +24,8 @@ func Python(t testing.TB, program string, in, out any) {
 		t.Fatal(err)
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, filepath.Join(filepath.Dir(moto), "python3")), "-W", "ignore", "-c", program)
+	python := testenv.Tool(t, filepath.Join(filepath.Dir(moto), "python3"))
+	cmd := exec.CommandContext(t.Context(), python, "-W", "ignore", "-c", program)
 	cmd.Env, cmd.Stdin, cmd.Stderr = testenv.Loopback(t), bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err == nil {
