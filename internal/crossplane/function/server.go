@@ -41,13 +41,13 @@ type Server struct {
 	// MaxRequest is the size of the largest request, in bytes.
 	MaxRequest int
 
-	// turns bounds the scripts that run at once, and so the memory that they take together.
-	turns chan struct{}
+	// slots bounds the scripts that run at once, and so the memory that they take together.
+	slots chan struct{}
 }
 
 // Serve answers calls until ctx ends, and then lets those in flight finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	s.turns = make(chan struct{}, max(4, 2*runtime.GOMAXPROCS(0)))
+	s.slots = make(chan struct{}, max(4, 2*runtime.GOMAXPROCS(0)))
 	options := []grpc.ServerOption{grpc.MaxRecvMsgSize(s.MaxRequest)}
 	if s.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.TLS)))
@@ -88,8 +88,8 @@ func (s *Server) runFunction(
 		return nil, err
 	}
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}

@@ -268,20 +268,20 @@ func (*logger) Attr(name string) (value, error) {
 		if len(args) > 1 {
 			message = m.Call(m.Builtin("$%"), starlark.String(m.Str(message)), starlark.Tuple(args[1:]))
 		}
-		runOf(m).say(level, m.Str(message))
+		runOf(m).logLine(level, m.Str(message))
 		return nil
 	}), nil
 }
 
-// say logs a line of the script's, up to a bound for each run.
-func (r *run) say(level slog.Level, line string) {
+// logLine logs a line of the script's, up to a bound for each run.
+func (r *run) logLine(level slog.Level, line string) {
 	const budget, overhead = 1 << 20, 200
-	if r.said >= budget || !r.log.Enabled(context.Background(), level) {
+	if r.loggedBytes >= budget || !r.log.Enabled(context.Background(), level) {
 		return
 	}
-	r.log.Log(context.Background(), level, line[:min(len(line), budget-r.said)])
-	r.said += len(line) + overhead
-	if r.said >= budget {
+	r.log.Log(context.Background(), level, line[:min(len(line), budget-r.loggedBytes)])
+	r.loggedBytes += len(line) + overhead
+	if r.loggedBytes >= budget {
 		r.log.Warn("the script has logged 1 MiB; the rest of this run's log is dropped")
 	}
 }

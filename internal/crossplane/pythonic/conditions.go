@@ -111,7 +111,7 @@ func (c *condition) Attr(name string) (value, error) {
 
 func (c *condition) SetField(name string, v value) error {
 	if name != "status" {
-		return setRemark(c.message(), name, v)
+		return setCommonField(c.message(), name, v)
 	}
 	status := fnv1.Status_STATUS_CONDITION_FALSE
 	if _, unknown := interp.Plain(v).(*interp.Unknown); unknown {
@@ -168,8 +168,8 @@ func claimOf(message *node) value {
 	return starlark.Bool(fnv1.Target(message.count(0, "target")) == fnv1.Target_TARGET_COMPOSITE_AND_CLAIM)
 }
 
-// setRemark sets one of the fields that conditions and results have in common.
-func setRemark(message *node, name string, v value) error {
+// setCommonField sets one of the fields that conditions and results have in common.
+func setCommonField(message *node, name string, v value) error {
 	switch _, unknown := interp.Plain(v).(*interp.Unknown); {
 	case name == "reason" || name == "message":
 		message.field(name).setText(message.run.m.Str(v))
@@ -268,7 +268,7 @@ func (r *result) SetField(name string, v value) error {
 	case !r.message.known():
 		return nil
 	case !ok:
-		return setRemark(r.message, name, v)
+		return setCommonField(r.message, name, v)
 	case !bool(v.Truth()) && name == "info":
 		severity = fnv1.Severity_SEVERITY_UNSPECIFIED
 	case !bool(v.Truth()):

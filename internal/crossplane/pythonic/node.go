@@ -106,7 +106,7 @@ func (n *node) add(kid *node) {
 func (n *node) field(keys ...string) *node {
 	for _, key := range keys {
 		if n.form == scalar || n.form == list {
-			n.fail("ValueError: %s is %s, so it has no field '%s'", n.describe(), n.sort(), key)
+			n.fail("ValueError: %s is %s, so it has no field '%s'", n.describe(), n.describeType(), key)
 		}
 		kid := n.find(key)
 		if kid == nil {
@@ -157,7 +157,7 @@ func (n *node) count(fallback int, keys ...string) int {
 // item returns the node at an index, which may be absent.
 func (n *node) item(i int) *node {
 	if n.form == scalar || n.form == mapping {
-		n.fail("ValueError: %s is %s, so it has no item %d", n.describe(), n.sort(), i)
+		n.fail("ValueError: %s is %s, so it has no item %d", n.describe(), n.describeType(), i)
 	}
 	items := n.items()
 	if i < 0 && len(items) > 0 {
@@ -221,7 +221,7 @@ func (n *node) become(f form) {
 		return
 	}
 	if n.known() {
-		n.fail("ValueError: %s is %s; assign it a whole new value instead", n.describe(), n.sort())
+		n.fail("ValueError: %s is %s; assign it a whole new value instead", n.describe(), n.describeType())
 	}
 	if n.shape != nil && n.shape.form() != f {
 		n.fail("TypeError: %s cannot hold this sort of value", n.describe())

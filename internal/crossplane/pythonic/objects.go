@@ -117,7 +117,7 @@ func (rn *Runner) Compose(ctx context.Context, req Request) (*Response, error) {
 		r := rn.newRun()
 		rsp := &Response{Resources: map[string]Resource{}}
 		unanswered := false
-		r.hooks = hooks{file: req.File, ready: req.Ready, derived: req.Derived, holding: rsp.hold}
+		r.hooks = hooks{file: req.File, ready: req.Ready, derived: req.Derived, onIncomplete: rsp.recordIncomplete}
 		err := r.m.Run(ctx, func() {
 			r.request = r.newRoot("request", requestShape())
 			r.request.load(message)
@@ -187,7 +187,7 @@ func unknownsOf(fields []*node) (unknowns []Unknown) {
 	return unknowns
 }
 
-func (rsp *Response) hold(all []held) {
+func (rsp *Response) recordIncomplete(all []incomplete) {
 	for _, h := range all {
 		rsp.Resources[h.name] = Resource{
 			Unknowns: unknownsOf(h.fields),
@@ -234,23 +234,23 @@ func (rsp *Response) read(r *run) {
 	}
 }
 
-// Pictured returns a copy of a Draft with each unknown replaced.
-func Pictured(draft manifest.Fields, unknown func(Origin) any) manifest.Fields {
-	var picture func(v any) any
-	picture = func(v any) any {
+// FillUnknowns returns a copy of a Draft with each unknown replaced.
+func FillUnknowns(draft manifest.Fields, unknown func(Origin) any) manifest.Fields {
+	var fill func(v any) any
+	fill = func(v any) any {
 		switch v := v.(type) {
 		case Origin:
 			return unknown(v)
 		case manifest.Fields:
 			for key, item := range v {
-				v[key] = picture(item)
+				v[key] = fill(item)
 			}
 		case []any:
 			for i, item := range v {
-				v[i] = picture(item)
+				v[i] = fill(item)
 			}
 		}
 		return v
 	}
-	return picture(manifest.Clone(draft)).(manifest.Fields)
+	return fill(manifest.Clone(draft)).(manifest.Fields)
 }

@@ -104,8 +104,8 @@ func (n *node) describe() string {
 	return n.origin().String()
 }
 
-// sort says what a known value is, in an error.
-func (n *node) sort() string {
+// describeType says what a known value is, in an error.
+func (n *node) describeType() string {
 	switch {
 	case n.form == mapping:
 		return "a map"

@@ -52,8 +52,8 @@ type run struct {
 	// phase is the prefix for the message of a fault, such as "Compose exception: ".
 	// outcome says in the log how the run ended.
 	phase, outcome string
-	// said counts the bytes that the script has logged.
-	said int
+	// loggedBytes counts the bytes that the script has logged.
+	loggedBytes int
 	// spare are nodes that are allocated and not yet used.
 	spare []node
 	slabs []*slab
@@ -70,8 +70,8 @@ type hooks struct {
 	file    string
 	ready   func(name string) bool
 	derived func(from, to string)
-	// holding is given the resources that have unknown fields, before those fields are filled in or dropped.
-	holding func([]held)
+	// onIncomplete is given the resources that have unknown fields, before those fields are filled in or dropped.
+	onIncomplete func([]incomplete)
 }
 
 func (rn *Runner) newRun() *run {
@@ -89,7 +89,7 @@ func (rn *Runner) newRun() *run {
 		Limits:  rn.Limits,
 		Path:    rn.Path,
 		Host:    r,
-		Print:   func(line string) { r.say(slog.LevelInfo, line) },
+		Print:   func(line string) { r.logLine(slog.LevelInfo, line) },
 	}
 	return r
 }
@@ -189,17 +189,17 @@ func (r *run) execute() (unanswered bool) {
 		r.addUsages()
 	}
 	all := r.findUnknowns()
-	if r.holding != nil {
-		r.holding(all)
+	if r.onIncomplete != nil {
+		r.onIncomplete(all)
 	}
 	for _, h := range all {
-		h.settle()
+		h.fillOrWithhold()
 	}
 	r.outcome = "RequirementsRequested"
 	if unanswered {
 		return true
 	}
-	r.announce(all)
+	r.reportUnknowns(all)
 	for _, name := range r.desiredResources().keys() {
 		r.resource(name).readiness()
 	}

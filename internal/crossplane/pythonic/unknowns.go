@@ -9,15 +9,15 @@ import (
 	"go.starlark.net/starlark"
 )
 
-// held is a resource that has fields whose values are not known yet.
-type held struct {
+// incomplete is a resource that has fields whose values are not known yet.
+type incomplete struct {
 	*resource
 	fields []*node
 	// withheld is true if the resource does not exist yet, and so is left out of the response.
 	withheld bool
 }
 
-func (r *run) findUnknowns() (all []held) {
+func (r *run) findUnknowns() (all []incomplete) {
 	for _, message := range r.desiredResources().entries() {
 		res := r.resource(message.key)
 		if res.unnamed != nil {
@@ -26,15 +26,15 @@ func (r *run) findUnknowns() (all []held) {
 			marker.take(content{form: waiting, source: res.unnamed})
 		}
 		if fields := res.desired().unknowns(); fields != nil {
-			all = append(all, held{res, fields, !res.observed().known()})
+			all = append(all, incomplete{res, fields, !res.observed().known()})
 		}
 	}
 	return all
 }
 
-// settle withholds a resource that does not exist, and gives the unknown fields
+// fillOrWithhold withholds a resource that does not exist, and gives the unknown fields
 // of one that does their observed values.
-func (h held) settle() {
+func (h incomplete) fillOrWithhold() {
 	r := h.run
 	if r.log.Enabled(context.Background(), slog.LevelDebug) {
 		for _, field := range h.fields {
@@ -56,7 +56,7 @@ func (h held) settle() {
 
 // keepWhole stands in for a resource that is unknown as a whole: with what is
 // observed, less what the server keeps for itself.
-func (h held) keepWhole(desired *node) {
+func (h incomplete) keepWhole(desired *node) {
 	desired.set(h.observed())
 	desired.field("status").clear()
 	for _, entry := range desired.peek("metadata").entries() {
@@ -94,8 +94,8 @@ func keepObserved(desired, observed *node) {
 	}
 }
 
-// announce sets the ResourcesComposed condition, and adds its result.
-func (r *run) announce(all []held) {
+// reportUnknowns sets the ResourcesComposed condition, and adds its result.
+func (r *run) reportUnknowns(all []incomplete) {
 	var withheld, observed, fatal []string
 	for _, h := range all {
 		switch {

@@ -80,7 +80,7 @@ func (c *client) protect(ctx context.Context, stack *types.Stack, on bool) error
 
 func (c *client) create(ctx context.Context, next *payload) (*types.Stack, error) {
 	r := next.Create
-	body, url, err := c.locate(ctx, r)
+	body, url, err := c.bodyOrURL(ctx, r)
 	if err == nil && next.StackID != "" {
 		err = c.destroy(ctx, next)
 	}
@@ -124,7 +124,7 @@ func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack,
 			c.dropChangeSet(ctx, next.ChangeSet)
 		}
 	}()
-	stack, err = c.settled(ctx)
+	stack, err = c.awaitIdle(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (c *client) update(ctx context.Context, next *payload) (stack *types.Stack,
 
 // destroy deletes the very stack that was planned.
 func (c *client) destroy(ctx context.Context, next *payload) error {
-	stack, err := c.settled(ctx)
+	stack, err := c.awaitIdle(ctx)
 	if err != nil || stack == nil {
 		return err
 	}

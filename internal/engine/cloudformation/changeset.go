@@ -64,7 +64,7 @@ func (c *client) changeSet(
 	ctx context.Context, d *desired, stack *types.Stack,
 ) (id string, changes []plan.Change, err error) {
 	r, name := &d.request, newToken()
-	body, url, err := c.locate(ctx, r)
+	body, url, err := c.bodyOrURL(ctx, r)
 	if err != nil {
 		return "", nil, err
 	}

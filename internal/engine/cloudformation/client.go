@@ -65,14 +65,15 @@ func (e *Engine) connect(ctx context.Context, s *engine.Session) (*client, error
 		o.APIOptions = append(o.APIOptions, c.shared.limiter.install)
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
 			r.RateLimiter = ratelimit.None
-			r.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(leaveThrottles)}, r.Retryables...)
+			first := retry.IsErrorRetryableFunc(skipThrottleRetries)
+			r.Retryables = append([]retry.IsErrorRetryable{first}, r.Retryables...)
 		})
 	})
 	return c, nil
 }
 
-// leaveThrottles keeps the SDK from retrying a throttled call, since the limiter does that.
-func leaveThrottles(err error) aws.Ternary {
+// skipThrottleRetries keeps the SDK from retrying a throttled call, since the limiter does that.
+func skipThrottleRetries(err error) aws.Ternary {
 	if isThrottle(err) {
 		return aws.FalseTernary
 	}
@@ -153,9 +154,9 @@ func (c *client) resources(ctx context.Context, id *string) (all []types.StackRe
 	return all, nil
 }
 
-// locate returns a template as a request takes it: its body or, once a large
+// bodyOrURL returns a template as a request takes it: its body or, once a large
 // one is in the bucket, its URL.
-func (c *client) locate(ctx context.Context, r *request) (body, url *string, err error) {
+func (c *client) bodyOrURL(ctx context.Context, r *request) (body, url *string, err error) {
 	if r.Bucket == "" {
 		return &r.Body, nil, nil
 	}
@@ -165,7 +166,7 @@ func (c *client) locate(ctx context.Context, r *request) (body, url *string, err
 		_, err := s3.NewFromConfig(c.login.config, func(o *s3.Options) {
 			o.Region, o.BaseEndpoint = region, environment(c.s.Proc.Env).endpoint("S3", o.BaseEndpoint)
 			o.UsePathStyle = o.BaseEndpoint != nil
-			o.HTTPClient = noteURL{o.HTTPClient, &where}
+			o.HTTPClient = urlRecorder{o.HTTPClient, &where}
 			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		}).PutObject(ctx, &s3.PutObjectInput{Bucket: &r.Bucket, Key: &key, Body: bytes.NewReader([]byte(r.Body))})
 		return err
@@ -184,14 +185,14 @@ func (c *client) locate(ctx context.Context, r *request) (body, url *string, err
 	return nil, &where, nil
 }
 
-// noteURL learns an object's URL from the request that stores it, so that it is
+// urlRecorder learns an object's URL from the request that stores it, so that it is
 // right in every partition.
-type noteURL struct {
+type urlRecorder struct {
 	s3.HTTPClient
 	url *string
 }
 
-func (n noteURL) Do(request *http.Request) (*http.Response, error) {
+func (n urlRecorder) Do(request *http.Request) (*http.Response, error) {
 	*n.url, _, _ = strings.Cut(request.URL.String(), "?")
 	return n.HTTPClient.Do(request)
 }

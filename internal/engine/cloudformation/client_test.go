@@ -25,7 +25,7 @@ func TestTemplateURLFitsThePartition(t *testing.T) {
 		"cn-north-1":    "bucket.s3.cn-north-1.amazonaws.com.cn",
 	} {
 		c := &client{s: &engine.Session{Proc: &proc.Runner{}}, region: region, login: &login{config: aws.Config{HTTPClient: accepting{}}}}
-		_, url, err := c.locate(t.Context(), &request{Body: "text", Bucket: "bucket", Prefix: "p"})
+		_, url, err := c.bodyOrURL(t.Context(), &request{Body: "text", Bucket: "bucket", Prefix: "p"})
 		if want := "https://" + host + "/p/" + source.Hash([]byte("text")) + ".template"; aws.ToString(url) != want {
 			t.Errorf("got %s, %v; want %s", aws.ToString(url), err, want)
 		}

@@ -34,9 +34,9 @@ type finding struct {
 	}
 }
 
-// brought reports whether a finding is about what CloudBender's macro or a piped
+// isOutsideAuthorsControl reports whether a finding is about what CloudBender's macro or a piped
 // parameter brings into the template, which its author does not control.
-func (l *local) brought(f finding) bool {
+func (l *localStack) isOutsideAuthorsControl(f finding) bool {
 	about := fmt.Sprintf("%s %s", f.Location.Path, f.Message)
 	aboutMacro := slices.Contains(macroRules, f.Rule.ID) || strings.Contains(about, "CloudBender::")
 	if aboutMacro && l.template.UsesMacro() {
@@ -72,7 +72,7 @@ func (*Engine) Validate(ctx context.Context, s *engine.Session) (diags hcl.Diagn
 	if err != nil {
 		return append(diags, st.Errorf(atTemplate, "cfn-lint failed", "%v", err)...)
 	}
-	for _, f := range slices.DeleteFunc(findings, l.brought) {
+	for _, f := range slices.DeleteFunc(findings, l.isOutsideAuthorsControl) {
 		line := f.Location.Start.LineNumber
 		d := st.Errorf(atTemplate, "cfn-lint "+f.Rule.ID, "%s:%d: %s", l.File.Display(), line, f.Message)
 		if strings.HasSuffix(string(l.File), ".jinja") {
@@ -87,7 +87,7 @@ func (*Engine) Validate(ctx context.Context, s *engine.Session) (diags hcl.Diagn
 	return diags
 }
 
-func (l *local) lint(ctx context.Context, s *engine.Session) (findings []finding, err error) {
+func (l *localStack) lint(ctx context.Context, s *engine.Session) (findings []finding, err error) {
 	file, err := s.WriteTemp(l.fileName(), []byte(l.template.Body))
 	if err != nil {
 		return nil, err

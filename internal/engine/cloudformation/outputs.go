@@ -15,9 +15,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// namesSecret reports whether an output's name suggests a secret. The name is all
+// isSecretName reports whether an output's name suggests a secret. The name is all
 // there is to go by, since CloudFormation marks no output as sensitive.
-func namesSecret(output string) bool {
+func isSecretName(output string) bool {
 	name := strings.ToLower(output)
 	endings := []string{"secretkey", "privatekey", "password", "sessiontoken"}
 	endsWith := func(ending string) bool { return strings.HasSuffix(name, ending) }
@@ -51,7 +51,7 @@ func parametersOf(stack *types.Stack) map[string]string {
 // hidden is the text of a stack's NoEcho and sensitive parameters.
 type hidden []string
 
-func (l *local) hidden(s *engine.Session) (h hidden) {
+func (l *localStack) hidden(s *engine.Session) (h hidden) {
 	given := value.Fields(l.st.Setting("parameters"))
 	for _, p := range l.template.Parameters() {
 		if v, ok := given[p.Name]; ok && value.Known(v) && !v.IsNull() && (p.NoEcho || value.IsSensitive(v)) {
@@ -86,7 +86,7 @@ func (h hidden) mark(v cty.Value) cty.Value {
 func (h hidden) markOutputs(fields map[string]cty.Value) cty.Value {
 	for name, v := range fields {
 		fields[name] = h.mark(v)
-		if namesSecret(name) {
+		if isSecretName(name) {
 			fields[name] = v.Mark(value.Sensitive)
 		}
 	}
@@ -116,7 +116,7 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	if err != nil {
 		return cty.NilVal, err
 	}
-	stack, err := c.settled(ctx)
+	stack, err := c.awaitIdle(ctx)
 	if err != nil {
 		return cty.NilVal, err
 	}

@@ -51,7 +51,7 @@ func scalarText(v cty.Value) (string, error) {
 }
 
 // hideNoEcho makes the values of NoEcho parameters sensitive from here on.
-func (l *local) hideNoEcho(s *engine.Session) {
+func (l *localStack) hideNoEcho(s *engine.Session) {
 	given := value.Fields(l.st.Setting("parameters"))
 	changed := false
 	for _, p := range l.template.Parameters() {
@@ -70,7 +70,7 @@ func (l *local) hideNoEcho(s *engine.Session) {
 
 // checkParameters compares the parameters setting with the template. It returns the
 // names that the template does not declare and that may be dropped, and the faults.
-func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
+func (l *localStack) checkParameters() (unused []string, diags hcl.Diagnostics) {
 	setting := l.st.Setting("parameters")
 	if !setting.IsKnown() {
 		return nil, nil
@@ -111,7 +111,7 @@ func (l *local) checkParameters() (unused []string, diags hcl.Diagnostics) {
 	return unused, diags
 }
 
-func (l *local) checkValue(p template.Parameter, v cty.Value) hcl.Diagnostics {
+func (l *localStack) checkValue(p template.Parameter, v cty.Value) hcl.Diagnostics {
 	if !value.Known(v) {
 		return nil
 	}
@@ -218,7 +218,7 @@ func (d *desired) pipedValue(ctx context.Context, c *client, pipe template.Pipe)
 			from = aws.ToString(stack.StackName)
 		}
 	}
-	if namesSecret(pipe.Output) {
+	if isSecretName(pipe.Output) {
 		found = found.Mark(value.Sensitive)
 	}
 	return found, err

@@ -51,15 +51,15 @@ type request struct {
 
 // desired is a stack as its settings would have it.
 type desired struct {
-	*local
+	*localStack
 	deployment
 	hidden
 	request request
 }
 
-func desire(ctx context.Context, c *client) (d *desired, err error) {
+func loadDesired(ctx context.Context, c *client) (d *desired, err error) {
 	d = &desired{deployment: deployment{Tags: map[string]string{}, OnFailure: "ROLLBACK"}}
-	d.local, err = load(c.s.Stack)
+	d.localStack, err = load(c.s.Stack)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func desire(ctx context.Context, c *client) (d *desired, err error) {
 		return nil, err
 	}
 	d.warn(c.s.Log)
-	d.hidden = d.local.hidden(c.s)
+	d.hidden = d.localStack.hidden(c.s)
 	d.Tags[template.Artifact] = cmp.Or(d.Tags[template.Artifact], d.Provides)
 	r := &d.request
 	*r = request{
@@ -166,7 +166,7 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if err != nil {
 		return nil, err
 	}
-	stack, err := c.settled(ctx)
+	stack, err := c.awaitIdle(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +188,7 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 }
 
 func (c *client) planApply(ctx context.Context, stack *types.Stack, drift bool, p *plan.Plan, next *payload) error {
-	d, err := desire(ctx, c)
+	d, err := loadDesired(ctx, c)
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,8 @@ func (*Engine) Schema() *engine.Schema {
 			{Name: "service_role", Type: cty.String,
 				Doc: "The ARN of a role with which CloudFormation makes the resources. AWS cannot take a role off a stack, so leaving this out later changes nothing."},
 			{Name: "capabilities", Type: stringList,
-				Doc: "All that the stack is granted, of " +
-					template.CapabilityIAM + ", " + template.CapabilityNamedIAM + " and " + template.CapabilityAutoExpand +
+				Doc: "All that the stack is granted, of " + template.CapabilityIAM + ", " +
+					template.CapabilityNamedIAM + " and " + template.CapabilityAutoExpand +
 					". Default: those that the template needs. Set it to forbid one with [], or where a macro adds IAM resources."},
 			{Name: "on_failure", Type: cty.String, OneOf: []string{"ROLLBACK", "DELETE", "DO_NOTHING"},
 				Doc: "What becomes of a new stack whose creation fails. Default: ROLLBACK. Unless it was deleted, the next plan replaces it."},

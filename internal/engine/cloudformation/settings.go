@@ -49,7 +49,7 @@ type deployment struct {
 }
 
 // bucket returns where a large template goes, or no name if this one is small.
-func (l *local) bucket() (name, prefix string, err error) {
+func (l *localStack) bucket() (name, prefix string, err error) {
 	var set struct {
 		URL string `corbel:"template_bucket"`
 	}
@@ -76,7 +76,7 @@ func (l *local) bucket() (name, prefix string, err error) {
 	return name, prefix, nil
 }
 
-func (l *local) capabilities() ([]string, error) {
+func (l *localStack) capabilities() ([]string, error) {
 	var set struct {
 		Granted []string `corbel:"capabilities"`
 	}
@@ -103,7 +103,7 @@ func (l *local) capabilities() ([]string, error) {
 }
 
 // checkSettings finds the faults in the settings whose values are known.
-func (l *local) checkSettings() (diags hcl.Diagnostics) {
+func (l *localStack) checkSettings() (diags hcl.Diagnostics) {
 	_, placeErr := decodePlace(l.st)
 	_, capabilitiesErr := l.capabilities()
 	for _, err := range []error{placeErr, capabilitiesErr} {

@@ -34,8 +34,8 @@ const (
 
 var atTemplate = []string{"template"}
 
-// local is a stack as its static settings and its files describe it.
-type local struct {
+// localStack is a stack as its static settings and its files describe it.
+type localStack struct {
 	File     source.Path   `corbel:"template"`
 	Paths    []source.Path `corbel:"template_paths"`
 	Options  cty.Value     `corbel:"options"`
@@ -48,20 +48,22 @@ type local struct {
 	read []source.Path
 }
 
-func (l *local) piped() bool { return strings.EqualFold(l.Mode, "Piped") }
+func (l *localStack) piped() bool { return strings.EqualFold(l.Mode, "Piped") }
 
 // fileName is that of the template once it is rendered.
-func (l *local) fileName() string { return strings.TrimSuffix(path.Base(string(l.File)), ".jinja") }
+func (l *localStack) fileName() string {
+	return strings.TrimSuffix(path.Base(string(l.File)), ".jinja")
+}
 
-func (l *local) pipes() []template.Pipe {
+func (l *localStack) pipes() []template.Pipe {
 	if !l.piped() {
 		return nil
 	}
 	return l.template.Pipes()
 }
 
-func load(st *engine.Stack) (*local, error) {
-	l := &local{st: st}
+func load(st *engine.Stack) (*localStack, error) {
+	l := &localStack{st: st}
 	if err := st.Decode(l); err != nil {
 		return nil, err
 	}
@@ -124,7 +126,7 @@ func (e notFound) Error() string { return string(e) }
 func (notFound) Unwrap() error   { return fs.ErrNotExist }
 
 // find reads the template itself, or a file that it names.
-func (l *local) find(name string) (text, file string, err error) {
+func (l *localStack) find(name string) (text, file string, err error) {
 	var candidates []source.Path
 	var searched []string
 	if name == string(l.File) {
@@ -148,7 +150,7 @@ func (l *local) find(name string) (text, file string, err error) {
 		name, strings.Join(searched, ", ")))
 }
 
-func (l *local) warn(log engine.Log) {
+func (l *localStack) warn(log engine.Log) {
 	for _, warning := range l.template.Warnings {
 		log.Warn(warning + ".")
 	}
@@ -272,7 +274,7 @@ func (*Engine) Describe(_ context.Context, s *engine.Session) (d engine.Descript
 			Name:        o.Name,
 			Type:        "String",
 			Description: o.Description,
-			Sensitive:   namesSecret(o.Name),
+			Sensitive:   isSecretName(o.Name),
 		})
 	}
 	return d, nil

@@ -53,7 +53,7 @@ func (c *client) planUpdate(
 	}
 	known := c.evaluate(d.template, d.effective())
 	c.fillValues(p.Changes, known, deployed, stack)
-	keeps := d.keeper(stack, p.Changes)
+	keeps := d.referenceKeeper(stack, p.Changes)
 	current := outputsOf(stack)
 	p.Outputs = value.Store(d.predict(func(name string) cty.Value {
 		if text, ok := current[name]; ok && deployed != nil && d.template.KeepsOutput(deployed, name, keeps) {
@@ -131,9 +131,9 @@ func (c *client) fillValues(
 	}
 }
 
-// keeper returns a function that reports whether a Ref or a GetAtt will have the same
+// referenceKeeper returns a function that reports whether a Ref or a GetAtt will have the same
 // value after the changes.
-func (d *desired) keeper(stack *types.Stack, changes []plan.Change) func(string) bool {
+func (d *desired) referenceKeeper(stack *types.Stack, changes []plan.Change) func(string) bool {
 	was, is := parametersOf(stack), d.effective()
 	return func(reference string) bool {
 		name, attribute, _ := strings.Cut(reference, ".")

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxLapses is how many polls in a row may fail before corbel gives up.
-	maxLapses = 8
+	// maxFailedPolls is how many polls in a row may fail before corbel gives up.
+	maxFailedPolls = 8
 	// maxDisagreements is for how many polls a stack's status and its events may
 	// disagree, as they briefly do, before the status is believed.
 	maxDisagreements = 4
@@ -59,9 +59,9 @@ func busy(status types.StackStatus) bool {
 	return strings.HasSuffix(string(status), "_IN_PROGRESS") && status != types.StackStatusReviewInProgress
 }
 
-// settled returns the stack, or nil, once no operation is under way. One that a
+// awaitIdle returns the stack, or nil, once no operation is under way. One that a
 // crashed corbel or anyone else started is followed, and never cancelled.
-func (c *client) settled(ctx context.Context) (*types.Stack, error) {
+func (c *client) awaitIdle(ctx context.Context) (*types.Stack, error) {
 	for {
 		stack, err := c.live(ctx)
 		if err != nil || stack == nil || !busy(stack.StackStatus) {
@@ -83,23 +83,23 @@ func (c *client) settled(ctx context.Context) (*types.Stack, error) {
 // follow shows events until the operation ends, and returns the stack.
 func (w *watch) follow(ctx context.Context) (*types.Stack, error) {
 	var poll poller
-	lapses := 0
+	failedPolls := 0
 	disagreements := 0
 	deadline := time.Now().Add(startPatience)
 	for {
 		if err := clock.Sleep(ctx, poll.next()); err != nil {
 			return nil, err
 		}
-		stack, err := w.look(ctx, &poll)
+		stack, err := w.pollStatus(ctx, &poll)
 		if err != nil && ctx.Err() == nil {
-			lapses++
-			if lapses == maxLapses {
+			failedPolls++
+			if failedPolls == maxFailedPolls {
 				return nil, err
 			}
 			w.c.s.Log.Debug(err.Error())
 			continue
 		}
-		lapses = 0
+		failedPolls = 0
 		if stack == nil || busy(stack.StackStatus) {
 			continue
 		}
@@ -117,8 +117,8 @@ func (w *watch) follow(ctx context.Context) (*types.Stack, error) {
 	}
 }
 
-// look polls once. It returns no stack while events show that work goes on.
-func (w *watch) look(ctx context.Context, poll *poller) (*types.Stack, error) {
+// pollStatus polls once. It returns no stack while events show that work goes on.
+func (w *watch) pollStatus(ctx context.Context, poll *poller) (*types.Stack, error) {
 	news, err := w.poll(ctx)
 	if err != nil {
 		return nil, err

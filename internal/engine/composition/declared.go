@@ -40,7 +40,7 @@ func composedObjects(ctx context.Context, s *engine.Session, set *kube.Set) []ku
 		for name, res := range rsp.Resources {
 			fields := res.Fields
 			if fields == nil {
-				fields = pythonic.Pictured(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal })
+				fields = pythonic.FillUnknowns(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal })
 			}
 			if ref := c.identify(ctx, c.object(name, fields)); !ids[ref.ID] {
 				ids[ref.ID] = true

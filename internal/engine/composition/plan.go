@@ -145,7 +145,7 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 		if res.Unknowns == nil {
 			continue
 		}
-		o := c.object(name, pythonic.Pictured(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal }))
+		o := c.object(name, pythonic.FillUnknowns(res.Draft, func(pythonic.Origin) any { return cty.DynamicVal }))
 		id := c.identify(ctx, o).ID
 		if res.Fields != nil {
 			id = kube.RefOf(d.observed[name]).ID

@@ -30,7 +30,7 @@ func (Engine) Render(ctx context.Context, s *engine.Session) ([]engine.Document,
 	for _, name := range d.names() {
 		fields := d.Resources[name].Fields
 		if fields == nil {
-			fields = pythonic.Pictured(d.Resources[name].Draft, func(source pythonic.Origin) any { return "(waits for " + source.String() + ")" })
+			fields = pythonic.FillUnknowns(d.Resources[name].Draft, func(source pythonic.Origin) any { return "(waits for " + source.String() + ")" })
 		}
 		o := c.object(name, fields)
 		documents = append(documents, manifest.Redacted(o.Fields, kube.SensitivePaths(kube.RefOf(o.Fields).ID, o.Sensitive)))

@@ -23,7 +23,7 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	if err := engine.ReadPayload(p, payloadVersion, &allowed); err != nil {
 		return cty.NilVal, err
 	}
-	f, m, turns, err := e.begin(ctx, s, p.Mode)
+	f, m, runs, err := e.begin(ctx, s, p.Mode)
 	if err != nil {
 		return cty.NilVal, err
 	}
@@ -32,21 +32,21 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	// The hosts that leave the stack go first, since one may be the same machine as a
 	// host that stays, under its old name.
 	split := 0
-	for split < len(turns) && turns[split].leaving {
+	for split < len(runs) && runs[split].leaving {
 		split++
 	}
-	leaving, staying := turns[:split], turns[split:]
-	for _, group := range [][]*turn{leaving, staying} {
-		f.rollout.roll(ctx, group, &failures, func(t *turn) bool {
-			a := &application{turn: t, journal: j, approval: allowed.Hosts[t.Name]}
-			t.started = true
-			t.err = a.run(ctx)
-			return t.err == nil
+	leaving, staying := runs[:split], runs[split:]
+	for _, group := range [][]*hostRun{leaving, staying} {
+		f.rollout.runBatches(ctx, group, &failures, func(hr *hostRun) bool {
+			a := &hostApply{hostRun: hr, journal: j, approval: allowed.Hosts[hr.Name]}
+			hr.started = true
+			hr.err = a.run(ctx)
+			return hr.err == nil
 		})
 	}
-	err = f.report(ctx, turns)
+	err = f.report(ctx, runs)
 	if err == nil {
-		j.setApplied(p.Mode == plan.Apply, f.vacant(p.Mode))
+		j.setApplied(p.Mode == plan.Apply, f.hostlessOutputs(p.Mode))
 	}
 	if unsaved := j.sync(); unsaved != nil {
 		return cty.NilVal, errors.Join(err, fmt.Errorf("%w: %w", engine.ErrUnknownOutcome, unsaved))
@@ -55,45 +55,45 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 		return cty.NilVal, err
 	}
 	records := map[string]*hostRecord{}
-	for _, t := range staying {
-		records[t.Name] = t.record
+	for _, hr := range staying {
+		records[hr.Name] = hr.record
 	}
-	return outputsOf(records, nil, f.vacant(p.Mode)), nil
+	return outputsOf(records, nil, f.hostlessOutputs(p.Mode)), nil
 }
 
 // report logs the summary by host, and returns the apply's error.
-func (f *fleet) report(ctx context.Context, turns []*turn) error {
+func (f *fleet) report(ctx context.Context, runs []*hostRun) error {
 	var unknown, failed []error
 	waiting, width := 0, 0
-	for _, t := range turns {
-		width = max(width, len(t.Name))
+	for _, hr := range runs {
+		width = max(width, len(hr.Name))
 	}
-	for _, t := range turns {
-		counts := fmt.Sprintf("%d of %d steps ran", t.changed, len(t.todo()))
+	for _, hr := range runs {
+		counts := fmt.Sprintf("%d of %d steps ran", hr.changed, len(hr.relevantSteps()))
 		result := "ok"
 		switch {
-		case !t.started:
+		case !hr.started:
 			result = "skipped"
 			counts = "not started"
 			waiting++
-		case errors.Is(t.err, client.ErrUnknown):
+		case errors.Is(hr.err, client.ErrUnknown):
 			result = "unknown"
-			unknown = append(unknown, t.err)
-		case t.err != nil && ctx.Err() != nil:
+			unknown = append(unknown, hr.err)
+		case hr.err != nil && ctx.Err() != nil:
 			result = "stopped"
-			failed = append(failed, t.err)
-		case t.err != nil:
+			failed = append(failed, hr.err)
+		case hr.err != nil:
 			result = "failed"
-			failed = append(failed, t.err)
-		case t.leaving:
+			failed = append(failed, hr.err)
+		case hr.leaving:
 			result = "removed"
 		}
-		f.s.Printf("%-*s  %-7s  %s", width, t.Name, result, counts)
+		f.s.Printf("%-*s  %-7s  %s", width, hr.Name, result, counts)
 	}
 	err := abridge.Errors(append(unknown, failed...), maxErrorsShown)
 	if waiting > 0 && ctx.Err() == nil {
 		err = errors.Join(err, fmt.Errorf("%d of %d hosts were not started, since more than max_failures (%d) failed",
-			waiting, len(turns), f.rollout.maxFailures))
+			waiting, len(runs), f.rollout.maxFailures))
 	} else if waiting > 0 {
 		err = errors.Join(err, context.Cause(ctx))
 	}
@@ -109,29 +109,29 @@ type unknownError struct{ error }
 
 func (e unknownError) Unwrap() []error { return []error{e.error, engine.ErrUnknownOutcome} }
 
-// application is a turn during an apply, which may change the host.
-type application struct {
-	*turn
+// hostApply is a hostRun during an apply, which may change the host.
+type hostApply struct {
+	*hostRun
 	journal  *journal
 	approval approval
-	// underWay is true once a step that the plan lists has run.
-	underWay bool
+	// plannedStepRan is true once a step that the plan lists has run.
+	plannedStepRan bool
 }
 
 var errNotPlanned = errors.New("the host has changed since the plan was made, which did not list this; plan again")
 
-func (a *application) run(ctx context.Context) error {
+func (a *hostApply) run(ctx context.Context) error {
 	defer a.client.Release()
-	if err := a.arrive(ctx); err != nil {
+	if err := a.prepare(ctx); err != nil {
 		return err
 	}
-	if a.fresh != "" && !a.approval.Fresh && !a.leaving {
-		return fmt.Errorf("%s: %s since the plan was made; plan again", a.Name, a.fresh)
+	if a.whyNew != "" && !a.approval.Fresh && !a.leaving {
+		return fmt.Errorf("%s: %s since the plan was made; plan again", a.Name, a.whyNew)
 	}
-	if a.gone != "" {
-		a.f.s.Warnf("%s is forgotten without its on_destroy steps, since %s", a.Name, a.gone)
+	if a.whyForgotten != "" {
+		a.f.s.Warnf("%s is forgotten without its on_destroy steps, since %s", a.Name, a.whyForgotten)
 	}
-	for _, s := range a.todo() {
+	for _, s := range a.relevantSteps() {
 		err := context.Cause(ctx)
 		if err == nil {
 			err = a.step(ctx, s)
@@ -152,12 +152,12 @@ func (a *application) run(ctx context.Context) error {
 // start is called at the last moment before a step changes anything, and saves the
 // record first. A step that the plan did not list may run only after one that it did
 // list has run, since that may be what made it necessary.
-func (a *application) start(s *step, running *intent) error {
-	if !a.underWay && !slices.Contains(a.approval.Steps, s.Name) {
+func (a *hostApply) start(s *step, running *commandStart) error {
+	if !a.plannedStepRan && !slices.Contains(a.approval.Steps, s.Name) {
 		return errNotPlanned
 	}
 	undo := a.record.clone()
-	a.starting(s)
+	a.markStarted(s)
 	a.record.update(s.Name, func(r *stepRecord) { r.Running = running })
 	a.journal.put(a.Name, a.record)
 	if err := a.journal.sync(); err != nil {
@@ -168,9 +168,9 @@ func (a *application) start(s *step, running *intent) error {
 	return nil
 }
 
-func (a *application) step(ctx context.Context, s *step) error {
+func (a *hostApply) step(ctx context.Context, s *step) error {
 	running := a.record.Steps[s.Name].Running
-	why, err := a.why(ctx, s, running != nil && slices.Contains(a.approval.Retry, running.ID))
+	why, err := a.reasonToRun(ctx, s, running != nil && slices.Contains(a.approval.Retry, running.ID))
 	if why == "" || err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func (a *application) step(ctx context.Context, s *step) error {
 		var text string
 		text, ran, err = a.read(ctx, s)
 		if ran {
-			a.starting(s)
+			a.markStarted(s)
 		}
 		stdout = &text
 	case doUpload:
@@ -208,18 +208,18 @@ func (a *application) step(ctx context.Context, s *step) error {
 	if err != nil {
 		return err
 	}
-	a.succeeded(s, stdout)
+	a.markSucceeded(s, stdout)
 	if ran {
 		a.changed++
-		a.underWay = a.underWay || slices.Contains(a.approval.Steps, s.Name)
+		a.plannedStepRan = a.plannedStepRan || slices.Contains(a.approval.Steps, s.Name)
 	}
 	return nil
 }
 
 // command runs a command once. Only if its outcome is unknown is it left on
 // record as running.
-func (a *application) command(ctx context.Context, s *step) (stdout *string, err error) {
-	own := &intent{ID: rand.Text()[:12]}
+func (a *hostApply) command(ctx context.Context, s *step) (stdout *string, err error) {
+	own := &commandStart{ID: rand.Text()[:12]}
 	defer func() {
 		if a.record.Steps[s.Name].Running == own && !errors.Is(err, client.ErrUnknown) {
 			a.record.update(s.Name, func(r *stepRecord) { r.Running = nil })
@@ -232,7 +232,7 @@ func (a *application) command(ctx context.Context, s *step) (stdout *string, err
 	}
 	cmd := s.withInput()
 	cmd.OnStart = func(p client.Process) error { own.Process = p; return a.start(s, own) }
-	var kept capture
+	var kept outputBuffer
 	var said lastLines
 	outs, errs := []io.Writer{}, []io.Writer{&said}
 	if s.Output != "" {

@@ -22,12 +22,12 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-func (t *turn) secretUpload(s *step) bool {
+func (hr *hostRun) secretUpload(s *step) bool {
 	return s.Sensitive || value.IsSensitive(s.Upload.Content)
 }
 
 // upload returns a step's upload.
-func (t *turn) upload(s *step) (client.Upload, error) {
+func (hr *hostRun) upload(s *step) (client.Upload, error) {
 	u := client.Upload{Dest: s.Upload.Dest, Mode: s.Upload.mode, Owner: s.Upload.Owner, Become: s.command.Become}
 	if content, ok := value.Text(s.Upload.Content); ok {
 		u.Files = []client.File{{
@@ -38,8 +38,8 @@ func (t *turn) upload(s *step) (client.Upload, error) {
 			},
 		}}
 	} else {
-		list, _ := t.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]client.File, error) {
-			return t.f.list(s.Upload.Source)
+		list, _ := hr.f.sources.LoadOrStore(s.Upload.Source, sync.OnceValues(func() ([]client.File, error) {
+			return hr.f.list(s.Upload.Source)
 		}))
 		files, err := list.(func() ([]client.File, error))()
 		if err != nil {
@@ -50,7 +50,7 @@ func (t *turn) upload(s *step) (client.Upload, error) {
 			u.Dest += path.Base(string(s.Upload.Source))
 		}
 	}
-	if t.secretUpload(s) {
+	if hr.secretUpload(s) {
 		for i := range u.Files {
 			u.Files[i].NewMode &= 0o700
 		}
@@ -126,10 +126,10 @@ const (
 
 // describeUpload returns what a plan shows of an upload: for a folder, an object
 // with an entry for each file that differs.
-func (t *turn) describeUpload(
+func (hr *hostRun) describeUpload(
 	ctx context.Context, s *step, u client.Upload, differences []client.Difference,
 ) (before, after cty.Value) {
-	secret := t.secretUpload(s) || t.before != nil && t.before.Steps[s.Name].Secret
+	secret := hr.secretUpload(s) || hr.before != nil && hr.before.Steps[s.Name].Secret
 	befores := map[string]cty.Value{}
 	afters := map[string]cty.Value{}
 	for i, d := range differences {
@@ -150,12 +150,12 @@ func (t *turn) describeUpload(
 			if !secret && i < maxDiffFiles {
 				now = textOr(localStart(d.File), now)
 				if d.Found.Exists && d.Found.Size <= maxDiffBytes {
-					old = textOr(t.remoteContent(ctx, dest, u.Become), old)
+					old = textOr(hr.remoteContent(ctx, dest, u.Become), old)
 				}
 			}
 			was["content"], is["content"] = cty.StringVal(old), cty.StringVal(now)
 			// The old text may hold the old value of a secret that the new one holds.
-			if secret || t.f.s.Secrets.Contains(now) || t.f.s.Secrets.Contains(old) {
+			if secret || hr.f.s.Secrets.Contains(now) || hr.f.s.Secrets.Contains(old) {
 				was["content"] = was["content"].Mark(value.Sensitive)
 				is["content"] = is["content"].Mark(value.Sensitive)
 			}
@@ -176,9 +176,9 @@ func (t *turn) describeUpload(
 }
 
 // remoteContent returns the content of a file on the host, or nil if it cannot be read.
-func (t *turn) remoteContent(ctx context.Context, name string, become *client.Become) []byte {
+func (hr *hostRun) remoteContent(ctx context.Context, name string, become *client.Become) []byte {
 	var content bytes.Buffer
-	err := t.client.Fetch(ctx, name, become, func() (io.Writer, error) {
+	err := hr.client.Fetch(ctx, name, become, func() (io.Writer, error) {
 		content.Reset()
 		return &content, nil
 	})
@@ -210,26 +210,26 @@ func textOr(data []byte, otherwise string) string {
 }
 
 // compareFetch reports whether the local file exists, and whether it differs.
-func (t *turn) compareFetch(ctx context.Context, s *step) (exists, differs bool, err error) {
-	dest := t.f.s.Stack.Abs(s.Fetch.Dest)
+func (hr *hostRun) compareFetch(ctx context.Context, s *step) (exists, differs bool, err error) {
+	dest := hr.f.s.Stack.Abs(s.Fetch.Dest)
 	if info, err := os.Stat(dest); err == nil && !info.Mode().IsRegular() {
 		return false, false, fmt.Errorf("%s is not a regular file: dest must be the file's own path",
 			s.Fetch.Dest.Display())
 	}
-	theirs, err := t.client.Sum(ctx, s.Fetch.Source, s.command.Become)
+	theirs, err := hr.client.Sum(ctx, s.Fetch.Source, s.command.Become)
 	if err != nil {
 		return false, false, err
 	}
 	if theirs == "" {
 		return false, false, fmt.Errorf("%s does not exist on the host", s.Fetch.Source)
 	}
-	ours, err := (&source.Scanner{Root: t.f.s.Stack.Root}).Scan([]source.Path{s.Fetch.Dest})
+	ours, err := (&source.Scanner{Root: hr.f.s.Stack.Root}).Scan([]source.Path{s.Fetch.Dest})
 	return len(ours) == 1, len(ours) != 1 || ours[0].Hash != theirs, err
 }
 
 // fetch replaces the local file once all of the new one has arrived.
-func (t *turn) fetch(ctx context.Context, s *step) error {
-	dest := t.f.s.Stack.Abs(s.Fetch.Dest)
+func (hr *hostRun) fetch(ctx context.Context, s *step) error {
+	dest := hr.f.s.Stack.Abs(s.Fetch.Dest)
 	if err := os.MkdirAll(filepath.Dir(dest), 0o755); err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ func (t *turn) fetch(ctx context.Context, s *step) error {
 		return err
 	}
 	defer os.Remove(temp.Name())
-	err = t.client.Fetch(ctx, s.Fetch.Source, s.command.Become, func() (io.Writer, error) {
+	err = hr.client.Fetch(ctx, s.Fetch.Source, s.command.Become, func() (io.Writer, error) {
 		_, err := temp.Seek(0, io.SeekStart)
 		return temp, errors.Join(err, temp.Truncate(0))
 	})

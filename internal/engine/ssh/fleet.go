@@ -140,8 +140,8 @@ func (h *host) triggers() string {
 	return ""
 }
 
-// farewell returns what to save for the host's on_destroy steps, or nil if it has none.
-func (h *host) farewell() *farewell {
+// teardownToSave returns what to save for the host's on_destroy steps, or nil if it has none.
+func (h *host) teardownToSave() *savedTeardown {
 	if len(h.teardown) == 0 {
 		return nil
 	}
@@ -157,15 +157,15 @@ func (h *host) farewell() *farewell {
 		e = e.with("host_key", cty.TupleVal(pins))
 	}
 	all := cty.TupleVal(steps)
-	return &farewell{
+	return &savedTeardown{
 		Entry: e,
 		Steps: value.Store(all),
 		Sum:   shortSum(value.Canonical(cty.TupleVal([]cty.Value{e.Fields.Value, all}))),
 	}
 }
 
-// itinerary returns the hosts that are leaving, and then those that stay.
-func (f *fleet) itinerary(m *memory, mode plan.Mode) ([]*host, error) {
+// orderedHosts returns the hosts that are leaving, and then those that stay.
+func (f *fleet) orderedHosts(m *memory, mode plan.Mode) ([]*host, error) {
 	var leaving, staying []*host
 	configured := map[string]bool{}
 	for _, h := range f.hosts {
@@ -184,7 +184,7 @@ func (f *fleet) itinerary(m *memory, mode plan.Mode) ([]*host, error) {
 			continue
 		}
 		h := &host{entry: entry{Name: name}}
-		if last := m.Hosts[name].Farewell; last != nil {
+		if last := m.Hosts[name].Teardown; last != nil {
 			var err error
 			f.s.Secrets.AddValue(last.Steps.Value)
 			h, err = f.newHost(last.Entry, last.Steps.Value)

@@ -33,8 +33,8 @@ type hostRecord struct {
 	Keys  map[string]string     `json:"keys,omitempty"`
 	Steps map[string]stepRecord `json:"steps,omitempty"`
 	// Undone is true once an on_destroy step has started.
-	Undone   bool      `json:"undone,omitempty"`
-	Farewell *farewell `json:"farewell,omitempty"`
+	Undone   bool           `json:"undone,omitempty"`
+	Teardown *savedTeardown `json:"farewell,omitempty"`
 }
 
 type stepRecord struct {
@@ -42,7 +42,7 @@ type stepRecord struct {
 	// is cleared when the command starts again.
 	Sum string `json:"sum,omitempty"`
 	// Running is set from just before a command starts until its end is known.
-	Running *intent `json:"running,omitempty"`
+	Running *commandStart `json:"running,omitempty"`
 	// Due is true from when a step of its on_change starts until it has run itself.
 	Due bool `json:"due,omitempty"`
 	// Output names the output, and Value is stdout.
@@ -54,17 +54,17 @@ type stepRecord struct {
 	Secret bool `json:"secret,omitempty"`
 }
 
-// intent records that a command is about to start, and how to find it on the host later.
-type intent struct {
+// commandStart records that a command is about to start, and how to find it on the host later.
+type commandStart struct {
 	// ID is unique to this start, so that a plan's permission to retry can be used only once.
 	ID      string         `json:"id"`
 	Process client.Process `json:"process,omitzero"`
 	BootID  string         `json:"boot_id,omitempty"`
 }
 
-// farewell is a host and its on_destroy steps as they were last applied. With it, the
+// savedTeardown is a host and its on_destroy steps as they were last applied. With it, the
 // steps can run once the host is no longer in the settings.
-type farewell struct {
+type savedTeardown struct {
 	Entry entry        `json:"entry"`
 	Steps value.Stored `json:"steps"`
 	Sum   string       `json:"sum"`

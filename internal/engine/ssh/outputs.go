@@ -35,9 +35,9 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	if err != nil {
 		return cty.NilVal, err
 	}
-	turns := slices.DeleteFunc(f.turns(f.hosts, m), func(t *turn) bool { return t.before == nil })
-	failures := make([]error, len(turns))
-	f.rollout.each(len(turns), func(i int) { failures[i] = turns[i].refresh(ctx) })
+	runs := slices.DeleteFunc(f.newHostRuns(f.hosts, m), func(hr *hostRun) bool { return hr.before == nil })
+	failures := make([]error, len(runs))
+	f.rollout.each(len(runs), func(i int) { failures[i] = runs[i].refresh(ctx) })
 	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
 	if err := abridge.Errors(failures, maxErrorsShown); err != nil {
 		return cty.NilVal, err
@@ -48,15 +48,15 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 func (r stepRecord) isLiveOutput() bool { return r.Live && r.Output != "" }
 
 // refresh runs again the read steps that were applied, into the loaded record.
-func (t *turn) refresh(ctx context.Context) error {
-	t.record = t.before
-	for _, s := range t.steps {
-		if s.action == doRead && t.record.Steps[s.Name].isLiveOutput() {
-			text, _, err := t.read(ctx, s)
+func (hr *hostRun) refresh(ctx context.Context) error {
+	hr.record = hr.before
+	for _, s := range hr.steps {
+		if s.action == doRead && hr.record.Steps[s.Name].isLiveOutput() {
+			text, _, err := hr.read(ctx, s)
 			if err != nil {
-				return t.stepError(s, err)
+				return hr.stepError(s, err)
 			}
-			t.succeeded(s, &text)
+			hr.markSucceeded(s, &text)
 		}
 	}
 	return nil
@@ -72,9 +72,9 @@ func (r stepRecord) value() cty.Value {
 	return cty.StringVal(*r.Value)
 }
 
-// vacant returns the names of the outputs of a stack that has no hosts. They come
+// hostlessOutputs returns the names of the outputs of a stack that has no hosts. They come
 // from the settings, since there is no host record to take them from.
-func (f *fleet) vacant(mode plan.Mode) (names []string) {
+func (f *fleet) hostlessOutputs(mode plan.Mode) (names []string) {
 	if mode == plan.Destroy {
 		return nil
 	}

@@ -35,8 +35,8 @@ type approval struct {
 	Retry []string `json:"retry,omitempty"`
 }
 
-// forecast is what one host adds to a plan.
-type forecast struct {
+// hostPlan is what one host adds to a plan.
+type hostPlan struct {
 	approval
 	changes []plan.Change
 	// unknown holds the steps whose output only the apply will tell.
@@ -50,15 +50,15 @@ type forecast struct {
 
 // Plan connects to every host, and runs there only guards, reads and checksums.
 func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (*plan.Plan, error) {
-	f, m, turns, err := e.begin(ctx, s, req.Mode)
+	f, m, runs, err := e.begin(ctx, s, req.Mode)
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range f.warnings {
 		s.Log.Warn(warning)
 	}
-	forecasts := make([]forecast, len(turns))
-	f.rollout.each(len(turns), func(i int) { forecasts[i] = turns[i].plan(ctx, req.RetryUnknown) })
+	plans := make([]hostPlan, len(runs))
+	f.rollout.each(len(runs), func(i int) { plans[i] = runs[i].plan(ctx, req.RetryUnknown) })
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -75,29 +75,29 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	unknown := map[string]map[string]bool{}
 	var failures []error
 	var held []string
-	for i, t := range turns {
-		fc := forecasts[i]
-		allowed.Hosts[t.Name] = fc.approval
-		p.Changes = append(p.Changes, fc.changes...)
-		p.Notes = append(p.Notes, fc.notes...)
-		if !t.leaving {
-			records[t.Name] = t.record
-			unknown[t.Name] = fc.unknown
-			p.Pending = p.Pending || !sameRecord(t.before, t.record)
-		} else if req.Mode == plan.Apply && len(fc.Steps) > 0 {
+	for i, hr := range runs {
+		hp := plans[i]
+		allowed.Hosts[hr.Name] = hp.approval
+		p.Changes = append(p.Changes, hp.changes...)
+		p.Notes = append(p.Notes, hp.notes...)
+		if !hr.leaving {
+			records[hr.Name] = hr.record
+			unknown[hr.Name] = hp.unknown
+			p.Pending = p.Pending || !sameRecord(hr.before, hr.record)
+		} else if req.Mode == plan.Apply && len(hp.Steps) > 0 {
 			// As a delete, a teardown is seen by protect and by policies.
 			p.Changes = append(p.Changes, plan.Change{
-				Address: t.Name,
+				Address: hr.Name,
 				Type:    "ssh_host",
 				Action:  plan.Delete,
 				Reason:  "it has left the stack, and gets its on_destroy steps",
 			})
 		}
-		held = append(held, fc.held...)
-		if fc.err != nil {
-			failures = append(failures, fc.err)
+		held = append(held, hp.held...)
+		if hp.err != nil {
+			failures = append(failures, hp.err)
 			p.Pending = true
-			p.Notes = append(p.Notes, "the apply will try again: "+fc.err.Error())
+			p.Notes = append(p.Notes, "the apply will try again: "+hp.err.Error())
 		}
 	}
 	if len(failures) > f.rollout.maxFailures {
@@ -106,15 +106,15 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if held != nil {
 		p.Hold = strings.Join(held, "; ") + ", so corbel will not run it again by itself. Find out what it did, then pass --retry-unknown to run it, or give the step a creates or unless that can tell"
 	}
-	outputNamesChange := req.Mode == plan.Apply && !slices.Equal(m.Vacant, f.vacant(req.Mode))
+	outputNamesChange := req.Mode == plan.Apply && !slices.Equal(m.Vacant, f.hostlessOutputs(req.Mode))
 	p.Pending = (p.Pending || outputNamesChange) && len(p.Changes) == 0
-	p.Outputs = value.Store(outputsOf(records, unknown, f.vacant(req.Mode)))
+	p.Outputs = value.Store(outputsOf(records, unknown, f.hostlessOutputs(req.Mode)))
 	p.Payload, err = json.Marshal(allowed)
 	return p, err
 }
 
 // begin decodes the settings, loads the memory, and sets up the work for each host.
-func (e *Engine) begin(ctx context.Context, s *engine.Session, mode plan.Mode) (*fleet, *memory, []*turn, error) {
+func (e *Engine) begin(ctx context.Context, s *engine.Session, mode plan.Mode) (*fleet, *memory, []*hostRun, error) {
 	f, err := e.decode(s)
 	if err != nil {
 		return nil, nil, nil, err
@@ -123,88 +123,88 @@ func (e *Engine) begin(ctx context.Context, s *engine.Session, mode plan.Mode) (
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	hosts, err := f.itinerary(m, mode)
-	return f, m, f.turns(hosts, m), err
+	hosts, err := f.orderedHosts(m, mode)
+	return f, m, f.newHostRuns(hosts, m), err
 }
 
 // maxErrorsShown keeps the error of a large fleet readable.
 const maxErrorsShown = 10
 
-func (t *turn) plan(ctx context.Context, retry bool) forecast {
-	fc := forecast{unknown: map[string]bool{}, refused: map[client.Become]error{}}
-	defer t.client.Release()
-	fc.err = t.arrive(ctx)
-	fc.Fresh = t.fresh != ""
-	for _, s := range t.todo() {
-		running := t.record.Steps[s.Name].Running
+func (hr *hostRun) plan(ctx context.Context, retry bool) hostPlan {
+	hp := hostPlan{unknown: map[string]bool{}, refused: map[client.Become]error{}}
+	defer hr.client.Release()
+	hp.err = hr.prepare(ctx)
+	hp.Fresh = hr.whyNew != ""
+	for _, s := range hr.relevantSteps() {
+		running := hr.record.Steps[s.Name].Running
 		if running != nil && retry {
-			fc.Retry = append(fc.Retry, running.ID)
+			hp.Retry = append(hp.Retry, running.ID)
 		}
-		change, err := t.planStep(ctx, s, &fc, retry)
+		change, err := hr.planStep(ctx, s, &hp, retry)
 		if held, ok := errors.AsType[*heldError](err); ok {
-			fc.held = append(fc.held, held.Error())
+			hp.held = append(hp.held, held.Error())
 			err = nil
 		}
 		if errors.Is(err, client.ErrBecome) {
-			fc.refused[*s.command.Become] = err
+			hp.refused[*s.command.Become] = err
 		}
 		if err != nil {
 			// What an earlier step installs or creates may be what this one lacks.
-			if t.changed == 0 && fc.err == nil {
-				fc.err = t.stepError(s, err)
+			if hr.changed == 0 && hp.err == nil {
+				hp.err = hr.stepError(s, err)
 			}
-			change = t.change(s, "it cannot be checked until the apply")
+			change = hr.change(s, "it cannot be checked until the apply")
 			if running != nil && !retry {
-				fc.held = append(fc.held, (&heldError{address: t.address(s)}).Error())
+				hp.held = append(hp.held, (&heldError{address: hr.address(s)}).Error())
 			}
 		}
 		if change == nil {
 			if running != nil {
-				fc.notes = append(fc.notes, t.address(s)+", whose outcome was unknown, is found to be done; what it printed was lost")
+				hp.notes = append(hp.notes, hr.address(s)+", whose outcome was unknown, is found to be done; what it printed was lost")
 			}
 			// This step may still run: an earlier one may change what its guard finds, or
 			// what the guard finds of a step that it follows.
-			fc.unknown[s.Name] = fc.unknown[s.Name] || t.changed > 0 && (s.guarded() || s.OnChange != nil)
+			hp.unknown[s.Name] = hp.unknown[s.Name] || hr.changed > 0 && (s.guarded() || s.OnChange != nil)
 			continue
 		}
-		t.starting(s)
+		hr.markStarted(s)
 		if s.action != doRead || err != nil {
-			fc.unknown[s.Name] = true
-			t.changed++
+			hp.unknown[s.Name] = true
+			hr.changed++
 		}
-		fc.changes = append(fc.changes, *change)
-		fc.Steps = append(fc.Steps, s.Name)
+		hp.changes = append(hp.changes, *change)
+		hp.Steps = append(hp.Steps, s.Name)
 	}
-	if t.leaving && len(fc.changes) == 0 {
-		reason := cmp.Or(t.gone, "it has no on_destroy step to run")
-		fc.changes = []plan.Change{{Address: t.Name, Type: "ssh_host", Action: plan.Forget, Reason: reason}}
+	if hr.leaving && len(hp.changes) == 0 {
+		reason := cmp.Or(hr.whyForgotten, "it has no on_destroy step to run")
+		hp.changes = []plan.Change{{Address: hr.Name, Type: "ssh_host", Action: plan.Forget, Reason: reason}}
 	}
-	return fc
+	return hp
 }
 
-func (t *turn) stepError(s *step, err error) error {
-	if strings.HasPrefix(err.Error(), t.Name+" (") {
+func (hr *hostRun) stepError(s *step, err error) error {
+	if strings.HasPrefix(err.Error(), hr.Name+" (") {
 		return fmt.Errorf("step %q on %w", s.Name, err)
 	}
-	return fmt.Errorf("step %q on %s: %w", s.Name, t.Name, err)
+	return fmt.Errorf("step %q on %s: %w", s.Name, hr.Name, err)
 }
 
 var errUnreachable = errors.New("the host could not be checked")
 
 // planStep returns the step's change, or nil.
-func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) (*plan.Change, error) {
-	needsHost := s.guarded() || !s.isCommand() || t.record.Steps[s.Name].Running != nil
-	if fc.err != nil && needsHost {
+func (hr *hostRun) planStep(ctx context.Context, s *step, hp *hostPlan, retry bool) (*plan.Change, error) {
+	needsHost := s.guarded() || !s.isCommand() || hr.record.Steps[s.Name].Running != nil
+	if hp.err != nil && needsHost {
 		return nil, errUnreachable
 	}
-	if b := s.command.Become; b != nil && needsHost && fc.refused[*b] != nil {
-		return nil, fc.refused[*b]
+	if b := s.command.Become; b != nil && needsHost && hp.refused[*b] != nil {
+		return nil, hp.refused[*b]
 	}
-	why, err := t.why(ctx, s, retry)
+	why, err := hr.reasonToRun(ctx, s, retry)
 	if why == "" {
 		return nil, err
 	}
-	change := t.change(s, why)
+	change := hr.change(s, why)
 	if s.isCommand() {
 		return change, err
 	}
@@ -214,15 +214,15 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 	change.Reason = ""
 	switch s.action {
 	case doRead:
-		old, text := t.record.Steps[s.Name], ""
-		text, differs, err = t.read(ctx, s)
+		old, text := hr.record.Steps[s.Name], ""
+		text, differs, err = hr.read(ctx, s)
 		if err != nil {
 			return nil, err
 		}
-		t.succeeded(s, &text)
-		now := t.record.Steps[s.Name].value()
-		fc.unknown[s.Name] = t.changed > 0
-		if t.changed > 0 {
+		hr.markSucceeded(s, &text)
+		now := hr.record.Steps[s.Name].value()
+		hp.unknown[s.Name] = hr.changed > 0
+		if hr.changed > 0 {
 			now = cty.UnknownVal(cty.String).WithSameMarks(now)
 		}
 		change.After = value.Store(cty.ObjectVal(map[string]cty.Value{"value": now}))
@@ -231,25 +231,25 @@ func (t *turn) planStep(ctx context.Context, s *step, fc *forecast, retry bool) 
 			change.Before = value.Store(cty.ObjectVal(map[string]cty.Value{"value": old.value()}))
 		}
 	case doFetch:
-		exists, differs, err = t.compareFetch(ctx, s)
+		exists, differs, err = hr.compareFetch(ctx, s)
 	case doUpload:
-		u, err := t.upload(s)
+		u, err := hr.upload(s)
 		if err != nil {
 			return nil, err
 		}
-		differences, err := t.client.Compare(ctx, u)
+		differences, err := hr.client.Compare(ctx, u)
 		differs = len(differences) > 0
 		if err != nil {
 			return nil, err
 		}
 		if differs {
-			before, after := t.describeUpload(ctx, s, u, differences)
+			before, after := hr.describeUpload(ctx, s, u, differences)
 			change.Before, change.After = value.Store(before), value.Store(after)
 			exists = before != cty.NilVal
 		}
 	}
 	if !differs && err == nil && s.action != doRead {
-		t.succeeded(s, nil)
+		hr.markSucceeded(s, nil)
 	}
 	if !differs || err != nil {
 		return nil, err
@@ -269,9 +269,9 @@ func (s *step) limit(ctx context.Context) (context.Context, context.CancelFunc) 
 }
 
 // change describes a step as far as its settings do.
-func (t *turn) change(s *step, why string) *plan.Change {
+func (hr *hostRun) change(s *step, why string) *plan.Change {
 	c := &plan.Change{
-		Address: t.address(s),
+		Address: hr.address(s),
 		Type:    "ssh_" + strings.TrimSuffix(s.action, "_file"),
 		Action:  plan.Update,
 		Reason:  why,
@@ -285,7 +285,7 @@ func (t *turn) change(s *step, why string) *plan.Change {
 			"dest":   cty.StringVal(s.Fetch.Dest.Display()),
 		}))
 	case doRead:
-		if t.record.Steps[s.Name].Value == nil {
+		if hr.record.Steps[s.Name].Value == nil {
 			c.Action = plan.Create
 		}
 		c.After = value.Store(cty.ObjectVal(map[string]cty.Value{"value": cty.UnknownVal(cty.String)}))

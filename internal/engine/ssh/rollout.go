@@ -28,8 +28,8 @@ func decodeRollout(st *engine.Stack, hosts int) (rollout, error) {
 	if err := st.Decode(&set); err != nil {
 		return rollout{}, err
 	}
-	batch, batchOK := share(set.Batch, hosts, 1)
-	maxFailures, failuresOK := share(set.MaxFailures, hosts, 0)
+	batch, batchOK := countOrPercent(set.Batch, hosts, 1)
+	maxFailures, failuresOK := countOrPercent(set.MaxFailures, hosts, 0)
 	switch {
 	case set.Parallel < 1:
 		return rollout{}, st.Errorf([]string{"parallel"}, "Invalid value", "parallel must be at least 1.")
@@ -46,8 +46,8 @@ func decodeRollout(st *engine.Stack, hosts int) (rollout, error) {
 	return rollout{set.Parallel, batch, maxFailures, set.Forget}, nil
 }
 
-// share reads a count, or a percentage of total, which is rounded down.
-func share(text string, total, least int) (int, bool) {
+// countOrPercent reads a count, or a percentage of total, which is rounded down.
+func countOrPercent(text string, total, least int) (int, bool) {
 	digits, percent := strings.CutSuffix(text, "%")
 	n, err := strconv.Atoi(strings.TrimSpace(digits))
 	if err != nil || n < least || percent && n > 100 {
@@ -73,15 +73,17 @@ func (r rollout) each(n int, work func(i int)) {
 	wg.Wait()
 }
 
-// roll calls work for the hosts, batch by batch, until too many have failed. A host
+// runBatches calls work for the hosts, batch by batch, until too many have failed. A host
 // that has started is never stopped for another's failure.
-func (r rollout) roll(ctx context.Context, turns []*turn, failures *atomic.Int64, work func(*turn) (ok bool)) {
-	for len(turns) > 0 && failures.Load() <= int64(r.maxFailures) {
-		batch := turns
+func (r rollout) runBatches(
+	ctx context.Context, runs []*hostRun, failures *atomic.Int64, work func(*hostRun) (ok bool),
+) {
+	for len(runs) > 0 && failures.Load() <= int64(r.maxFailures) {
+		batch := runs
 		if r.batch > 0 {
-			batch = turns[:min(r.batch, len(turns))]
+			batch = runs[:min(r.batch, len(runs))]
 		}
-		turns = turns[len(batch):]
+		runs = runs[len(batch):]
 		r.each(len(batch), func(i int) {
 			// Those that start together all start, however soon one of them fails.
 			mayStart := i < r.parallel || failures.Load() <= int64(r.maxFailures)

@@ -189,7 +189,7 @@ func (p *parser) forTag() statement {
 		f.otherwise, _ = p.inner("endfor")
 		p.leave()
 	}
-	return func(s *scope) jump { return f.run(s, s.r.noticed(over(s)), 0) }
+	return func(s *scope) jump { return f.run(s, s.r.warnIfUndefined(over(s)), 0) }
 }
 
 func (f *forLoop) run(s *scope, over Value, depth int) jump {
@@ -206,7 +206,7 @@ func (f *forLoop) run(s *scope, over Value, depth int) jump {
 		j := f.body(inner)
 		s.r.at = f.at
 		if j == breakLoop {
-			spend(over)
+			markConsumed(over)
 			break
 		}
 		completed = completed || j == onward

@@ -123,8 +123,8 @@ func (p *parser) binary(level int) expression {
 		e = func(s *scope) Value {
 			a, b := left(s), right(s)
 			if op == "~" || op == "%" {
-				s.r.noticed(a)
-				s.r.noticed(b)
+				s.r.warnIfUndefined(a)
+				s.r.warnIfUndefined(b)
 			}
 			return arithmetic(op, a, b)
 		}
@@ -318,7 +318,7 @@ func (p *parser) filter() func(*scope, Value) Value {
 	args := p.arguments()
 	return func(s *scope, v Value) Value {
 		if name != "default" && name != "d" {
-			s.r.noticed(v)
+			s.r.warnIfUndefined(v)
 		}
 		return s.r.filter(name)(args(s).after(v))
 	}

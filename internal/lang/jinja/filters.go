@@ -56,7 +56,7 @@ func textFilter(name string) function {
 	case "trim":
 		return onText("chars", func(s string, v []Value) string { return strip(s, v[0], true, true) }, nil)
 	case "center":
-		center := func(s string, v []Value) string { return justify(name, s, small(v[0]), " ") }
+		center := func(s string, v []Value) string { return justify(name, s, intArgument(v[0]), " ") }
 		return onText("width", center, integer(80))
 	case "indent":
 		return func(a arguments) Value {
@@ -76,7 +76,7 @@ func textFilter(name string) function {
 			if v[3] == nil {
 				v[3] = integer(-1)
 			}
-			return replace(str(v[0]), str(v[1]), str(v[2]), small(v[3]))
+			return replace(str(v[0]), str(v[1]), str(v[2]), intArgument(v[3]))
 		}, nil)
 	case "truncate":
 		return with("s length killwords end leeway", truncate, integer(255), false, "...", integer(5))
@@ -134,12 +134,12 @@ func truncate(v []Value) Value {
 		refuse("truncate on a %s", typeName(v[0]))
 	}
 	runes := []rune(s)
-	length := small(v[1])
+	length := intArgument(v[1])
 	end := text(v[3])
 	room := length - utf8.RuneCountInString(end)
-	if room < 0 || small(v[4]) < 0 {
+	if room < 0 || intArgument(v[4]) < 0 {
 		fail("truncate needs a length of at least that of its end, and no negative leeway")
-	} else if len(runes) <= length+small(v[4]) {
+	} else if len(runes) <= length+intArgument(v[4]) {
 		return s
 	}
 	s = string(runes[:room])
@@ -228,7 +228,7 @@ func toInt(v []Value) Value {
 	}
 	if s, ok := asText(v[0]); ok {
 		s := lower(strip(s, nil, true, true))
-		base := small(v[2])
+		base := intArgument(v[2])
 		prefix, supported := map[int]string{2: "0b", 8: "0o", 10: "", 16: "0x"}[base]
 		if !supported || base != 10 && strings.ContainsAny(s, "_+-") {
 			refuse("reading %s in base %d", pytext.Quote(s), base)
@@ -246,7 +246,7 @@ func toInt(v []Value) Value {
 }
 
 func round(v []Value) Value {
-	places := small(v[1])
+	places := intArgument(v[1])
 	if places < 0 || places > 15 {
 		refuse("rounding to %d places", places)
 	}

@@ -170,8 +170,8 @@ func (r *renderer) step() {
 	}
 }
 
-// noticed warns if v is undefined, and returns it.
-func (r *renderer) noticed(v Value) Value {
+// warnIfUndefined warns if v is undefined, and returns it.
+func (r *renderer) warnIfUndefined(v Value) Value {
 	if u, ok := v.(Undefined); ok && u.hint != "" && r.Warn != nil {
 		if w := (Error{File: r.at.file, Line: r.at.line, Message: u.hint}); !r.warned[w] {
 			r.warned[w] = true

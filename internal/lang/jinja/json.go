@@ -50,5 +50,5 @@ func indentation(width Value) string {
 	if s, ok := width.(string); ok {
 		return s
 	}
-	return repeatText(" ", small(width))
+	return repeatText(" ", intArgument(width))
 }

@@ -91,7 +91,7 @@ func listMethod(l *List, name string) function {
 		return changes("values", func(v []Value) []Value { return append(l.Items, items(v[0])...) })
 	case "insert":
 		return changes("index value", func(v []Value) []Value {
-			return slices.Insert(l.Items, len(items(slice(l, nil, integer(small(v[0])), nil))), v[1])
+			return slices.Insert(l.Items, len(items(slice(l, nil, integer(intArgument(v[0])), nil))), v[1])
 		})
 	case "remove":
 		return changes("value", func(v []Value) []Value {
@@ -112,7 +112,7 @@ func listMethod(l *List, name string) function {
 			if !ok {
 				fail("the list has nothing to pop at %s", repr(v[0], 0))
 			}
-			i := (small(v[0]) + len(l.Items)) % len(l.Items)
+			i := (intArgument(v[0]) + len(l.Items)) % len(l.Items)
 			l.Items = slices.Delete(l.Items, i, i+1)
 			return popped
 		}, integer(-1))
@@ -197,7 +197,7 @@ func global(name string) function {
 			if len(a.positional) == 1 {
 				a = a.after(integer(0))
 			}
-			v := mapped(a.bind("start stop step", integer(1)), small)
+			v := mapped(a.bind("start stop step", integer(1)), intArgument)
 			if v[2] == 0 {
 				fail("a range's step cannot be zero")
 			}

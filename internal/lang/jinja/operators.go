@@ -85,7 +85,7 @@ func contains(whole, part Value) bool {
 		_, found := d.get(part)
 		return found
 	}
-	defer spend(whole)
+	defer markConsumed(whole)
 	return slices.ContainsFunc(items(whole), func(v Value) bool { return equal(v, part) })
 }
 
@@ -120,9 +120,9 @@ func arithmetic(op string, a, b Value) Value {
 		}
 		return floatArithmetic(op, float(a), float(b))
 	case op == "*" && leftInt:
-		return repeat(b, small(a))
+		return repeat(b, intArgument(a))
 	case op == "*" && rightInt:
-		return repeat(a, small(b))
+		return repeat(a, intArgument(b))
 	case op == "+" && typeName(plain(a)) == typeName(plain(b)):
 		if typeName(a) == "markup" || typeName(b) == "markup" {
 			return markup(concatenate(string(escape(a)), string(escape(b))))
@@ -130,7 +130,7 @@ func arithmetic(op string, a, b Value) Value {
 		if s, ok := a.(string); ok {
 			return concatenate(s, text(b))
 		}
-		if joined, ok := like(a, func() []Value { return append(items(a), items(b)...) }); ok {
+		if joined, ok := sameKind(a, func() []Value { return append(items(a), items(b)...) }); ok {
 			return joined
 		}
 	}
@@ -143,8 +143,8 @@ func concatenate(a, b string) string {
 	return a + b
 }
 
-// like returns members as a list or a tuple, if v is one.
-func like(v Value, members func() []Value) (Value, bool) {
+// sameKind returns members as a list or a tuple, if v is one.
+func sameKind(v Value, members func() []Value) (Value, bool) {
 	limited := func() []Value {
 		all := members()
 		checkSize(len(all), maxItems)
@@ -168,7 +168,7 @@ func repeat(v Value, n int) Value {
 	if s, ok := v.(string); ok {
 		return repeatText(s, n)
 	}
-	repeated, ok := like(v, func() []Value {
+	repeated, ok := sameKind(v, func() []Value {
 		n = min(max(n, 0), maxItems+1)
 		checkSize(len(items(v))*n, maxItems)
 		return slices.Repeat(items(v), n)
@@ -201,7 +201,7 @@ func intArithmetic(op string, x, y *big.Int) Value {
 		if x.Sign() < 0 || y.Sign() < 0 {
 			refuse("** on a negative number")
 		}
-		checkSize(max(x.BitLen()-1, 0)*small(y), maxBits)
+		checkSize(max(x.BitLen()-1, 0)*intArgument(y), maxBits)
 		return z.Exp(x, y, nil)
 	}
 	_, rest := z.QuoRem(x, y, new(big.Int))
@@ -264,7 +264,7 @@ func index(v, key Value) (Value, bool) {
 	case string, *List, tuple, group, numbers:
 		if _, ok := asInt(usable(key)); ok {
 			all, _ := elements(v)
-			if i := small(key); i >= -len(all) && i < len(all) {
+			if i := intArgument(key); i >= -len(all) && i < len(all) {
 				return all[(i+len(all))%len(all)], true
 			}
 		}
@@ -296,7 +296,7 @@ func getAttr(v Value, name string) Value {
 func slice(v, from, to, by Value) Value {
 	step := 1
 	if by != nil {
-		step = small(by)
+		step = intArgument(by)
 	}
 	if step == 0 {
 		fail("a slice's step cannot be zero")
@@ -311,7 +311,7 @@ func slice(v, from, to, by Value) Value {
 			if b == nil {
 				return otherwise
 			}
-			i := small(b)
+			i := intArgument(b)
 			if i < 0 {
 				i += len(all)
 			}
@@ -325,7 +325,7 @@ func slice(v, from, to, by Value) Value {
 	if _, ok := defined(v).(string); ok {
 		return strings.Join(mapped(pick(), text), "")
 	}
-	part, ok := like(v, pick)
+	part, ok := sameKind(v, pick)
 	if !ok {
 		refuse("slicing a %s", typeName(v))
 	}

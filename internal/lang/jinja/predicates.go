@@ -26,7 +26,7 @@ func (r *renderer) test(name string) function {
 	}
 	switch name {
 	case "divisibleby":
-		return with("value num", func(v []Value) Value { return leaves(v[0], v[1], 0) })
+		return with("value num", func(v []Value) Value { return hasRemainder(v[0], v[1], 0) })
 	case "sameas":
 		return with("value other", func(v []Value) Value {
 			switch v[1].(type) {
@@ -43,7 +43,7 @@ func (r *renderer) test(name string) function {
 	return nil
 }
 
-func leaves(v, divisor Value, remainder int) bool {
+func hasRemainder(v, divisor Value, remainder int) bool {
 	return equal(arithmetic("%", v, divisor), integer(remainder))
 }
 
@@ -88,9 +88,9 @@ func predicate(name string) func(Value) bool {
 	case "upper":
 		return func(v Value) bool { return allCased(str(v), isUpper) }
 	case "even":
-		return func(v Value) bool { return leaves(v, integer(2), 0) }
+		return func(v Value) bool { return hasRemainder(v, integer(2), 0) }
 	case "odd":
-		return func(v Value) bool { return leaves(v, integer(2), 1) }
+		return func(v Value) bool { return hasRemainder(v, integer(2), 1) }
 	}
 	return nil
 }

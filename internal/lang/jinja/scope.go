@@ -130,7 +130,7 @@ func (s *scope) print(e expression) {
 		f = f.parent
 	}
 	if s.of.parent == nil || f.captures {
-		s.write(str(s.r.noticed(e(s))))
+		s.write(str(s.r.warnIfUndefined(e(s))))
 	}
 }
 

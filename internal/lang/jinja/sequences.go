@@ -70,7 +70,7 @@ func sequenceFilter(name string) function {
 		return with("value", func(v []Value) Value { return &List{items(v[0])} })
 	case "first":
 		return with("seq", func(v []Value) Value {
-			defer spend(v[0])
+			defer markConsumed(v[0])
 			return append(items(v[0]), empty)[0]
 		})
 	case "last":
@@ -223,11 +223,11 @@ func selectFilter(a arguments, keep, byAttribute bool) []Value {
 }
 
 func positive(v Value) int {
-	if small(v) < 1 {
+	if intArgument(v) < 1 {
 		fail("the count must be at least 1")
 	}
-	checkSize(small(v), maxItems)
-	return small(v)
+	checkSize(intArgument(v), maxItems)
+	return intArgument(v)
 }
 
 func batch(v []Value) (rows []Value) {

@@ -173,14 +173,14 @@ func stringMethod(s, name string) function {
 		return with("suffix", func(v []Value) Value { return strings.TrimSuffix(s, text(v[0])) })
 	case "replace":
 		return with("old new count", func(v []Value) Value {
-			return replace(s, text(v[0]), text(v[1]), small(v[2]))
+			return replace(s, text(v[0]), text(v[1]), intArgument(v[2]))
 		}, integer(-1))
 	case "join":
 		return with("values", func(v []Value) Value { return join(mapped(items(v[0]), text), s) })
 	case "ljust", "rjust", "center":
-		return with("width fill", func(v []Value) Value { return justify(name, s, small(v[0]), text(v[1])) }, " ")
+		return with("width fill", func(v []Value) Value { return justify(name, s, intArgument(v[0]), text(v[1])) }, " ")
 	case "zfill":
-		return with("width", func(v []Value) Value { return zeroFill(s, small(v[0])) })
+		return with("width", func(v []Value) Value { return zeroFill(s, intArgument(v[0])) })
 	case "format":
 		return func(a arguments) Value { return formatFields(s, a) }
 	}
@@ -197,14 +197,14 @@ func searchMethod(s, name string) function {
 	switch name {
 	case "split":
 		return with("sep maxsplit", func(v []Value) Value {
-			return listOf(split(s, v[0], small(v[1])))
+			return listOf(split(s, v[0], intArgument(v[1])))
 		}, nil, integer(-1))
 	case "rsplit":
 		return with("sep maxsplit", func(v []Value) Value {
 			if v[0] != nil {
 				v[0] = backwards(text(v[0]))
 			}
-			return &List{reversed(listOf(mapped(split(backwards(s), v[0], small(v[1])), backwards)).Items)}
+			return &List{reversed(listOf(mapped(split(backwards(s), v[0], intArgument(v[1])), backwards)).Items)}
 		}, nil, integer(-1))
 	case "splitlines":
 		return with("keepends", func(v []Value) Value { return listOf(SplitLines(s, truth(v[0]))) }, false)

@@ -181,8 +181,8 @@ func asInt(v Value) (*big.Int, bool) {
 	return n, ok
 }
 
-// small converts a value that is used as a count or an index to an int.
-func small(v Value) int {
+// intArgument converts a value that is used as a count or an index to an int.
+func intArgument(v Value) int {
 	n, ok := asInt(defined(v))
 	if !ok {
 		fail("a whole number is needed here, not a %s", typeName(v))
@@ -269,9 +269,9 @@ func items(v Value) []Value {
 	return slices.Clone(all)
 }
 
-// spend makes it an error to read a generator again. Python would have read only
+// markConsumed makes it an error to read a generator again. Python would have read only
 // a part of it, and would go on from there, which this package cannot imitate.
-func spend(v Value) {
+func markConsumed(v Value) {
 	if g, ok := v.(*generator); ok {
 		g.produce = func() []Value {
 			refuse("reading a filter's result a second time, without |list,")

@@ -114,7 +114,7 @@ func dialCommand(env []string, command string) (net.Conn, error) {
 	return c, nil
 }
 
-func (c *commandConn) complaint() string {
+func (c *commandConn) stderrText() string {
 	select {
 	case <-c.saidAll:
 	case <-time.After(2 * time.Second):

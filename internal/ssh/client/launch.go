@@ -12,8 +12,8 @@ import (
 // launchTimeout bounds the wait for a login shell or a become method.
 const launchTimeout = 2 * time.Minute
 
-// errUnasked is a become method that ended without asking for a password.
-var errUnasked = errors.New("the method did not run the command")
+// errNoPrompt is a become method that ended without asking for a password.
+var errNoPrompt = errors.New("the method did not run the command")
 
 // launch is a listener on the host, as the right user, that waits for a script.
 // Until the script is sent nothing has happened there.
@@ -59,7 +59,7 @@ func (k *link) start(ctx context.Context, c conn, b *Become, tty bool) (*launch,
 	_, known := k.needsTerminal.Load(*b)
 	terminal := tty || known || b.wantsTerminal()
 	l, err := startLaunch(ctx, c, b, terminal, tty)
-	if terminal || !errors.Is(err, errUnasked) {
+	if terminal || !errors.Is(err, errNoPrompt) {
 		return l, err
 	}
 	// sudo may insist on a terminal (requiretty). Its refusal can be in any language,
@@ -243,5 +243,5 @@ func (l *launch) failure(b *Become, answered bool) error {
 	case answered:
 		return b.errorf("the password is wrong, or the user is not allowed: %s", said)
 	}
-	return b.errorf("%w: %s", errUnasked, said)
+	return b.errorf("%w: %s", errNoPrompt, said)
 }

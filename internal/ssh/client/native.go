@@ -65,7 +65,7 @@ func dialNative(ctx context.Context, r route) (conn, error) {
 		},
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	transport, channels, requests, err := ssh.NewClientConn(listened{socket, &c.heard}, r.config.address(), settings)
+	transport, channels, requests, err := ssh.NewClientConn(watchedConn{socket, &c.heard}, r.config.address(), settings)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -101,7 +101,7 @@ func handshakeError(err error, l *login, socket net.Conn, banner string) error {
 		return l.refusal()
 	}
 	if proxy, ok := socket.(*commandConn); ok {
-		if said := proxy.complaint(); said != "" {
+		if said := proxy.stderrText(); said != "" {
 			return transientf("the ProxyCommand failed: %s", said)
 		}
 	}
@@ -154,14 +154,14 @@ func forwardError(prohibited bool, message string) error {
 	return transientf("the jump host cannot reach it: %s", strings.ToLower(message))
 }
 
-// listened notes every read, so that a connection too busy to answer a
+// watchedConn notes every read, so that a connection too busy to answer a
 // keepalive promptly is not taken for dead.
-type listened struct {
+type watchedConn struct {
 	net.Conn
 	heard *atomic.Bool
 }
 
-func (l listened) Read(p []byte) (int, error) {
+func (l watchedConn) Read(p []byte) (int, error) {
 	n, err := l.Conn.Read(p)
 	l.heard.Store(true)
 	return n, err

@@ -137,11 +137,11 @@ func (g *group) members() []*Host {
 	return hosts
 }
 
-// measure returns how far below "all" the group is by its longest path, and remembers that.
-func (g *group) measure() int {
+// findDepth returns how far below "all" the group is by its longest path, and remembers that.
+func (g *group) findDepth() int {
 	if g.depth == 0 {
 		for _, parent := range g.parents {
-			g.depth = max(g.depth, parent.measure()+1)
+			g.depth = max(g.depth, parent.findDepth()+1)
 		}
 	}
 	return g.depth
@@ -177,7 +177,7 @@ func (inv *Inventory) finish() {
 		}
 		groups := reach(h.parents, parentsOf)
 		slices.SortFunc(groups, func(a, b *group) int {
-			return cmp.Or(a.measure()-b.measure(), a.priority()-b.priority(), cmp.Compare(a.name, b.name))
+			return cmp.Or(a.findDepth()-b.findDepth(), a.priority()-b.priority(), cmp.Compare(a.name, b.name))
 		})
 		h.Vars = Vars{}
 		for _, g := range groups {

@@ -14,18 +14,18 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// turn is the work on one host during a plan or an apply. Both use its methods to
+// hostRun is the work on one host during a plan or an apply. Both use its methods to
 // decide which steps must run. A plan changes only a copy of the host's record.
-type turn struct {
+type hostRun struct {
 	*host
 	f      *fleet
 	client *client.Client
 	// before is the record as it was loaded, or nil; record is the working copy.
 	before, record *hostRecord
-	// fresh says why the host counts as new, if it does.
-	fresh string
-	// gone says why a leaving host is forgotten with nothing run, if it is.
-	gone string
+	// whyNew says why the host counts as new, if it does.
+	whyNew string
+	// whyForgotten says why a leaving host is forgotten with nothing run, if it is.
+	whyForgotten string
 	// changed counts the steps that have run, or in a plan would have.
 	changed int
 	// started and err are an apply's result.
@@ -33,75 +33,75 @@ type turn struct {
 	err     error
 }
 
-func (f *fleet) turns(hosts []*host, m *memory) []*turn {
-	turns := make([]*turn, len(hosts))
+func (f *fleet) newHostRuns(hosts []*host, m *memory) []*hostRun {
+	runs := make([]*hostRun, len(hosts))
 	for i, h := range hosts {
-		t := &turn{host: h, f: f, client: f.client(h), before: m.Hosts[h.Name]}
+		hr := &hostRun{host: h, f: f, client: f.client(h), before: m.Hosts[h.Name]}
 		switch {
-		case t.before == nil:
-			t.renew("the host is new")
-		case t.before.Triggers != h.triggers() && (!h.leaving || len(h.teardown) > 0):
-			t.renew("the host's triggers changed")
-		case t.before.Undone && !h.leaving:
-			t.renew("the host's on_destroy steps have run")
+		case hr.before == nil:
+			hr.treatAsNew("the host is new")
+		case hr.before.Triggers != h.triggers() && (!h.leaving || len(h.teardown) > 0):
+			hr.treatAsNew("the host's triggers changed")
+		case hr.before.Undone && !h.leaving:
+			hr.treatAsNew("the host's on_destroy steps have run")
 		default:
-			t.record = t.before.clone()
+			hr.record = hr.before.clone()
 		}
-		turns[i] = t
+		runs[i] = hr
 	}
-	return turns
+	return runs
 }
 
-func (t *turn) renew(why string) {
-	t.fresh, t.record = why, new(hostRecord).clone()
-	if t.leaving {
-		t.gone = "it is not the machine that was set up: " + why
+func (hr *hostRun) treatAsNew(why string) {
+	hr.whyNew, hr.record = why, new(hostRecord).clone()
+	if hr.leaving {
+		hr.whyForgotten = "it is not the machine that was set up: " + why
 	}
 }
 
-// todo returns the steps to consider: the host's teardown if it is leaving, and otherwise its setup.
-func (t *turn) todo() []*step {
+// relevantSteps returns the steps to consider: the host's teardown if it is leaving, and otherwise its setup.
+func (hr *hostRun) relevantSteps() []*step {
 	switch {
-	case t.gone != "":
+	case hr.whyForgotten != "":
 		return nil
-	case t.leaving:
-		return t.teardown
+	case hr.leaving:
+		return hr.teardown
 	}
-	return t.steps
+	return hr.steps
 }
 
-// arrive connects, finds out whether this is the machine that the record is
+// prepare connects, finds out whether this is the machine that the record is
 // about, and brings the record into line with the settings.
-func (t *turn) arrive(ctx context.Context) error {
-	if t.leaving && len(t.todo()) == 0 {
+func (hr *hostRun) prepare(ctx context.Context) error {
+	if hr.leaving && len(hr.relevantSteps()) == 0 {
 		return nil
 	}
-	key, err := t.client.Connect(ctx)
-	if err != nil && t.leaving && ctx.Err() == nil {
-		if t.f.rollout.forgetUnreachable {
-			t.gone = "it cannot be reached: " + err.Error()
+	key, err := hr.client.Connect(ctx)
+	if err != nil && hr.leaving && ctx.Err() == nil {
+		if hr.f.rollout.forgetUnreachable {
+			hr.whyForgotten = "it cannot be reached: " + err.Error()
 			return nil
 		}
 		return fmt.Errorf("%w; it is leaving the stack, and has on_destroy steps. If the machine is gone, set forget_unreachable = true", err)
 	}
-	if known := t.record.Keys[key.Type]; err == nil && known != "" && known != key.Fingerprint {
-		t.renew("the host's key changed")
+	if known := hr.record.Keys[key.Type]; err == nil && known != "" && known != key.Fingerprint {
+		hr.treatAsNew("the host's key changed")
 	}
-	if t.leaving {
+	if hr.leaving {
 		return err
 	}
 	if key.Type != "" {
-		t.record.Keys[key.Type] = key.Fingerprint
+		hr.record.Keys[key.Type] = key.Fingerprint
 	}
-	t.record.Triggers = t.triggers()
-	now, old := t.farewell(), t.record.Farewell
+	hr.record.Triggers = hr.triggers()
+	now, old := hr.teardownToSave(), hr.record.Teardown
 	if now == nil || old == nil || now.Sum != old.Sum {
-		t.record.Farewell = now
+		hr.record.Teardown = now
 	}
 	kept := map[string]bool{}
-	for _, s := range t.steps {
+	for _, s := range hr.steps {
 		kept[s.Name] = true
-		t.record.update(s.Name, func(r *stepRecord) {
+		hr.record.update(s.Name, func(r *stepRecord) {
 			r.Output = s.Output
 			r.Live = s.action == doRead
 			r.Due = r.Due && s.OnChange != nil
@@ -111,52 +111,52 @@ func (t *turn) arrive(ctx context.Context) error {
 			r.Secret = r.Secret || s.Sensitive && r.Value != nil
 		})
 	}
-	maps.DeleteFunc(t.record.Steps, func(name string, _ stepRecord) bool { return !kept[name] })
+	maps.DeleteFunc(hr.record.Steps, func(name string, _ stepRecord) bool { return !kept[name] })
 	return err
 }
 
 // heldError reports a command that must not run again unless the user asks for that.
 type heldError struct {
-	address string
-	intent  intent
-	// still is true if it was seen to be running.
-	still bool
+	address      string
+	commandStart commandStart
+	// stillRunning is true if it was seen to be running.
+	stillRunning bool
 }
 
 func (e *heldError) Error() string {
-	if e.still {
+	if e.stillRunning {
 		return fmt.Sprintf("%s was started earlier and is still running, under process %s",
-			e.address, e.intent.Process.PID)
+			e.address, e.commandStart.Process.PID)
 	}
 	return e.address + " was started earlier and its outcome is unknown"
 }
 
 const reasonUnknown = "the outcome of its last run is unknown"
 
-// why returns the reason to run a step, or "" if there is none. For a transfer, it is
+// reasonToRun returns the reason to run a step, or "" if there is none. For a transfer, it is
 // the reason to compare the files. retry permits a command to run again although the
 // outcome of its last run is unknown.
-func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
-	record := t.record.Steps[s.Name]
+func (hr *hostRun) reasonToRun(ctx context.Context, s *step, retry bool) (string, error) {
+	record := hr.record.Steps[s.Name]
 	if record.Running != nil && s.isCommand() {
-		return t.settle(ctx, s, *record.Running, retry)
+		return hr.resolveUnknown(ctx, s, *record.Running, retry)
 	}
 	switch {
 	case s.OnChange != nil && !record.Due:
 		return "", nil
 	case s.guarded():
-		why, err := t.guard(ctx, s)
+		why, err := hr.checkGuards(ctx, s)
 		if why == "" && err == nil {
-			t.record.update(s.Name, func(r *stepRecord) { r.Due = false })
+			hr.record.update(s.Name, func(r *stepRecord) { r.Due = false })
 		}
 		return why, err
 	case s.OnChange != nil:
 		return "it follows a change by " + strings.Join(s.OnChange, " or "), nil
 	case !s.isCommand():
 		return "it differs", nil
-	case t.fresh != "":
-		return t.fresh, nil
-	case record.Sum == "" && t.leaving:
+	case hr.whyNew != "":
+		return hr.whyNew, nil
+	case record.Sum == "" && hr.leaving:
 		return "it is on_destroy", nil
 	case record.Sum == "":
 		return "it has not yet succeeded on this host", nil
@@ -168,23 +168,25 @@ func (t *turn) why(ctx context.Context, s *step, retry bool) (string, error) {
 	return "", nil
 }
 
-// settle decides about a command whose outcome is unknown. If the host shows that it
+// resolveUnknown decides about a command whose outcome is unknown. If the host shows that it
 // finished, it is recorded as done. If not, it runs again or gets a *heldError.
-func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) (why string, err error) {
-	held := &heldError{address: t.address(s), intent: running}
+func (hr *hostRun) resolveUnknown(
+	ctx context.Context, s *step, running commandStart, retry bool,
+) (why string, err error) {
+	held := &heldError{address: hr.address(s), commandStart: running}
 	switch {
 	case running.BootID != "":
 		var id string
-		id, err = t.client.BootID(ctx, s.reboot)
+		id, err = hr.client.BootID(ctx, s.reboot)
 		if id == running.BootID {
 			why = reasonUnknown
 		}
 	case s.guarded():
-		why, err = t.guard(ctx, s)
+		why, err = hr.checkGuards(ctx, s)
 		// Until it has ended, what the guard says settles nothing.
 		if err == nil && !retry {
-			held.still, err = t.client.Running(ctx, running.Process, s.command.Become)
-			if held.still {
+			held.stillRunning, err = hr.client.Running(ctx, running.Process, s.command.Become)
+			if held.stillRunning {
 				return reasonUnknown, held
 			}
 		}
@@ -196,26 +198,26 @@ func (t *turn) settle(ctx context.Context, s *step, running intent, retry bool) 
 	case err != nil:
 		return "", err
 	case why == "":
-		t.succeeded(s, nil)
+		hr.markSucceeded(s, nil)
 	case !retry:
 		return why, held
 	}
 	return why, nil
 }
 
-// guard says why creates and unless let the step run, or "" if one does not.
-func (t *turn) guard(ctx context.Context, s *step) (string, error) {
+// checkGuards says why creates and unless let the step run, or "" if one does not.
+func (hr *hostRun) checkGuards(ctx context.Context, s *step) (string, error) {
 	var reasons []string
 	if s.Creates != nil {
 		test := client.Command{Shell: "test -e " + client.ShellPath(*s.Creates), Become: s.command.Become, Shared: true}
-		status, err := t.client.Query(ctx, func() client.Command { return test })
+		status, err := hr.client.Query(ctx, func() client.Command { return test })
 		if err != nil || status == 0 {
 			return "", err
 		}
 		reasons = append(reasons, *s.Creates+" does not exist")
 	}
 	if s.unless != nil {
-		status, err := t.client.Query(ctx, func() client.Command { return *s.unless })
+		status, err := hr.client.Query(ctx, func() client.Command { return *s.unless })
 		if err != nil || status == 0 {
 			return "", err
 		}
@@ -224,26 +226,26 @@ func (t *turn) guard(ctx context.Context, s *step) (string, error) {
 	return strings.Join(reasons, " and "), nil
 }
 
-// starting updates the record before a step changes anything: the step no longer
+// markStarted updates the record before a step changes anything: the step no longer
 // counts as done, and the steps that have it in their on_change become due.
-func (t *turn) starting(s *step) {
-	t.record.Undone = t.record.Undone || t.leaving
-	t.record.update(s.Name, func(r *stepRecord) { r.Sum = "" })
-	for _, later := range t.todo() {
+func (hr *hostRun) markStarted(s *step) {
+	hr.record.Undone = hr.record.Undone || hr.leaving
+	hr.record.update(s.Name, func(r *stepRecord) { r.Sum = "" })
+	for _, later := range hr.relevantSteps() {
 		if slices.Contains(later.OnChange, s.Name) {
-			t.record.update(later.Name, func(r *stepRecord) { r.Due = true })
+			hr.record.update(later.Name, func(r *stepRecord) { r.Due = true })
 		}
 	}
 }
 
-// succeeded notes that a step has run, and what it printed if that is kept.
-func (t *turn) succeeded(s *step, stdout *string) {
-	t.record.update(s.Name, func(r *stepRecord) {
+// markSucceeded notes that a step has run, and what it printed if that is kept.
+func (hr *hostRun) markSucceeded(s *step, stdout *string) {
+	hr.record.update(s.Name, func(r *stepRecord) {
 		r.Due = false
 		r.Running = nil
 		r.Value = stdout
-		secretOutput := stdout != nil && (s.Sensitive || t.f.s.Secrets.Contains(*stdout))
-		r.Secret = secretOutput || s.Upload != nil && t.secretUpload(s)
+		secretOutput := stdout != nil && (s.Sensitive || hr.f.s.Secrets.Contains(*stdout))
+		r.Secret = secretOutput || s.Upload != nil && hr.secretUpload(s)
 		if s.isCommand() {
 			r.Sum = s.sum()
 		}
@@ -251,26 +253,26 @@ func (t *turn) succeeded(s *step, stdout *string) {
 }
 
 // read runs a read step and reports whether its value differs from the record.
-func (t *turn) read(ctx context.Context, s *step) (text string, differs bool, err error) {
-	var stdout *capture
+func (hr *hostRun) read(ctx context.Context, s *step) (text string, differs bool, err error) {
+	var stdout *outputBuffer
 	var stderr *lastLines
-	status, err := t.client.Query(ctx, func() client.Command {
-		stdout, stderr = &capture{}, &lastLines{}
+	status, err := hr.client.Query(ctx, func() client.Command {
+		stdout, stderr = &outputBuffer{}, &lastLines{}
 		cmd := s.withInput()
 		cmd.Stdout, cmd.Stderr = stdout, stderr
 		return cmd
 	})
 	if err == nil && status != 0 {
-		err = t.exitError(s, status, stderr)
+		err = hr.exitError(s, status, stderr)
 	}
 	if err != nil {
 		return "", false, err
 	}
-	text, err = t.captured(s, stdout)
+	text, err = hr.captured(s, stdout)
 	if err != nil {
 		return "", false, err
 	}
-	old := t.record.Steps[s.Name].Value
+	old := hr.record.Steps[s.Name].Value
 	return text, old == nil || *old != text, nil
 }
 
@@ -282,13 +284,13 @@ func (s *step) withInput() client.Command {
 	return cmd
 }
 
-// capture keeps a command's output, up to the limit on a stack's outputs.
-type capture struct {
+// outputBuffer keeps a command's output, up to the limit on a stack's outputs.
+type outputBuffer struct {
 	bytes.Buffer
 	overflow bool
 }
 
-func (c *capture) Write(p []byte) (int, error) {
+func (c *outputBuffer) Write(p []byte) (int, error) {
 	c.overflow = c.overflow || c.Len()+len(p) > value.MaxOutputBytes
 	if c.overflow {
 		return len(p), nil
@@ -296,7 +298,7 @@ func (c *capture) Write(p []byte) (int, error) {
 	return c.Buffer.Write(p)
 }
 
-func (t *turn) captured(s *step, c *capture) (string, error) {
+func (hr *hostRun) captured(s *step, c *outputBuffer) (string, error) {
 	text := strings.TrimSuffix(c.String(), "\n")
 	switch {
 	case c.overflow:
@@ -305,7 +307,7 @@ func (t *turn) captured(s *step, c *capture) (string, error) {
 	case !utf8.ValidString(text):
 		return "", errors.New("the command printed bytes that are not UTF-8 text; pipe them through base64, or use fetch")
 	case s.Sensitive:
-		t.f.s.Secrets.Add(text)
+		hr.f.s.Secrets.Add(text)
 	}
 	return text, nil
 }
@@ -326,12 +328,12 @@ func (l *lastLines) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *turn) exitError(s *step, status int, stderr *lastLines) error {
+func (hr *hostRun) exitError(s *step, status int, stderr *lastLines) error {
 	lines := strings.Split(strings.TrimSpace(string(stderr.data)), "\n")
 	if stderr.cut {
 		lines = lines[1:] // a part of a secret would not be recognised
 	}
-	said := t.f.s.Secrets.Scrub(strings.Join(lines[max(0, len(lines)-5):], "\n"))
+	said := hr.f.s.Secrets.Scrub(strings.Join(lines[max(0, len(lines)-5):], "\n"))
 	if s.Sensitive {
 		said = "what it printed is hidden, since it is sensitive"
 	} else if said == "" {
