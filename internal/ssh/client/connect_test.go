@@ -126,7 +126,7 @@ func TestKeys(t *testing.T) {
 			"certificate":     {Credentials: client.Credentials{PrivateKeyFile: write(t, dir+"/certified", stranger.PEM, 0o600)}},
 			"rejected":        {Credentials: client.Credentials{PrivateKey: stranger.PEM}, refusal: "key rejected"},
 			"open to others":  {Credentials: client.Credentials{PrivateKeyFile: write(t, dir+"/open", s.ClientKey.PEM, 0o644)}, refusal: "readable by others"},
-			"no passphrase":   {Credentials: client.Credentials{PrivateKey: read(locked)}, refusal: "it is encrypted"},
+			"no passphrase":   {Credentials: client.Credentials{PrivateKey: read(locked)}, refusal: "the key is encrypted"},
 			"bad passphrase":  {Credentials: client.Credentials{PrivateKey: read(locked), Passphrase: "no"}, refusal: "passphrase is wrong"},
 		} {
 			t.Run(name, func(t *testing.T) {
