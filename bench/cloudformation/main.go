@@ -21,6 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 
 	"github.com/corbel-iac/corbel/internal/engine/cloudformation/cfntest"
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 const (
@@ -45,7 +46,7 @@ func main() {
 	}
 }
 
-// project writes one of n stacks, and returns what runs corbel in it.
+// project writes a project of n stacks, and returns a function that runs corbel in it.
 func project(dir string, server *cfntest.Server, n int, body string) (func(args ...string) error, error) {
 	config := fmt.Sprintf(`project "bench" {}
 stack "cloudformation" "s" {
@@ -54,11 +55,14 @@ stack "cloudformation" "s" {
   parameters = { Owner = "benchmark" }
 }
 `, n)
-	err := errors.Join(os.WriteFile(filepath.Join(dir, "corbel.hcl"), []byte(config), 0o644), os.WriteFile(filepath.Join(dir, "t.yaml"), []byte(body), 0o644))
+	err := errors.Join(
+		testenv.WriteFile(filepath.Join(dir, "corbel.hcl"), config),
+		testenv.WriteFile(filepath.Join(dir, "t.yaml"), body))
 	return func(args ...string) error {
 		cmd := exec.Command("corbel", args...)
 		cmd.Dir = dir
-		cmd.Env = append(server.Env(), "HOME="+dir, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing")
+		cmd.Env = append(server.Env(), "HOME="+dir,
+			"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("corbel %s: %w\n%s", strings.Join(args, " "), err, out)
 		}
@@ -96,15 +100,21 @@ func noChange(noEcho bool) error {
 	}{
 		{name: "SDK loop", run: func() error { return loop(server, template(noEcho)) }},
 		{name: "corbel plan", run: func() error { return corbel("plan", "--detailed-exitcode") }},
-		{name: "corbel plan --parallel 1", run: func() error { return corbel("plan", "--detailed-exitcode", "--parallel", "1") }},
+		{
+			name: "corbel plan --parallel 1",
+			run:  func() error { return corbel("plan", "--detailed-exitcode", "--parallel", "1") },
+		},
 	}
 	for range rounds {
 		for i := range contenders {
-			c, start, before := &contenders[i], time.Now(), total(server)
+			c := &contenders[i]
+			start := time.Now()
+			before := total(server)
 			if err := c.run(); err != nil {
 				return err
 			}
-			c.times, c.calls = append(c.times, time.Since(start)), total(server)-before
+			c.times = append(c.times, time.Since(start))
+			c.calls = total(server) - before
 		}
 	}
 	fmt.Printf("No-change plan of %d stacks, NoEcho %t, %s a call, median of %d:\n", stacks, noEcho, latency, rounds)
@@ -119,7 +129,11 @@ func noChange(noEcho bool) error {
 // wait between polls.
 func loop(server *cfntest.Server, body string) error {
 	ctx := context.Background()
-	api := cfn.New(cfn.Options{Region: "eu-west-1", BaseEndpoint: &server.URL, Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", "")})
+	api := cfn.New(cfn.Options{
+		Region:       "eu-west-1",
+		BaseEndpoint: &server.URL,
+		Credentials:  credentials.NewStaticCredentialsProvider("testing", "testing", ""),
+	})
 	for i := range stacks {
 		name := aws.String(fmt.Sprint("bench-s-", i))
 		if _, err := api.DescribeStacks(ctx, &cfn.DescribeStacksInput{StackName: name}); err != nil {
@@ -136,9 +150,11 @@ func loop(server *cfntest.Server, body string) error {
 		}
 		if err != nil {
 			return err
-		} else if set.Status != types.ChangeSetStatusFailed {
+		}
+		if set.Status != types.ChangeSetStatusFailed {
 			return fmt.Errorf("the loop finds changes in %s", *name)
-		} else if _, err := api.DeleteChangeSet(ctx, &cfn.DeleteChangeSetInput{ChangeSetName: made.Id}); err != nil {
+		}
+		if _, err := api.DeleteChangeSet(ctx, &cfn.DeleteChangeSetInput{ChangeSetName: made.Id}); err != nil {
 			return err
 		}
 	}

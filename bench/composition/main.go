@@ -125,7 +125,8 @@ func (s server) measure(resources int) time.Duration {
 }
 
 func main() {
-	peer, peerPID := flag.String("peer", "", "the address of a function-pythonic"), flag.Int("peer-pid", 0, "its process")
+	peer := flag.String("peer", "", "the address of a function-pythonic")
+	peerPID := flag.Int("peer-pid", 0, "its process")
 	flag.Parse()
 	cmd := exec.Command("corbel", "function", "serve", "--insecure", "--address", "127.0.0.1:0")
 	stderr, err := cmd.StderrPipe()
@@ -153,7 +154,8 @@ func main() {
 		for i, s := range servers {
 			slices.Sort(samples[i])
 			median := samples[i][rounds/2]
-			fmt.Printf("  %-18s %3d resources  %6.2f ms  %5.1f µs each\n", s.name, resources, median.Seconds()*1e3, median.Seconds()*1e6/float64(resources))
+			fmt.Printf("  %-18s %3d resources  %6.2f ms  %5.1f µs each\n",
+				s.name, resources, median.Seconds()*1e3, median.Seconds()*1e6/float64(resources))
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 const (
@@ -35,7 +37,7 @@ type layout struct {
 func newLayout(dir string, n int) (l layout, err error) {
 	l = layout{corbel: filepath.Join(dir, "corbel"), terragrunt: filepath.Join(dir, "terragrunt")}
 	write := func(text string, path ...string) {
-		err = errors.Join(err, os.MkdirAll(filepath.Join(path[:len(path)-1]...), 0o755), os.WriteFile(filepath.Join(path...), []byte(text), 0o644))
+		err = errors.Join(err, testenv.WriteFile(filepath.Join(path...), text))
 	}
 	write("project \"bench\" {}\n", l.corbel, "corbel.hcl")
 	width := n / layers
@@ -50,7 +52,8 @@ func newLayout(dir string, n int) (l layout, err error) {
 				terragrunt = fmt.Sprintf("dependency \"a\" {\n  config_path = \"../%s\"\n}\ndependency \"b\" {\n  config_path = \"../%s\"\n}\n", a, b) +
 					"inputs = { a = dependency.a.outputs.id, b = dependency.b.outputs.id }\n"
 			}
-			write("stack \"terraform\" \"main\" {\n  source = \".\"\n  inputs = { "+inputs+" }\n}\n", l.corbel, l.leaf, "corbel.hcl")
+			stack := "stack \"terraform\" \"main\" {\n  source = \".\"\n  inputs = { " + inputs + " }\n}\n"
+			write(stack, l.corbel, l.leaf, "corbel.hcl")
 			write(module, l.corbel, l.leaf, "main.tf")
 			if n > 1000 {
 				continue // only corbel is measured at this size
@@ -68,5 +71,6 @@ func newLayout(dir string, n int) (l layout, err error) {
 func (l layout) editLeaf() error {
 	path := filepath.Join(l.corbel, l.leaf, "corbel.hcl")
 	text, err := os.ReadFile(path)
-	return errors.Join(err, os.WriteFile(path, bytes.Replace(text, []byte(".id }"), []byte(".id == \"edited\" }"), 1), 0o644))
+	edited := bytes.Replace(text, []byte(".id }"), []byte(".id == \"edited\" }"), 1)
+	return errors.Join(err, os.WriteFile(path, edited, 0o644))
 }

@@ -19,7 +19,8 @@ import (
 var (
 	rounds   = flag.Int("rounds", 7, "rounds in which the contenders take turns; the median is shown")
 	parallel = flag.Int("parallel", 4, "stacks at once, for every contender")
-	parts    = flag.String("parts", "start,plan,list,changed", "what to measure; changed first applies 1,000 stacks, which takes minutes")
+	parts    = flag.String("parts", "start,plan,list,changed",
+		"what to measure; changed first applies 1,000 stacks, which takes minutes")
 )
 
 type bench struct {
@@ -32,7 +33,12 @@ func main() { race.Main(run) }
 func run(dir string, env []string) error {
 	b := &bench{dir: dir, env: env}
 	for name := range strings.SplitSeq(*parts, ",") {
-		part, ok := map[string]func() error{"start": b.start, "plan": b.plan, "list": b.list, "changed": b.changed}[name]
+		part, ok := map[string]func() error{
+			"start":   b.start,
+			"plan":    b.plan,
+			"list":    b.list,
+			"changed": b.changed,
+		}[name]
 		if !ok {
 			return fmt.Errorf("there is no part %q", name)
 		}
@@ -69,7 +75,8 @@ func (b *bench) bare(folders []string, want string, args ...string) error {
 // spy returns a program that notes each run of tofu, and a function that
 // returns the folders of those since it was last called.
 func (b *bench) spy() (string, func() []string, error) {
-	path, notes := filepath.Join(b.dir, "tofu"), filepath.Join(b.dir, "runs")
+	path := filepath.Join(b.dir, "tofu")
+	notes := filepath.Join(b.dir, "runs")
 	return path, func() []string {
 		text, _ := os.ReadFile(notes)
 		_ = os.Remove(notes)
@@ -88,13 +95,20 @@ func (b *bench) plan() error {
 		return b.work(l.corbel, env, want, append([]string{"corbel", "--parallel", width}, args...)...)
 	}
 	terragrunt := func(env []string, want string, args ...string) func() error {
-		return b.work(l.terragrunt, env, want, append([]string{"terragrunt", "run", "--all", "--non-interactive", "--parallelism", width, "--"}, args...)...)
+		runAll := []string{"terragrunt", "run", "--all", "--non-interactive", "--parallelism", width, "--"}
+		return b.work(l.terragrunt, env, want, append(runAll, args...)...)
 	}
-	if err := errors.Join(b.bare(l.bare, "Apply complete", "apply", "-auto-approve"), corbel(nil, "50 applied", "apply", "--yes")(), terragrunt(nil, "Apply complete", "apply")()); err != nil {
+	err = errors.Join(
+		b.bare(l.bare, "Apply complete", "apply", "-auto-approve"),
+		corbel(nil, "50 applied", "apply", "--yes")(),
+		terragrunt(nil, "Apply complete", "apply")())
+	if err != nil {
 		return err
 	}
-	if err := race.Run(fmt.Sprintf("A plan with no changes: %d stacks in five layers, %d at once", n, *parallel), *rounds,
-		race.Contender{Name: "tofu plan in each folder", Work: func() error { return b.bare(l.bare, "No changes", "plan") }},
+	title := fmt.Sprintf("A plan with no changes: %d stacks in five layers, %d at once", n, *parallel)
+	barePlan := func() error { return b.bare(l.bare, "No changes", "plan") }
+	if err := race.Run(title, *rounds,
+		race.Contender{Name: "tofu plan in each folder", Work: barePlan},
 		race.Contender{Name: "corbel plan", Work: corbel(nil, "50 unchanged", "plan")},
 		race.Contender{Name: "terragrunt run --all plan", Work: terragrunt(nil, "No changes", "plan")},
 	); err != nil {
@@ -126,7 +140,10 @@ func (b *bench) list() error {
 			return err
 		}}}
 		if n == 1000 {
-			contenders = append(contenders, race.Contender{Name: "terragrunt find --dag --dependencies", Work: b.work(l.terragrunt, nil, l.leaf, "terragrunt", "find", "--dag", "--dependencies")})
+			contenders = append(contenders, race.Contender{
+				Name: "terragrunt find --dag --dependencies",
+				Work: b.work(l.terragrunt, nil, l.leaf, "terragrunt", "find", "--dag", "--dependencies"),
+			})
 		}
 		if err := race.Run(fmt.Sprintf("Listing %d stacks", n), *rounds, contenders...); err != nil {
 			return err
@@ -142,7 +159,11 @@ func (b *bench) changed() error {
 		return err
 	}
 	leaf := l.bare[len(l.bare)-1:]
-	if err := errors.Join(b.bare(leaf, "Apply complete", "apply", "-auto-approve"), b.work(l.corbel, nil, "1000 applied", "corbel", "apply", "--yes")(), l.editLeaf()); err != nil {
+	err = errors.Join(
+		b.bare(leaf, "Apply complete", "apply", "-auto-approve"),
+		b.work(l.corbel, nil, "1000 applied", "corbel", "apply", "--yes")(),
+		l.editLeaf())
+	if err != nil {
 		return err
 	}
 	const want = "1 with changes, 999 skipped"

@@ -33,7 +33,8 @@ type bench struct {
 
 func run(dir string, env []string) (err error) {
 	b, rounds := bench{dir: dir, env: env}, max(*rounds, 1)
-	if b.cluster, err = kubetest.Launch(); err != nil {
+	b.cluster, err = kubetest.Launch()
+	if err != nil {
 		return err
 	}
 	defer b.cluster.Stop()
@@ -48,17 +49,22 @@ func run(dir string, env []string) (err error) {
 		for range rounds {
 			for who, commands := range [][2][]string{
 				{{"corbel", "apply", "--yes"}, {"corbel", "plan", "--detailed-exitcode"}},
-				{{"kubectl", "apply", "--server-side", "-f", "objects.yaml"}, {"kubectl", "diff", "--server-side", "-f", "objects.yaml"}},
+				{
+					{"kubectl", "apply", "--server-side", "-f", "objects.yaml"},
+					{"kubectl", "diff", "--server-side", "-f", "objects.yaml"},
+				},
 			} {
 				took, err := b.trial(route[1], commands)
 				if err != nil {
 					return err
 				}
-				times[0][who], times[1][who] = append(times[0][who], took[0]), append(times[1][who], took[1])
+				times[0][who] = append(times[0][who], took[0])
+				times[1][who] = append(times[1][who], took[1])
 			}
 		}
 		for task, name := range []string{"first apply", "no-change plan"} {
-			ours, theirs := median(times[task][0]), median(times[task][1])
+			ours := median(times[task][0])
+			theirs := median(times[task][1])
 			fmt.Printf("%-30s %7.2fs %7.2fs %7.1fx\n", name+", "+route[0], ours, theirs, theirs/ours)
 		}
 	}
@@ -71,7 +77,8 @@ func (b *bench) trial(server string, commands [2][]string) (seconds [2]float64, 
 	b.trials++
 	name := fmt.Sprint("bench-", b.trials)
 	dir := filepath.Join(b.dir, name)
-	code, _, err := b.cluster.Request(http.MethodPost, "/api/v1/namespaces", "application/json", `{"metadata": {"name": "`+name+`"}}`)
+	namespace := `{"metadata": {"name": "` + name + `"}}`
+	code, _, err := b.cluster.Request(http.MethodPost, "/api/v1/namespaces", "application/json", namespace)
 	if err != nil || code != http.StatusCreated {
 		return seconds, errors.Join(err, fmt.Errorf("making the namespace %s: status %d", name, code))
 	}
@@ -90,9 +97,10 @@ func (b *bench) trial(server string, commands [2][]string) (seconds [2]float64, 
 	if err != nil {
 		return seconds, err
 	}
+	env := append(slices.Clip(b.env), "KUBECONFIG="+filepath.Join(dir, "kubeconfig"))
 	for i, argv := range commands {
 		start := time.Now()
-		if _, err := race.Command(dir, append(slices.Clip(b.env), "KUBECONFIG="+filepath.Join(dir, "kubeconfig")), "", argv...); err != nil {
+		if _, err := race.Command(dir, env, "", argv...); err != nil {
 			return seconds, err
 		}
 		seconds[i] = time.Since(start).Seconds()

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/corbel-iac/corbel/bench/internal/race"
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
 
 const (
@@ -38,9 +38,12 @@ var rounds = flag.Int("rounds", 5, "rounds in which the contenders take turns; t
 func main() { race.Main(run) }
 
 func run(dir string, env []string) (err error) {
-	for name, text := range map[string]string{"corbel/corbel.hcl": fmt.Sprintf(configuration, stacks), "corbel/program/Pulumi.yaml": program, "bare/Pulumi.yaml": program} {
-		path := filepath.Join(dir, name)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+	for name, text := range map[string]string{
+		"corbel/corbel.hcl":          fmt.Sprintf(configuration, stacks),
+		"corbel/program/Pulumi.yaml": program,
+		"bare/Pulumi.yaml":           program,
+	} {
+		err = errors.Join(err, testenv.WriteFile(filepath.Join(dir, name), text))
 	}
 	bareEnv := append([]string{"PULUMI_BACKEND_URL=file://" + dir, "PULUMI_CONFIG_PASSPHRASE=bench"}, env...)
 	bare := func(want string, args ...string) error {
@@ -48,21 +51,28 @@ func run(dir string, env []string) (err error) {
 		group.SetLimit(parallel)
 		for i := range stacks {
 			group.Go(func() error {
-				_, err := race.Command(filepath.Join(dir, "bare"), bareEnv, want, append([]string{"pulumi", "--non-interactive", fmt.Sprint("--stack=s", i)}, args...)...)
+				argv := append([]string{"pulumi", "--non-interactive", fmt.Sprint("--stack=s", i)}, args...)
+				_, err := race.Command(filepath.Join(dir, "bare"), bareEnv, want, argv...)
 				return err
 			})
 		}
 		return group.Wait()
 	}
 	corbel := func(want string, args ...string) error {
-		_, err := race.Command(filepath.Join(dir, "corbel"), env, want, append([]string{"corbel", fmt.Sprint("--parallel=", parallel)}, args...)...)
+		argv := append([]string{"corbel", fmt.Sprint("--parallel=", parallel)}, args...)
+		_, err := race.Command(filepath.Join(dir, "corbel"), env, want, argv...)
 		return err
 	}
-	if err := errors.Join(err, bare("Created", "stack", "init", "--no-select"), bare("", "config", "set", "--secret", "password", "a-password"),
-		bare("created", "up", "--yes", "--skip-preview"), corbel("10 applied", "apply", "--yes")); err != nil {
+	err = errors.Join(err,
+		bare("Created", "stack", "init", "--no-select"),
+		bare("", "config", "set", "--secret", "password", "a-password"),
+		bare("created", "up", "--yes", "--skip-preview"),
+		corbel("10 applied", "apply", "--yes"))
+	if err != nil {
 		return err
 	}
-	return race.Run(fmt.Sprintf("A plan with no changes: %d Pulumi stacks with a secret each, %d at once", stacks, parallel), *rounds,
+	title := fmt.Sprintf("A plan with no changes: %d Pulumi stacks with a secret each, %d at once", stacks, parallel)
+	return race.Run(title, *rounds,
 		race.Contender{Name: "pulumi preview of each", Work: func() error { return bare("unchanged", "preview") }},
 		race.Contender{Name: "corbel plan", Work: func() error { return corbel("10 unchanged", "plan") }})
 }

@@ -66,7 +66,8 @@ func run(dir string, env []string) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%-8d %7.2f s %7d ms %9d MB\n", len(f.names), took.Seconds(), took.Milliseconds()/int64(len(f.names)), peak>>20)
+		fmt.Printf("%-8d %7.2f s %7d ms %9d MB\n",
+			len(f.names), took.Seconds(), took.Milliseconds()/int64(len(f.names)), peak>>20)
 	}
 	return nil
 }
@@ -116,11 +117,16 @@ func (f *fleet) grow(n int) error {
 			addresses = append(addresses, fmt.Sprintf("127.0.%d.%d", len(f.daemons), len(addresses)+1))
 		}
 		// Hosts that share a daemon must not share its limit, which plain ssh would trip.
-		d, err := sshtest.Listen(sshtest.Options{Addresses: addresses, ClientKey: &f.key, Config: []string{"MaxStartups 100"}})
+		d, err := sshtest.Listen(sshtest.Options{
+			Addresses: addresses,
+			ClientKey: &f.key,
+			Config:    []string{"MaxStartups 100"},
+		})
 		if err != nil {
 			return err
 		}
-		f.daemons, f.names = append(f.daemons, d), append(f.names, addresses...)
+		f.daemons = append(f.daemons, d)
+		f.names = append(f.names, addresses...)
 	}
 	var config strings.Builder
 	for i, d := range f.daemons {
@@ -141,7 +147,8 @@ func (f *fleet) step(n int, host string) string {
 // time runs a contender from a clean start, and checks that it did all the work.
 func (f *fleet) time(work func() error) (time.Duration, error) {
 	ran := filepath.Join(f.dir, "ran")
-	if err := errors.Join(os.RemoveAll(ran), os.RemoveAll(filepath.Join(f.dir, ".corbel")), os.Mkdir(ran, 0o755)); err != nil {
+	err := errors.Join(os.RemoveAll(ran), os.RemoveAll(filepath.Join(f.dir, ".corbel")), os.Mkdir(ran, 0o755))
+	if err != nil {
 		return 0, err
 	}
 	start := time.Now()
@@ -169,7 +176,8 @@ func (f *fleet) command(stdin string, argv ...string) (*os.ProcessState, error) 
 
 func (f *fleet) apply(transport string, peak *int64) func() error {
 	return func() error {
-		text := fmt.Sprintf("project \"bench\" {}\nstack \"ssh\" \"fleet\" {\n  hosts = [\"%s\"]\n  ssh_config = \"ssh_config\"\n  transport = %q\n", strings.Join(f.names, `", "`), transport)
+		text := fmt.Sprintf("project \"bench\" {}\nstack \"ssh\" \"fleet\" {\n  hosts = [\"%s\"]\n  ssh_config = \"ssh_config\"\n  transport = %q\n",
+			strings.Join(f.names, `", "`), transport)
 		for n := range commands {
 			text += fmt.Sprintf("  step \"s%d\" { run = \"%s\" }\n", n, f.step(n, "${host.name}"))
 		}
@@ -180,7 +188,8 @@ func (f *fleet) apply(transport string, peak *int64) func() error {
 		if err != nil {
 			return err
 		}
-		if *peak = state.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS != "darwin" {
+		*peak = state.SysUsage().(*syscall.Rusage).Maxrss
+		if runtime.GOOS != "darwin" {
 			*peak <<= 10
 		}
 		return nil

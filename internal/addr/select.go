@@ -81,14 +81,16 @@ func match(all []Stack, from, selector string) ([]Stack, error) {
 			return nil, fmt.Errorf("selector %q is not a valid glob: a bracket or brace is left open", selector)
 		}
 		found = filter(all, func(a Stack) bool {
-			return !folderOnly && (doublestar.MatchUnvalidated(pattern, a.String()) || doublestar.MatchUnvalidated(pattern, a.Group().String()))
+			matches := func(a Stack) bool { return doublestar.MatchUnvalidated(pattern, a.String()) }
+			return !folderOnly && (matches(a) || matches(a.Group()))
 		})
 		if len(found) == 0 {
 			found = filter(all, func(a Stack) bool { return inMatchingFolder(pattern, a.Folder) })
 		}
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("no stack matches %q.%s `corbel list` shows them all", selector, nearMisses(all, from, full))
+		return nil, fmt.Errorf("no stack matches %q.%s `corbel list` shows them all",
+			selector, nearMisses(all, from, full))
 	}
 	return found, nil
 }

@@ -24,7 +24,8 @@ const (
 	exitInterrupted = 130
 )
 
-// exitStatus ends a command that has already said all there is to say.
+// exitStatus is the error of a command that has printed its own outcome. Main exits with
+// that status and prints nothing more.
 type exitStatus int
 
 func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
@@ -50,18 +51,24 @@ type app struct {
 
 // Main runs corbel and returns its exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, view: &view.View{Out: stdout, Err: stderr, Secrets: &secret.Scrubber{}}, keys: secret.UserKeyring(), stop: newStopper()}
+	a := &app{
+		stdin: stdin,
+		view:  &view.View{Out: stdout, Err: stderr, Secrets: &secret.Scrubber{}},
+		keys:  secret.UserKeyring(),
+		stop:  newStopper(),
+	}
 	root := a.root()
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	err := root.ExecuteContext(a.stop.ctx)
-	status, said := errors.AsType[exitStatus](err)
-	if said {
+	status, reported := errors.AsType[exitStatus](err)
+	if reported {
 		err = nil
 	}
-	if err = errors.Join(err, a.cleanUp(), a.view.Failed()); err != nil {
+	err = errors.Join(err, a.cleanUp(), a.view.Failed())
+	if err != nil {
 		a.view.Error(err, a.sources)
 		status = exitFailed
 	}
@@ -113,15 +120,22 @@ func (a *app) root() *cobra.Command {
 		id, title string
 		commands  []*cobra.Command
 	}{
-		{groupRun, "Runs:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(), a.statusCommand(), a.historyCommand(), a.logsCommand(), a.uiCommand()}},
-		{groupProject, "The project:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(), a.graphCommand(), a.renderCommand(), a.docsCommand(), a.secretCommand()}},
-		{groupStack, "One stack:", []*cobra.Command{a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(), a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand()}},
-		{groupServer, "A server:", []*cobra.Command{a.serverCommand(), a.workerCommand(), a.tokenCommand(), a.jobCommand()}},
-		{groupOther, "Other:", []*cobra.Command{
-			a.sshCommand(),
-			a.functionCommand(),
-			a.versionCommand(),
+		{groupRun, "Runs:", []*cobra.Command{
+			a.planCommand(), a.applyCommand(), a.destroyCommand(), a.driftCommand(),
+			a.statusCommand(), a.historyCommand(), a.logsCommand(), a.uiCommand(),
 		}},
+		{groupProject, "The project:", []*cobra.Command{
+			a.initCommand(), a.validateCommand(), a.fmtCommand(), a.listCommand(),
+			a.graphCommand(), a.renderCommand(), a.docsCommand(), a.secretCommand(),
+		}},
+		{groupStack, "One stack:", []*cobra.Command{
+			a.outputCommand(), a.explainCommand(), a.taskCommand(), a.execCommand(),
+			a.stateCommand(), a.refreshCommand(), a.adoptCommand(), a.forgetCommand(),
+		}},
+		{groupServer, "A server:", []*cobra.Command{
+			a.serverCommand(), a.workerCommand(), a.tokenCommand(), a.jobCommand(),
+		}},
+		{groupOther, "Other:", []*cobra.Command{a.sshCommand(), a.functionCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.id, Title: group.title})
 		for _, cmd := range group.commands {
@@ -135,10 +149,12 @@ func (a *app) root() *cobra.Command {
 }
 
 func (a *app) setUp() error {
-	a.view.Color = !a.flags.noColor && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && view.IsTerminal(a.view.Out)
+	colorRefused := a.flags.noColor || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb"
+	a.view.Color = !colorRefused && view.IsTerminal(a.view.Out)
 	if a.flags.parallel < 0 {
 		return errors.New("--parallel must be at least 1")
-	} else if a.flags.parallel == 0 {
+	}
+	if a.flags.parallel == 0 {
 		a.flags.parallel = min(max(runtime.NumCPU(), 4), 16)
 	}
 	if dir := a.flags.dir; dir != "" {
@@ -150,8 +166,10 @@ func (a *app) setUp() error {
 	return nil
 }
 
-// command is the part of a cobra command that corbel's own have in common.
-func command(use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error) *cobra.Command {
+// command returns a cobra command whose complaint about its arguments shows the right form.
+func command(
+	use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error,
+) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short,
 		Args: func(cmd *cobra.Command, given []string) error {
@@ -167,7 +185,12 @@ func command(use, short string, args cobra.PositionalArgs, run func(ctx context.
 // parent returns a command that only holds others. Unlike cobra's own, it fails
 // on a subcommand that it does not have.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(children...)
 	return cmd
 }
@@ -176,9 +199,11 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 var releaseVersion string
 
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && releaseVersion == "" && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && releaseVersion == "" && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
-	} else if releaseVersion == "" {
+	}
+	if releaseVersion == "" {
 		return "dev"
 	}
 	return releaseVersion

@@ -19,31 +19,34 @@ import (
 
 func (a *app) docsCommand() *cobra.Command {
 	var out string
-	cmd := a.inspectCommand("docs", "Describe the stacks in Markdown: an index with the graph, and a page for each", func(ctx context.Context, r *run.Runner, nodes []*eval.Node) error {
-		pages := make([]view.StackPage, len(nodes))
-		for i, n := range nodes {
-			var err error
-			if pages[i], err = describe(ctx, r, n); err != nil {
-				return err
+	cmd := a.inspectCommand("docs", "Describe the stacks in Markdown: an index with the graph, and a page for each",
+		func(ctx context.Context, r *run.Runner, nodes []*eval.Node) error {
+			pages := make([]view.StackPage, len(nodes))
+			for i, n := range nodes {
+				var err error
+				pages[i], err = describe(ctx, r, n)
+				if err != nil {
+					return err
+				}
 			}
-		}
-		files := []engine.Document{{Name: view.IndexPage, Content: view.Index(r.Project.Config.Name, pages)}}
-		for _, page := range pages {
-			files = append(files, engine.Document{Name: view.PagePath(page.Node.Address), Content: view.Page(page)})
-		}
-		if out != "" {
-			return a.writeFiles(out, files)
-		}
-		a.view.Documents(files)
-		return nil
-	})
+			files := []engine.Document{{Name: view.IndexPage, Content: view.Index(r.Project.Config.Name, pages)}}
+			for _, page := range pages {
+				files = append(files, engine.Document{Name: view.PagePath(page.Node.Address), Content: view.Page(page)})
+			}
+			if out != "" {
+				return a.writeFiles(out, files)
+			}
+			a.view.Documents(files)
+			return nil
+		})
 	cmd.Flags().StringVar(&out, "out", "", "write the pages into `DIR`, rather than print them")
 	return cmd
 }
 
 func describe(ctx context.Context, r *run.Runner, n *eval.Node) (page view.StackPage, err error) {
 	page = view.StackPage{Node: n, Dependants: r.Project.Graph.Downstreams(n.Address)}
-	if page.Tasks, err = r.Tasks(n.Address); err != nil {
+	page.Tasks, err = r.Tasks(n.Address)
+	if err != nil {
 		return page, err
 	}
 	err = run.Inspect(ctx, r, n.Address, func(d engine.Describer, s *engine.Session) (err error) {

@@ -17,38 +17,50 @@ import (
 
 func (a *app) functionRenderCommand(flags *functionFlags) *cobra.Command {
 	var observed, required []string
-	cmd := command("render XR COMPOSITION", "Print what a Composition, or a .py script, makes of a composite, offline", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
-		runner, err := a.functionRunner(flags, false)
-		if err != nil {
-			return err
-		}
-		var scene function.Scene
-		if scene.Composite, err = readOneObject(args[0]); err != nil {
-			return err
-		}
-		steps, err := readPipeline(args[1], scene.Composite)
-		if err != nil {
-			return err
-		}
-		if scene.Observed, err = readObjects(observed...); err != nil {
-			return err
-		}
-		if scene.Required, err = readObjects(required...); err != nil {
-			return err
-		}
-		rendering, err := function.Render(ctx, runner, steps, scene)
-		if err != nil {
-			return err
-		}
-		text, err := manifest.YAML(rendering.Objects...)
-		if err == nil {
-			a.view.Rendering(rendering.Objects, text, rendering.Notes)
-		}
-		return err
-	})
-	cmd.Flags().StringArrayVar(&observed, "observed", nil, "take the composed resources that exist from `FILE`, or a folder of files; may be repeated")
-	cmd.Flags().StringArrayVar(&required, "required", nil, "find required resources and credentials in `FILE`, or a folder of files; may be repeated")
+	cmd := command("render XR COMPOSITION", "Print what a Composition, or a .py script, makes of a composite, offline",
+		cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
+			return a.renderFunction(ctx, flags, args, observed, required)
+		})
+	cmd.Flags().StringArrayVar(&observed, "observed", nil,
+		"take the composed resources that exist from `FILE`, or a folder of files; may be repeated")
+	cmd.Flags().StringArrayVar(&required, "required", nil,
+		"find required resources and credentials in `FILE`, or a folder of files; may be repeated")
 	return cmd
+}
+
+func (a *app) renderFunction(
+	ctx context.Context, flags *functionFlags, args, observed, required []string,
+) error {
+	runner, err := a.functionRunner(flags, false)
+	if err != nil {
+		return err
+	}
+	var scene function.Scene
+	scene.Composite, err = readOneObject(args[0])
+	if err != nil {
+		return err
+	}
+	steps, err := readPipeline(args[1], scene.Composite)
+	if err != nil {
+		return err
+	}
+	scene.Observed, err = readObjects(observed...)
+	if err != nil {
+		return err
+	}
+	scene.Required, err = readObjects(required...)
+	if err != nil {
+		return err
+	}
+	rendering, err := function.Render(ctx, runner, steps, scene)
+	if err != nil {
+		return err
+	}
+	text, err := manifest.YAML(rendering.Objects...)
+	if err == nil {
+		a.view.Rendering(rendering.Objects, text, rendering.Notes)
+	}
+	return err
 }
 
 func readPipeline(path string, composite manifest.Object) ([]function.Step, error) {
@@ -67,7 +79,8 @@ func readOneObject(path string) (manifest.Object, error) {
 	objects, err := readObjects(path)
 	if err != nil {
 		return manifest.Object{}, err
-	} else if len(objects) != 1 {
+	}
+	if len(objects) != 1 {
 		return manifest.Object{}, fmt.Errorf("%s must hold one object, but holds %d", path, len(objects))
 	}
 	return objects[0], nil

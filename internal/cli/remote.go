@@ -31,7 +31,8 @@ func (r *remoteFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.deployment, "deployment", "", "with --server, the deployment's `NAME`")
 }
 
-// wanted is true even of an empty value, which must not become a local run.
+// wanted reports whether either flag was given. An empty value counts, so that an unset
+// shell variable does not turn a server's run into a local one.
 func (r *remoteFlags) wanted() bool {
 	return r.cmd.Flags().Changed("server") || r.cmd.Flags().Changed("deployment")
 }
@@ -66,9 +67,21 @@ func (r *remoteFlags) connect(ctx context.Context) (*api.Client, error) {
 func (rf *runFlags) request(action api.Action, selectors []string) api.RunRequest {
 	o := rf.options
 	return api.RunRequest{
-		Action: action, Select: selectors, AutoApprove: rf.yes, Labels: rf.labels, WithUpstream: rf.withUpstream, WithDownstream: rf.withDownstream,
-		Targets: o.Targets, Replace: o.Replace, NoRefresh: o.NoRefresh, Changed: o.Changed, Upgrade: o.Upgrade, RetryUnknown: o.RetryUnknown,
-		CreateNew: o.CreateNew, Orphans: o.Orphans, Destroy: action == api.Plan && o.Mode == plan.Destroy,
+		Action:         action,
+		Select:         selectors,
+		AutoApprove:    rf.yes,
+		Labels:         rf.labels,
+		WithUpstream:   rf.withUpstream,
+		WithDownstream: rf.withDownstream,
+		Targets:        o.Targets,
+		Replace:        o.Replace,
+		NoRefresh:      o.NoRefresh,
+		Changed:        o.Changed,
+		Upgrade:        o.Upgrade,
+		RetryUnknown:   o.RetryUnknown,
+		CreateNew:      o.CreateNew,
+		Orphans:        o.Orphans,
+		Destroy:        action == api.Plan && o.Mode == plan.Destroy,
 	}
 }
 
@@ -86,7 +99,9 @@ type follower struct {
 }
 
 // onServer is inRun for a deployment. The run goes on if this process dies.
-func (a *app) onServer(ctx context.Context, action api.Action, rf *runFlags, selectors []string) (*event.Summary, []*event.Plan, error) {
+func (a *app) onServer(
+	ctx context.Context, action api.Action, rf *runFlags, selectors []string,
+) (*event.Summary, []*event.Plan, error) {
 	client, err := rf.remote.connect(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -105,19 +120,25 @@ func (a *app) onServer(ctx context.Context, action api.Action, rf *runFlags, sel
 	go f.passOnInterrupts(following, leave)
 	err = client.Follow(following, run.ID, f)
 	f.withdraw()
-	if f.asking.Wait(); err == nil {
+	f.asking.Wait()
+	if err == nil {
 		run, err = client.Run(lasting, run.ID)
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w. The run may be going on: `corbel logs --server %s --deployment %s --run %s` follows it", err, rf.remote.server, rf.remote.deployment, f.id)
-	} else if run.Status != api.Succeeded {
+		return nil, nil, fmt.Errorf("%w. The run may be going on: `corbel logs --server %s --deployment %s --run %s` follows it",
+			err, rf.remote.server, rf.remote.deployment, f.id)
+	}
+	if run.Status != api.Succeeded {
 		err = exitStatus(exitFailed)
 	}
 	return run.Summary(), f.plans, err
 }
 
-// startRun outlasts one Ctrl-C, so as to learn the id of the run to cancel.
-func (a *app) startRun(ctx context.Context, client *api.Client, deployment string, request api.RunRequest) (*api.Run, error) {
+// startRun asks the server to start a run. It keeps waiting through the first Ctrl-C, because
+// the answer has the id that is needed to cancel the run.
+func (a *app) startRun(
+	ctx context.Context, client *api.Client, deployment string, request api.RunRequest,
+) (*api.Run, error) {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	again := a.stop.repeats.Next()
@@ -151,7 +172,8 @@ func (f *follower) passOnInterrupts(ctx context.Context, leave func()) {
 	}
 }
 
-// post takes no offence at a run that has moved on: its events will say how.
+// post sends a request about the run. A conflict is not an error: the run has moved on, and
+// its events will say how.
 func (f *follower) post(ctx context.Context, route string, body any) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -162,7 +184,8 @@ func (f *follower) post(ctx context.Context, route string, body any) error {
 	return err
 }
 
-// Handle lets the question be answered elsewhere too, such as in a browser.
+// Handle shows an event. It asks for approval in the background, and withdraws the question
+// if that is answered elsewhere, such as in a browser.
 func (f *follower) Handle(e event.Event) {
 	switch e.Type {
 	case event.Planned:
@@ -171,10 +194,12 @@ func (f *follower) Handle(e event.Event) {
 		f.withdraw()
 		f.asking.Wait()
 	}
-	if f.shown.Handle(e); e.Type == event.Asking {
+	f.shown.Handle(e)
+	if e.Type == event.Asking {
 		ctx, withdraw := context.WithCancel(f.stop.ctx)
 		first := f.approvals == 0
-		f.withdraw, f.approvals = withdraw, f.approvals+1
+		f.withdraw = withdraw
+		f.approvals++
 		f.asking.Go(func() {
 			if err := f.ask(ctx, e.Digest, first); err != nil && ctx.Err() == nil {
 				f.view.Note("The run still awaits approval, with the digest %s: %v", e.Digest, err)
@@ -199,9 +224,11 @@ func (f *follower) ask(ctx context.Context, digest string, first bool) error {
 		}
 	}
 	for _, question := range questions {
-		if approved := f.shown.Confirm(ctx, f.stdin, question); ctx.Err() != nil {
+		approved := f.shown.Confirm(ctx, f.stdin, question)
+		if ctx.Err() != nil {
 			return nil
-		} else if !approved {
+		}
+		if !approved {
 			return f.post(ctx, "/cancel", nil)
 		}
 	}
@@ -214,20 +241,25 @@ func (a *app) logsOnServer(ctx context.Context, r *remoteFlags, id string, filte
 	if err != nil {
 		return err
 	}
-	if path := api.DeploymentPath(r.deployment); id == "" && filter.address == "" {
+	path := api.DeploymentPath(r.deployment)
+	if id == "" && filter.address == "" {
 		var latest api.Page[api.RunBrief]
-		if err = client.Call(ctx, http.MethodGet, path+"/runs?limit=1", nil, &latest); len(latest.Items) > 0 {
+		err = client.Call(ctx, http.MethodGet, path+"/runs?limit=1", nil, &latest)
+		if len(latest.Items) > 0 {
 			id = latest.Items[0].ID
 		}
 	} else if id == "" {
 		var latest api.Page[api.PastTurn]
-		if err = client.Call(ctx, http.MethodGet, path+"/stacks/"+url.PathEscape(filter.address)+"/runs?limit=1", nil, &latest); len(latest.Items) > 0 {
+		path += "/stacks/" + url.PathEscape(filter.address)
+		err = client.Call(ctx, http.MethodGet, path+"/runs?limit=1", nil, &latest)
+		if len(latest.Items) > 0 {
 			id = latest.Items[0].Run.ID
 		}
 	}
 	if err != nil {
 		return err
-	} else if id == "" {
+	}
+	if id == "" {
 		return errors.New("there has been no such run yet")
 	}
 	return client.Follow(ctx, id, filter)

@@ -58,7 +58,8 @@ func openRenderFolder(dir string) (*renderFolder, error) {
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read %s: %w; remove it and render again", f.path(renderIndexName), err)
-	} else if f.Files == nil {
+	}
+	if f.Files == nil {
 		f.Files = map[string]renderEntry{}
 	}
 	return f, nil
@@ -68,7 +69,9 @@ func (f *renderFolder) path(name string) string { return filepath.Join(f.dir, na
 
 // update writes the documents, and removes the other files of the stacks that
 // are in scope. Under check it only reports how the files stand.
-func (f *renderFolder) update(rendered []*run.Rendered, check bool, inScope func(stack string) bool) (files []view.RenderedFile, err error) {
+func (f *renderFolder) update(
+	rendered []*run.Rendered, check bool, inScope func(stack string) bool,
+) (files []view.RenderedFile, err error) {
 	left := maps.Clone(f.Files)
 	for _, one := range rendered {
 		stack := one.Stack.String()
@@ -84,8 +87,10 @@ func (f *renderFolder) update(rendered []*run.Rendered, check bool, inScope func
 			name := path.Join(escaped.String(), d.Name)
 			delete(left, name)
 			file := view.RenderedFile{Stack: stack, Path: f.path(name)}
-			if file.State, err = f.put(name, stack, d.Content, check); err != nil {
-				file.State, file.Error = view.FileFailed, err.Error()
+			file.State, err = f.put(name, stack, d.Content, check)
+			if err != nil {
+				file.State = view.FileFailed
+				file.Error = err.Error()
 			}
 			files = append(files, file)
 		}
@@ -94,10 +99,12 @@ func (f *renderFolder) update(rendered []*run.Rendered, check bool, inScope func
 		file := view.RenderedFile{Stack: left[name].Stack, Path: f.path(name), State: view.FileLeftOver}
 		if !inScope(file.Stack) {
 			continue
-		} else if !check {
+		}
+		if !check {
 			file.State = view.FileRemoved
 			if err := f.remove(name); err != nil {
-				file.State, file.Error = view.FileFailed, err.Error()
+				file.State = view.FileFailed
+				file.Error = err.Error()
 			}
 		}
 		files = append(files, file)
@@ -128,10 +135,13 @@ func (f *renderFolder) put(name, stack string, content []byte, check bool) (view
 	}
 	if check {
 		return state, nil
-	} else if state != view.FileCurrent {
-		if err := os.MkdirAll(filepath.Dir(f.path(name)), 0o755); err != nil {
+	}
+	if state != view.FileCurrent {
+		err := os.MkdirAll(filepath.Dir(f.path(name)), 0o755)
+		if err != nil {
 			return state, err
-		} else if err := textfile.WriteAtomic(f.path(name), content, 0o644); err != nil {
+		}
+		if err := textfile.WriteAtomic(f.path(name), content, 0o644); err != nil {
 			return state, err
 		}
 		state = view.FileWritten

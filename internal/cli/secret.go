@@ -28,49 +28,58 @@ import (
 
 func (a *app) secretCommand() *cobra.Command {
 	var raw bool
-	encrypt := command("encrypt", "Encrypt standard input for decrypt()", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		cfg, _, err := a.loadFiles()
-		if errors.Is(err, config.ErrNoProject) {
-			cfg, err = &config.Project{}, nil
-		}
-		if err != nil {
-			return err
-		}
-		text, err := a.encryptInput(ctx, cfg.Recipients, raw)
-		if err == nil {
-			a.view.Result(text, "%s", text)
-		}
-		return err
-	})
-	set := command("set ADDRESS PATH", "Encrypt standard input into a stack's block, at a path such as inputs.db.password", cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
-		return a.setSecret(ctx, args[0], args[1], raw)
-	})
+	encrypt := command("encrypt", "Encrypt standard input for decrypt()",
+		cobra.NoArgs, func(ctx context.Context, _ []string) error {
+			return a.encryptSecret(ctx, raw)
+		})
+	set := command("set ADDRESS PATH", "Encrypt standard input into a stack's block, at a path such as inputs.db.password",
+		cobra.ExactArgs(2), func(ctx context.Context, args []string) error {
+			return a.setSecret(ctx, args[0], args[1], raw)
+		})
 	for _, cmd := range []*cobra.Command{encrypt, set} {
 		cmd.Flags().BoolVar(&raw, "raw", false, "keep the line end of a value that is one line")
 	}
-	get := command("get ADDRESS PATH", "Print a setting of a stack, decrypted", cobra.ExactArgs(2), func(_ context.Context, args []string) error {
-		return a.getSecret(args[0], args[1])
-	})
+	get := command("get ADDRESS PATH", "Print a setting of a stack, decrypted", cobra.ExactArgs(2),
+		func(_ context.Context, args []string) error {
+			return a.getSecret(args[0], args[1])
+		})
 	type keyPair struct {
 		Recipient string `json:"recipient"`
 		Key       string `json:"key,omitempty"`
 	}
-	keygen := command("keygen", "Print a new key, for CORBEL_KEY, and its public half", cobra.NoArgs, func(context.Context, []string) error {
-		key, err := secret.NewKey()
-		if err == nil {
-			lines := strings.Split(strings.TrimSpace(key.Text()), "\n")
-			a.view.Result(keyPair{key.Recipient(), lines[len(lines)-1]}, "%s", strings.Join(lines, "\n"))
-		}
-		return err
-	})
-	recipient := command("recipient", "Print the public half of your key, for a project's recipients", cobra.NoArgs, func(context.Context, []string) error {
-		key, err := a.keys.GetOrMake()
-		if err == nil {
-			a.view.Result(keyPair{Recipient: key.Recipient()}, "%s", key.Recipient())
-		}
-		return err
-	})
+	keygen := command("keygen", "Print a new key, for CORBEL_KEY, and its public half",
+		cobra.NoArgs, func(context.Context, []string) error {
+			key, err := secret.NewKey()
+			if err == nil {
+				lines := strings.Split(strings.TrimSpace(key.Text()), "\n")
+				a.view.Result(keyPair{key.Recipient(), lines[len(lines)-1]}, "%s", strings.Join(lines, "\n"))
+			}
+			return err
+		})
+	recipient := command("recipient", "Print the public half of your key, for a project's recipients",
+		cobra.NoArgs, func(context.Context, []string) error {
+			key, err := a.keys.GetOrMake()
+			if err == nil {
+				a.view.Result(keyPair{Recipient: key.Recipient()}, "%s", key.Recipient())
+			}
+			return err
+		})
 	return parent("secret", "Keep secrets in git, encrypted", set, get, encrypt, keygen, recipient)
+}
+
+func (a *app) encryptSecret(ctx context.Context, raw bool) error {
+	cfg, _, err := a.loadFiles()
+	if errors.Is(err, config.ErrNoProject) {
+		cfg, err = &config.Project{}, nil
+	}
+	if err != nil {
+		return err
+	}
+	text, err := a.encryptInput(ctx, cfg.Recipients, raw)
+	if err == nil {
+		a.view.Result(text, "%s", text)
+	}
+	return err
 }
 
 // loadFiles reads the project and evaluates nothing, so that a secret can be set
@@ -81,7 +90,8 @@ func (a *app) loadFiles() (*config.Project, string, error) {
 		return nil, "", err
 	}
 	cfg, diags := config.Load(root, eval.Kinds(a.engines()))
-	if a.sources = cfg.Sources; diags.HasErrors() {
+	a.sources = cfg.Sources
+	if diags.HasErrors() {
 		return nil, "", diags
 	}
 	return cfg, here, nil
@@ -198,15 +208,18 @@ func (a *app) getSecret(selector, path string) error {
 	for i, key := range keys {
 		next, ok := settingAt(v, key)
 		if !ok {
-			return fmt.Errorf("%s has no setting %s.%s", stack, strings.Join(keys[:i+1], "."), suggest.Sentence(key, value.Keys(v)))
+			return fmt.Errorf("%s has no setting %s.%s",
+				stack, strings.Join(keys[:i+1], "."), suggest.Sentence(key, value.Keys(v)))
 		}
 		v = next
 	}
-	if text, ok := value.Text(v); ok && !a.view.JSON {
+	text, isText := value.Text(v)
+	switch {
+	case isText && !a.view.JSON:
 		a.view.Line("%s", strings.TrimSuffix(text, "\n"))
-	} else if !value.Known(v) {
+	case !value.Known(v):
 		return fmt.Errorf("%s reads another stack's output; `corbel output` prints that", path)
-	} else {
+	default:
 		a.view.Value(v)
 	}
 	return nil

@@ -25,12 +25,20 @@ func (a *app) selectionFlags(cmd *cobra.Command, s *selection) {
 	f.StringArrayVar(&s.labels, "label", nil, "only stacks with this `LABEL`; if repeated, with all of them")
 	f.BoolVar(&s.withUpstream, "with-upstream", false, "add all that the stacks depend on")
 	f.BoolVar(&s.withDownstream, "with-downstream", false, "add all that depends on the stacks")
-	f.StringVar(&s.since, "since", "", "skip stacks that are the same as at `GITREF`, unless something that they depend on is not")
+	f.StringVar(&s.since, "since", "",
+		"skip stacks that are the same as at `GITREF`, unless something that they depend on is not")
 	cmd.ValidArgsFunction = a.completeAddresses
 }
 
 func (s selection) choice(p *project, selectors []string) run.Choice {
-	return run.Choice{Here: p.here, Selectors: selectors, Labels: s.labels, WithUpstream: s.withUpstream, WithDownstream: s.withDownstream, Since: s.since}
+	return run.Choice{
+		Here:           p.here,
+		Selectors:      selectors,
+		Labels:         s.labels,
+		WithUpstream:   s.withUpstream,
+		WithDownstream: s.withDownstream,
+		Since:          s.since,
+	}
 }
 
 // nodes returns the chosen stacks less the skipped, each after its upstreams.
@@ -57,10 +65,13 @@ func addressesOf(nodes []*eval.Node) []addr.Stack {
 // one returns the single stack, of all, that a selector names.
 func (p *project) one(all []addr.Stack, selector string) (addr.Stack, error) {
 	stacks, err := addr.Select(all, p.here, []string{selector})
-	if stacks = slices.Compact(stacks); err != nil {
+	stacks = slices.Compact(stacks)
+	if err != nil {
 		return addr.Stack{}, err
-	} else if len(stacks) > 1 {
-		return addr.Stack{}, fmt.Errorf("%q names %d stacks, such as %s and %s; name one", selector, len(stacks), stacks[0], stacks[1])
+	}
+	if len(stacks) > 1 {
+		return addr.Stack{}, fmt.Errorf("%q names %d stacks, such as %s and %s; name one",
+			selector, len(stacks), stacks[0], stacks[1])
 	}
 	return stacks[0], nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/corbel-iac/corbel/internal/proc"
 )
 
-// stopper turns signals into a clean stop. Until watch is called they end corbel
-// at once, as befits a command that has started nothing.
+// stopper turns signals into a clean stop. Until watch is called a signal ends corbel
+// at once, which is safe because the command has started nothing.
 type stopper struct {
 	ctx     context.Context
 	repeats *proc.Repeats
@@ -48,7 +48,8 @@ func (s *stopper) watch(tell func(text string)) {
 func (s *stopper) handle(signals <-chan os.Signal) {
 	// Printing may block, and must not keep the next signal waiting.
 	tell := func(text string) { go (*s.tell.Load())(text) }
-	if first := <-signals; first == syscall.SIGINT {
+	first := <-signals
+	if first == syscall.SIGINT {
 		s.cancel(proc.ErrInterrupted)
 	} else {
 		s.cancel(fmt.Errorf("stopped by a signal (%s)", first))

@@ -42,10 +42,13 @@ func (a *app) sshCommand() *cobra.Command {
 		}
 		return errors.New("give one pattern, then -- and the command")
 	}
-	cmd = command("ssh [-i INVENTORY] PATTERN -- COMMAND...", "Run a command on hosts, with no project", form, func(ctx context.Context, args []string) error {
-		f.defaults.Becomes = f.defaults.Becomes || f.askBecome || slices.ContainsFunc([]string{"become-user", "become-method"}, cmd.Flags().Changed)
-		return a.ssh(ctx, &f, args[0], args[1:])
-	})
+	cmd = command("ssh [-i INVENTORY] PATTERN -- COMMAND...", "Run a command on hosts, with no project", form,
+		func(ctx context.Context, args []string) error {
+			if f.askBecome || cmd.Flags().Changed("become-user") || cmd.Flags().Changed("become-method") {
+				f.defaults.Becomes = true
+			}
+			return a.ssh(ctx, &f, args[0], args[1:])
+		})
 	cmd.Long = `Run a command on hosts, with no project.
 
 PATTERN is an Ansible pattern over the inventory or, with no inventory, a list of
@@ -62,7 +65,8 @@ $CORBEL_BECOME_PASSWORD, from the inventory, or from the terminal.`
 
 func (f *sshFlags) register(set *pflag.FlagSet) {
 	h, b := &f.defaults.Host, &f.defaults.Become
-	set.StringVarP(&f.inventory, "inventory", "i", "", "read hosts from an Ansible inventory, a file or folder at `PATH`")
+	set.StringVarP(&f.inventory, "inventory", "i", "",
+		"read hosts from an Ansible inventory, a file or folder at `PATH`")
 	set.BoolVar(&f.list, "list", false, "print the hosts that match, and run nothing")
 	set.IntVar(&f.parallel, "parallel", 32, "work on `N` hosts at once")
 	set.StringVarP(&h.User, "user", "u", "", "log in as `NAME`")
@@ -71,17 +75,21 @@ func (f *sshFlags) register(set *pflag.FlagSet) {
 	set.BoolVarP(&f.askPass, "ask-password", "k", false, "ask for the login password")
 	set.StringVarP(&f.jump, "jump", "J", "", "go through these jump `HOSTS`, with commas")
 	set.StringVarP(&h.ConfigFile, "ssh-config", "F", "", "read `FILE` in place of ssh_config")
-	set.StringArrayVarP(&f.options, "ssh-option", "o", nil, "set an ssh_config keyword, as `NAME=VALUE`; may be repeated")
+	set.StringArrayVarP(&f.options, "ssh-option", "o", nil,
+		"set an ssh_config keyword, as `NAME=VALUE`; may be repeated")
 	set.StringVar(&h.Trust.KnownHosts, "known-hosts", "", "check host keys against `FILE`")
 	set.StringVar(&h.Trust.Checking, "host-key-checking", "", "`MODE` is strict (the default), accept-new or off")
 	set.StringVar(&h.Transport, "transport", client.Native, "`NAME` is native or openssh")
-	set.DurationVar(&h.ConnectTimeout, "connect-timeout", 0, "limit each attempt to connect (default: ssh_config's, else 30s)")
-	set.IntVar(&h.Retries, "retries", client.DefaultRetries, "try again `N` times after a failure before the command starts")
+	set.DurationVar(&h.ConnectTimeout, "connect-timeout", 0,
+		"limit each attempt to connect (default: ssh_config's, else 30s)")
+	set.IntVar(&h.Retries, "retries", client.DefaultRetries,
+		"try again `N` times after a failure before the command starts")
 	set.BoolVarP(&f.defaults.Becomes, "become", "b", false, "run as another user")
 	set.StringVar(&b.Method, "become-method", "sudo", "`NAME` is "+strings.Join(client.BecomeMethods, ", "))
 	set.StringVar(&b.User, "become-user", "root", "become `NAME`")
 	set.BoolVarP(&f.askBecome, "ask-become-password", "K", false, "ask for the become password")
-	set.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE` for the command; a bare NAME passes on the local value")
+	set.StringArrayVarP(&f.env, "env", "e", nil,
+		"set `NAME=VALUE` for the command; a bare NAME passes on the local value")
 	set.BoolVar(&f.stdin, "stdin", false, "send standard input to every host")
 	set.BoolVarP(&f.command.TTY, "tty", "t", false, "give the command a terminal")
 	set.DurationVar(&f.command.Timeout, "timeout", 0, "end the command after this long")
@@ -103,14 +111,17 @@ func (a *app) ssh(ctx context.Context, f *sshFlags, pattern string, words []stri
 		}
 		out.Hosts(names)
 		return nil
-	} else if len(hosts) == 0 {
+	}
+	if len(hosts) == 0 {
 		return fmt.Errorf("no host matches %q", pattern)
 	}
 	run := &sshRun{command: f.command, parallel: f.parallel, view: out}
 	if f.stdin {
-		if run.input, err = io.ReadAll(io.LimitReader(a.stdin, maxSSHInput+1)); err != nil {
+		run.input, err = io.ReadAll(io.LimitReader(a.stdin, maxSSHInput+1))
+		if err != nil {
 			return err
-		} else if len(run.input) > maxSSHInput {
+		}
+		if len(run.input) > maxSSHInput {
 			return fmt.Errorf("--stdin takes at most %d MB; an upload step has no limit", maxSSHInput>>20)
 		}
 	}
@@ -138,7 +149,8 @@ func (a *app) completeSSH(f *sshFlags, words []string) (err error) {
 	for _, pair := range f.env {
 		name, text, ok := strings.Cut(pair, "=")
 		if !ok {
-			if text, ok = os.LookupEnv(name); !ok {
+			text, ok = os.LookupEnv(name)
+			if !ok {
 				return fmt.Errorf("--env %s: that variable is not set here", name)
 			}
 		}
@@ -152,16 +164,21 @@ func (a *app) completeSSH(f *sshFlags, words []string) (err error) {
 		h.Options = append(h.Options, client.Option{Name: name, Value: text})
 	}
 	if f.jump != "" {
-		if h.Jumps, err = client.ParseJumps(f.jump); err != nil {
+		h.Jumps, err = client.ParseJumps(f.jump)
+		if err != nil {
 			return err
 		}
 	}
-	h.Environ = slices.DeleteFunc(proc.Inherited(), func(pair string) bool { return strings.HasPrefix(pair, "CORBEL_") })
+	h.Environ = slices.DeleteFunc(proc.Inherited(), func(pair string) bool {
+		return strings.HasPrefix(pair, "CORBEL_")
+	})
 	h.Credentials.Passphrase = os.Getenv("CORBEL_SSH_PASSPHRASE")
-	if h.Credentials.Password, err = a.password("CORBEL_SSH_PASSWORD", "login", f.askPass); err != nil {
+	h.Credentials.Password, err = a.password("CORBEL_SSH_PASSWORD", "login", f.askPass)
+	if err != nil {
 		return err
 	}
-	if f.defaults.Become.Password, err = a.password("CORBEL_BECOME_PASSWORD", "become", f.askBecome); err != nil {
+	f.defaults.Become.Password, err = a.password("CORBEL_BECOME_PASSWORD", "become", f.askBecome)
+	if err != nil {
 		return err
 	}
 	return f.command.Validate()
@@ -187,7 +204,9 @@ func (f *sshFlags) hosts(pattern string, out *view.SSH) ([]inventory.Access, err
 	if f.inventory == "" {
 		for name := range strings.SplitSeq(pattern, ",") {
 			h := f.defaults
-			if h.Host.Name = strings.TrimSpace(name); h.Host.Name == "" || slices.ContainsFunc(hosts, func(o inventory.Access) bool { return o.Host.Name == h.Host.Name }) {
+			h.Host.Name = strings.TrimSpace(name)
+			repeated := slices.ContainsFunc(hosts, func(o inventory.Access) bool { return o.Host.Name == h.Host.Name })
+			if h.Host.Name == "" || repeated {
 				continue
 			}
 			written, err := client.ParseEndpoint(name)

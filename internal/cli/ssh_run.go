@@ -51,7 +51,8 @@ func (r *sshRun) on(ctx context.Context, h inventory.Access) view.SSHResult {
 	stdout, stderr := lines(false), lines(true)
 	defer stdout.Close()
 	defer stderr.Close()
-	if cmd.Stdout, cmd.Stderr = stdout, stderr; r.input != nil {
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if r.input != nil {
 		cmd.Stdin = bytes.NewReader(r.input)
 	}
 	if h.Becomes {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -17,7 +18,9 @@ import (
 )
 
 // stackCommand makes a command whose first argument is one configured stack.
-func (a *app) stackCommand(use, short string, args cobra.PositionalArgs, do func(context.Context, *run.Runner, addr.Stack, []string) error) *cobra.Command {
+func (a *app) stackCommand(
+	use, short string, args cobra.PositionalArgs, do func(context.Context, *run.Runner, addr.Stack, []string) error,
+) *cobra.Command {
 	var cmd *cobra.Command
 	cmd = command(use, short, args, func(ctx context.Context, args []string) error {
 		r, stack, err := a.openOne(ctx, cmd.CommandPath()[len("corbel "):], args[0])
@@ -30,8 +33,8 @@ func (a *app) stackCommand(use, short string, args cobra.PositionalArgs, do func
 	return cmd
 }
 
-// terminal is corbel's own. Ctrl-C is then for the user's command, so corbel
-// says nothing of it.
+// terminal returns corbel's own streams, for a command of the user's. Ctrl-C is then meant
+// for that command, so corbel prints nothing about it.
 func (a *app) terminal() run.Terminal {
 	a.stop.watch(func(string) {})
 	return run.Terminal{Stdin: a.stdin, Stdout: a.view.Out, Stderr: a.view.Err}
@@ -42,21 +45,24 @@ func passStatus(err error) error {
 	exit, ok := errors.AsType[*proc.ExitError](err)
 	if !ok || len(exit.Tail) > 0 {
 		return err
-	} else if exit.Code < 0 {
+	}
+	if exit.Code < 0 {
 		return exitStatus(128 + int(exit.Signal))
 	}
 	return exitStatus(exit.Code)
 }
 
 func (a *app) execCommand() *cobra.Command {
-	return a.stackCommand("exec ADDRESS -- CMD...", "Run a command where the stack's tool runs, with its backend, inputs and environment", cobra.MinimumNArgs(2),
+	return a.stackCommand("exec ADDRESS -- CMD...", "Run a command where the stack's tool runs, with its backend, inputs and environment",
+		cobra.MinimumNArgs(2),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, argv []string) error {
 			return passStatus(r.Exec(ctx, stack, argv, a.terminal()))
 		})
 }
 
 func (a *app) taskCommand() *cobra.Command {
-	return a.stackCommand("run ADDRESS [TASK] [-- ARG...]", "Run one of a stack's tasks, or list them", cobra.MinimumNArgs(1),
+	return a.stackCommand("run ADDRESS [TASK] [-- ARG...]", "Run one of a stack's tasks, or list them",
+		cobra.MinimumNArgs(1),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, args []string) error {
 			if len(args) > 0 {
 				interactive := view.IsTerminal(a.stdin) && view.IsTerminal(a.view.Out)
@@ -84,38 +90,45 @@ func (a *app) done(err error, stack addr.Stack, what string) error {
 func (a *app) refreshCommand() *cobra.Command {
 	return a.stackCommand("refresh ADDRESS", "Update a stack's state to match what exists", cobra.ExactArgs(1),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, _ []string) error {
-			return a.done(run.Change(ctx, r, stack, "refresh", func(ctx context.Context, e engine.Refresher, s *engine.Session) error {
+			refresh := func(ctx context.Context, e engine.Refresher, s *engine.Session) error {
 				return e.Refresh(ctx, s)
-			}), stack, "refreshed")
+			}
+			return a.done(run.Change(ctx, r, stack, "refresh", refresh), stack, "refreshed")
 		})
 }
 
 func (a *app) adoptCommand() *cobra.Command {
-	return a.stackCommand("adopt ADDRESS", "Import the existing objects that a stack's imports list", cobra.ExactArgs(1),
+	return a.stackCommand("adopt ADDRESS", "Import the existing objects that a stack's imports list",
+		cobra.ExactArgs(1),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, _ []string) error {
 			asker := a.view.Aside()
-			return a.done(run.Change(ctx, r, stack, "adopt", func(ctx context.Context, e engine.Adopter, s *engine.Session) error {
-				return e.Adopt(ctx, s, func(question string) (string, error) {
-					if !view.IsTerminal(a.stdin) {
-						return "", errors.New("an id in imports is empty, and there is no terminal to ask on (" + question + "); write it there")
-					}
-					return asker.Ask(ctx, a.stdin, question)
-				})
-			}), stack, "adopted")
+			ask := func(ctx context.Context, question string) (string, error) {
+				if !view.IsTerminal(a.stdin) {
+					return "", fmt.Errorf("an id in imports is empty, and there is no terminal to ask on (%s); write it there",
+						question)
+				}
+				return asker.Ask(ctx, a.stdin, question)
+			}
+			adopt := func(ctx context.Context, e engine.Adopter, s *engine.Session) error {
+				return e.Adopt(ctx, s, func(question string) (string, error) { return ask(ctx, question) })
+			}
+			return a.done(run.Change(ctx, r, stack, "adopt", adopt), stack, "adopted")
 		})
 }
 
 func (a *app) stateCommand() *cobra.Command {
 	pull := a.stackCommand("pull ADDRESS", "Print a stack's state, secrets and all", cobra.ExactArgs(1),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, _ []string) error {
-			return run.Use(ctx, r, stack, "state pull", func(ctx context.Context, e engine.StateKeeper, s *engine.Session) error {
+			pull := func(ctx context.Context, e engine.StateKeeper, s *engine.Session) error {
 				state, err := e.PullState(ctx, s)
 				a.view.Write(state)
 				return err
-			})
+			}
+			return run.Use(ctx, r, stack, "state pull", pull)
 		})
 	var force bool
-	push := a.stackCommand("push ADDRESS [FILE]", "Replace a stack's state with a file, or with standard input", cobra.RangeArgs(1, 2),
+	push := a.stackCommand("push ADDRESS [FILE]", "Replace a stack's state with a file, or with standard input",
+		cobra.RangeArgs(1, 2),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, args []string) error {
 			state, err := a.readInput(ctx, args)
 			if err == nil {
@@ -124,16 +137,20 @@ func (a *app) stateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.done(run.Change(ctx, r, stack, "state push", func(ctx context.Context, e engine.StateKeeper, s *engine.Session) error {
+			push := func(ctx context.Context, e engine.StateKeeper, s *engine.Session) error {
 				return e.PushState(ctx, s, state, force)
-			}), stack, "state pushed")
+			}
+			return a.done(run.Change(ctx, r, stack, "state push", push), stack, "state pushed")
 		})
-	push.Flags().BoolVar(&force, "force", false, "push even a state that is older than the one there, or unrelated to it")
-	repair := a.stackCommand("repair ADDRESS", "Clear what a crash left in a stack's state, after a backup", cobra.ExactArgs(1),
+	push.Flags().BoolVar(&force, "force", false,
+		"push even a state that is older than the one there, or unrelated to it")
+	repair := a.stackCommand("repair ADDRESS", "Clear what a crash left in a stack's state, after a backup",
+		cobra.ExactArgs(1),
 		func(ctx context.Context, r *run.Runner, stack addr.Stack, _ []string) error {
-			return a.done(run.Change(ctx, r, stack, "state repair", func(ctx context.Context, e engine.Repairer, s *engine.Session) error {
+			repair := func(ctx context.Context, e engine.Repairer, s *engine.Session) error {
 				return e.Repair(ctx, s)
-			}), stack, "state repaired")
+			}
+			return a.done(run.Change(ctx, r, stack, "state repair", repair), stack, "state repaired")
 		})
 	return parent("state", "Export, import or repair the state of a stack's tool", pull, push, repair)
 }

@@ -42,14 +42,30 @@ var Common = engine.Body{
 			Doc: "Which workers run the stack. A local run ignores it."},
 	},
 	Blocks: []engine.Block{
-		{Name: "hook", Label: "NAME", Doc: "A command to run at events of the stack's lifecycle. If it fails, the stack fails.",
+		{
+			Name:  "hook",
+			Label: "NAME",
+			Doc:   "A command to run at events of the stack's lifecycle. If it fails, the stack fails.",
 			Body: engine.Body{Attributes: []engine.Attribute{
 				{Name: "on", Type: texts, Required: true, Static: true, OneOf: HookEvents, Doc: "The events."},
-				{Name: "command", Type: texts, Required: true, Role: engine.LocalCommand, Doc: "An argv list. After an apply it may use `self.outputs`."},
-			}}},
+				{
+					Name:     "command",
+					Type:     texts,
+					Required: true,
+					Role:     engine.LocalCommand,
+					Doc:      "An argv list. After an apply it may use `self.outputs`.",
+				},
+			}},
+		},
 		{Name: "task", Label: "NAME", Doc: "A command for `corbel run`.",
 			Body: engine.Body{Attributes: []engine.Attribute{
-				{Name: "command", Type: texts, Required: true, Role: engine.LocalCommand, Doc: "An argv list. It may use `self.outputs`."},
+				{
+					Name:     "command",
+					Type:     texts,
+					Required: true,
+					Role:     engine.LocalCommand,
+					Doc:      "An argv list. It may use `self.outputs`.",
+				},
 				{Name: "description", Type: cty.String, Static: true, Doc: "A line for the list of tasks."},
 			}}},
 	},

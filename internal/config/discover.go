@@ -22,7 +22,8 @@ var projectHeader = regexp.MustCompile(`(?m)^[ \t]*project\b[^=\n]*\{`)
 // FindRoot returns the nearest folder, from dir upward, whose corbel.hcl has a
 // project block, and the path of dir from there.
 func FindRoot(dir string) (root, folder string, err error) {
-	if dir, err = filepath.Abs(dir); err == nil {
+	dir, err = filepath.Abs(dir)
+	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {
@@ -37,7 +38,8 @@ func FindRoot(dir string) (root, folder string, err error) {
 			return root, strings.Trim(dir[len(root):], "/"), nil
 		}
 		if root == filepath.Dir(root) {
-			return "", "", fmt.Errorf("%w: neither %s nor a folder above it has a %s with a project block; `corbel init` starts one", ErrNoProject, dir, FileName)
+			return "", "", fmt.Errorf("%w: neither %s nor a folder above it has a %s with a project block; `corbel init` starts one",
+				ErrNoProject, dir, FileName)
 		}
 	}
 }
@@ -48,7 +50,8 @@ func IsRoot(dir string) (bool, error) {
 	src, err := textfile.Read(filepath.Join(dir, FileName), MaxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	} else if err != nil || !projectHeader.Match(src) {
+	}
+	if err != nil || !projectHeader.Match(src) {
 		return false, err
 	}
 	body, diags := ParseSyntax(src, FileName)

@@ -33,7 +33,8 @@ func Format(src []byte) []byte {
 // Rewrite replaces a file's text atomically, keeping its mode, its byte order
 // mark and its line ends. name is from the root.
 func (p *Project) Rewrite(name string, text []byte) error {
-	abs, mode := filepath.Join(p.Root, name), fs.FileMode(0o644)
+	abs := filepath.Join(p.Root, name)
+	mode := fs.FileMode(0o644)
 	old, err := os.ReadFile(abs)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -78,7 +79,8 @@ func (p *Project) SetExpression(s *Stack, schema *engine.Body, keys []string, ex
 			continue
 		}
 		var err error
-		if src, done, err = setInBlock(src, body.Blocks[i], stackSpec(s.Kind, schema), keys, expression); err != nil {
+		src, done, err = setInBlock(src, body.Blocks[i], stackSpec(s.Kind, schema), keys, expression)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -88,7 +90,9 @@ func (p *Project) SetExpression(s *Stack, schema *engine.Body, keys []string, ex
 	return name, p.Rewrite(name, src)
 }
 
-func setInBlock(src []byte, block *hclsyntax.Block, spec *engine.Block, keys []string, expression string) (out []byte, done bool, err error) {
+func setInBlock(
+	src []byte, block *hclsyntax.Block, spec *engine.Block, keys []string, expression string,
+) (out []byte, done bool, err error) {
 	if len(keys) == 0 {
 		return nil, false, fmt.Errorf("the path names the %s block; add the setting inside it", block.Type)
 	}
@@ -103,7 +107,8 @@ func setInBlock(src []byte, block *hclsyntax.Block, spec *engine.Block, keys []s
 			}
 		}
 		if len(keys) <= 1+min(1, len(nested.Label)) {
-			return nil, false, fmt.Errorf("%s is a block; write the path as %s.SETTING", keys[0], strings.TrimSuffix(keys[0]+"."+nested.Label, "."))
+			return nil, false, fmt.Errorf("%s is a block; write the path as %s.SETTING",
+				keys[0], strings.TrimSuffix(keys[0]+"."+nested.Label, "."))
 		}
 		header := keys[0]
 		for _, label := range labels {
@@ -112,7 +117,8 @@ func setInBlock(src []byte, block *hclsyntax.Block, spec *engine.Block, keys []s
 		return inside(header + " {}"), false, nil
 	}
 	if spec.Attribute(keys[0]) == nil && (!spec.Open || !hclsyntax.ValidIdentifier(keys[0])) {
-		return nil, false, fmt.Errorf("%s has no setting %q.%s", capital(spec.Name), keys[0], suggest.OrList(keys[0], settingNames(spec), "settings"))
+		return nil, false, fmt.Errorf("%s has no setting %q.%s",
+			capital(spec.Name), keys[0], suggest.OrList(keys[0], settingNames(spec), "settings"))
 	}
 	if attr := block.Body.Attributes[keys[0]]; attr != nil {
 		out, err = setInExpression(src, attr.Expr, keys[1:], expression)
@@ -126,10 +132,13 @@ func setInExpression(src []byte, e hclsyntax.Expression, keys []string, expressi
 	object, isObject := e.(*hclsyntax.ObjectConsExpr)
 	if len(keys) == 0 && isObject && len(object.Items) > 0 {
 		return nil, fmt.Errorf("%s holds a map, which a secret would replace; add a key to the path", Place(at))
-	} else if len(keys) == 0 || (&Setting{Expr: e}).IsNull() {
+	}
+	if len(keys) == 0 || (&Setting{Expr: e}).IsNull() {
 		return slices.Concat(src[:at.Start.Byte], []byte(nest(keys, expression)), src[at.End.Byte:]), nil
-	} else if !isObject {
-		return nil, fmt.Errorf("the value at %s is not a map that is written out, so there is no place for %q; set it by hand, with `corbel secret encrypt`", Place(at), keys[0])
+	}
+	if !isObject {
+		return nil, fmt.Errorf("the value at %s is not a map that is written out, so there is no place for %q; set it by hand, with `corbel secret encrypt`",
+			Place(at), keys[0])
 	}
 	for _, item := range object.Items {
 		key, _ := item.KeyExpr.Value(nil)

@@ -20,12 +20,18 @@ func Errorf(at hcl.Range, title, detail string, args ...any) *hcl.Diagnostic {
 // Place prints the file and line of a span.
 func Place(at hcl.Range) string { return fmt.Sprintf("%s:%d", at.Filename, at.Start.Line) }
 
-// Tidy sorts faults by place and drops repeats, of which one blueprint in many
-// folders makes many.
+// Tidy sorts faults by place and drops repeats. A file that many folders include
+// would otherwise report each of its faults once for every folder.
 func Tidy(diags hcl.Diagnostics) hcl.Diagnostics {
 	compare := func(a, b *hcl.Diagnostic) int {
-		x, y := cmp.Or(a.Subject, &hcl.Range{}), cmp.Or(b.Subject, &hcl.Range{})
-		return cmp.Or(cmp.Compare(x.Filename, y.Filename), cmp.Compare(x.Start.Byte, y.Start.Byte), cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.Detail, b.Detail))
+		x := cmp.Or(a.Subject, &hcl.Range{})
+		y := cmp.Or(b.Subject, &hcl.Range{})
+		return cmp.Or(
+			cmp.Compare(x.Filename, y.Filename),
+			cmp.Compare(x.Start.Byte, y.Start.Byte),
+			cmp.Compare(a.Summary, b.Summary),
+			cmp.Compare(a.Detail, b.Detail),
+		)
 	}
 	slices.SortStableFunc(diags, compare)
 	return slices.CompactFunc(diags, func(a, b *hcl.Diagnostic) bool { return compare(a, b) == 0 })

@@ -56,17 +56,26 @@ func decodeFile(name string, body *hclsyntax.Body, kinds Kinds) *file {
 	f := &file{name: name, content: content{vars: map[string]*Setting{}, stacks: map[string]*Stack{}}}
 	for _, attr := range body.Attributes {
 		if attr.Name == "include" {
-			f.includes, f.includeRange = f.literalStrings(attr), attr.Expr.Range()
+			f.includes = f.literalStrings(attr)
+			f.includeRange = attr.Expr.Range()
 		} else {
-			f.errorf(attr.NameRange, "Unknown attribute", "Only include is set at the top of a file; values go in a vars { ... } block.%s", suggest.Sentence(attr.Name, []string{"include"}))
+			f.errorf(attr.NameRange, "Unknown attribute",
+				"Only include is set at the top of a file; values go in a vars { ... } block.%s",
+				suggest.Sentence(attr.Name, []string{"include"}))
 		}
 	}
 	for _, block := range body.Blocks {
 		form, known := blockForms[block.Type]
-		f.partial = f.partial || !known || len(block.Labels) != form.labels || (block.Type == "stack" || block.Type == "defaults") && kinds[block.Labels[0]] == nil
+		namesKind := block.Type == "stack" || block.Type == "defaults"
+		wellFormed := known && len(block.Labels) == form.labels
+		if !wellFormed || namesKind && kinds[block.Labels[0]] == nil {
+			f.partial = true
+		}
 		switch {
 		case !known:
-			f.errorf(block.TypeRange, "Unknown block", "A file has no %q blocks.%s", block.Type, suggest.OrList(block.Type, slices.Collect(maps.Keys(blockForms)), "blocks"))
+			f.errorf(block.TypeRange, "Unknown block",
+				"A file has no %q blocks.%s",
+				block.Type, suggest.OrList(block.Type, slices.Collect(maps.Keys(blockForms)), "blocks"))
 		case len(block.Labels) != form.labels:
 			f.errorf(block.DefRange(), "Wrong number of labels", "Write it as: %s", form.form)
 		case block.Type == "project":
@@ -76,7 +85,9 @@ func decodeFile(name string, body *hclsyntax.Body, kinds Kinds) *file {
 		case block.Type == "policy":
 			f.decodePolicy(block)
 		case kinds[block.Labels[0]] == nil:
-			f.errorf(block.LabelRanges[0], "Unknown kind of stack", "There is no kind %q.%s", block.Labels[0], suggest.OrList(block.Labels[0], slices.Collect(maps.Keys(kinds)), "kinds"))
+			f.errorf(block.LabelRanges[0], "Unknown kind of stack",
+				"There is no kind %q.%s",
+				block.Labels[0], suggest.OrList(block.Labels[0], slices.Collect(maps.Keys(kinds)), "kinds"))
 		case block.Type == "defaults":
 			f.decodeDefaults(block, kinds)
 		default:
@@ -94,19 +105,24 @@ func ValidName(name string) bool { return namePattern.MatchString(name) }
 func (f *file) checkName(name string, at hcl.Range) bool {
 	ok := ValidName(name)
 	if !ok {
-		f.errorf(at, "Invalid name", "%q cannot be a name. Use letters, digits, _, - and dots, and do not start with the last two.", name)
+		f.errorf(at, "Invalid name",
+			"%q cannot be a name. Use letters, digits, _, - and dots, and do not start with the last two.", name)
 	}
 	return ok
 }
 
 func (f *file) decodeProject(block *hclsyntax.Block) {
 	if f.project != nil {
-		f.errorf(block.DefRange(), "Duplicate project", "There is already one at %s. Remove one of the two.", Place(f.project.at))
+		f.errorf(block.DefRange(), "Duplicate project",
+			"There is already one at %s. Remove one of the two.", Place(f.project.at))
 		return
 	}
 	f.checkName(block.Labels[0], block.LabelRanges[0])
 	f.project = &projectBlock{name: block.Labels[0], at: block.DefRange()}
-	f.decodeBody(block.Body, &engine.Block{Name: "a project", Body: engine.Body{Attributes: []engine.Attribute{{Name: "recipients"}}}}, false)
+	f.decodeBody(block.Body, &engine.Block{
+		Name: "a project",
+		Body: engine.Body{Attributes: []engine.Attribute{{Name: "recipients"}}},
+	}, false)
 	if attr := block.Body.Attributes["recipients"]; attr != nil {
 		f.project.recipients = f.literalStrings(attr)
 	}
@@ -122,12 +138,21 @@ func (f *file) decodeVars(block *hclsyntax.Block) {
 }
 
 func duplicate(what, name string, at, first hcl.Range) *hcl.Diagnostic {
-	return Errorf(at, "Duplicate "+what, "This folder already has a %s %q, at %s. Rename or remove one of the two.", what, name, Place(first))
+	return Errorf(at, "Duplicate "+what,
+		"This folder already has a %s %q, at %s. Rename or remove one of the two.", what, name, Place(first))
 }
 
 func (f *file) decodePolicy(block *hclsyntax.Block) {
-	body := f.decodeBody(block.Body, &engine.Block{Name: "a policy", Body: engine.Body{Attributes: []engine.Attribute{{Name: "deny"}, {Name: "message"}}}}, false)
-	p := &Policy{Name: block.Labels[0], Range: block.DefRange(), Deny: body.Attributes["deny"], Message: body.Attributes["message"]}
+	body := f.decodeBody(block.Body, &engine.Block{
+		Name: "a policy",
+		Body: engine.Body{Attributes: []engine.Attribute{{Name: "deny"}, {Name: "message"}}},
+	}, false)
+	p := &Policy{
+		Name:    block.Labels[0],
+		Range:   block.DefRange(),
+		Deny:    body.Attributes["deny"],
+		Message: body.Attributes["message"],
+	}
 	if p.Deny == nil {
 		f.errorf(p.Range, "Missing setting", `A policy needs a condition, such as: deny = change.action == "delete"`)
 		return
@@ -169,7 +194,12 @@ func (f *file) decodeDefaults(block *hclsyntax.Block, kinds Kinds) {
 
 func (f *file) decodeStack(block *hclsyntax.Block, kinds Kinds) {
 	kind, name := block.Labels[0], block.Labels[1]
-	s := &Stack{Kind: kind, Address: addr.Stack{Name: name}, Range: block.DefRange(), Body: f.decodeBody(block.Body, stackSpec(kind, &kinds[kind].Body), false)}
+	s := &Stack{
+		Kind:    kind,
+		Address: addr.Stack{Name: name},
+		Range:   block.DefRange(),
+		Body:    f.decodeBody(block.Body, stackSpec(kind, &kinds[kind].Body), false),
+	}
 	if first := f.stacks[name]; first != nil {
 		f.diags = append(f.diags, duplicate("stack", name, s.Range, first.Range))
 	} else if f.checkName(name, block.LabelRanges[1]) {
@@ -183,20 +213,27 @@ func (f *file) decodeBody(syntax *hclsyntax.Body, spec *engine.Block, inherited 
 		switch {
 		case spec.Attribute(name) != nil || spec.Open && spec.Block(name) == nil:
 			s, diags := newSetting(attr.Expr, attr.SrcRange, inherited)
-			body.Attributes[name], f.diags = s, append(f.diags, diags...)
+			body.Attributes[name] = s
+			f.diags = append(f.diags, diags...)
 		case spec.Block(name) != nil:
-			f.errorf(attr.NameRange, "Attribute where a block belongs", "Write it as a block, with no equals sign: %s", blockForm(spec.Block(name)))
+			f.errorf(attr.NameRange, "Attribute where a block belongs",
+				"Write it as a block, with no equals sign: %s", blockForm(spec.Block(name)))
 		default:
-			f.errorf(attr.NameRange, "Unknown attribute", "%s has no setting %q.%s", capital(spec.Name), name, suggest.OrList(name, settingNames(spec), "settings"))
+			f.errorf(attr.NameRange, "Unknown attribute",
+				"%s has no setting %q.%s",
+				capital(spec.Name), name, suggest.OrList(name, settingNames(spec), "settings"))
 		}
 	}
 	for _, block := range syntax.Blocks {
 		nested := spec.Block(block.Type)
 		switch {
 		case nested == nil && (spec.Open || spec.Attribute(block.Type) != nil):
-			f.errorf(block.TypeRange, "Block where an attribute belongs", "Write it with an equals sign: %s = { ... }", block.Type)
+			f.errorf(block.TypeRange, "Block where an attribute belongs",
+				"Write it with an equals sign: %s = { ... }", block.Type)
 		case nested == nil:
-			f.errorf(block.TypeRange, "Unknown block", "%s has no %q blocks.%s", capital(spec.Name), block.Type, suggest.Sentence(block.Type, settingNames(spec)))
+			f.errorf(block.TypeRange, "Unknown block",
+				"%s has no %q blocks.%s",
+				capital(spec.Name), block.Type, suggest.Sentence(block.Type, settingNames(spec)))
 		case len(block.Labels) != min(1, len(nested.Label)):
 			f.errorf(block.DefRange(), "Wrong number of labels", "Write it as: %s", blockForm(nested))
 		default:
@@ -207,10 +244,17 @@ func (f *file) decodeBody(syntax *hclsyntax.Body, spec *engine.Block, inherited 
 }
 
 func (f *file) addBlock(body *Body, syntax *hclsyntax.Block, spec *engine.Block, inherited bool) {
-	block := &Block{Type: syntax.Type, Label: strings.Join(syntax.Labels, ""), Range: syntax.DefRange(), Inherited: inherited}
+	block := &Block{
+		Type:      syntax.Type,
+		Label:     strings.Join(syntax.Labels, ""),
+		Range:     syntax.DefRange(),
+		Inherited: inherited,
+	}
 	for _, first := range body.Blocks {
 		if first.Type == block.Type && (first.Label == block.Label || !spec.Repeats()) {
-			f.errorf(block.Range, "Duplicate block", "There is already such a %s block at %s. Rename or remove one of the two.", block.Type, Place(first.Range))
+			f.errorf(block.Range, "Duplicate block",
+				"There is already such a %s block at %s. Rename or remove one of the two.",
+				block.Type, Place(first.Range))
 			return
 		}
 	}
@@ -236,6 +280,7 @@ func settingNames(spec *engine.Block) []string {
 	return names
 }
 
+// capital turns a block's name, such as "a policy" or "vars", into the subject of a sentence.
 func capital(name string) string {
 	if rest, ok := strings.CutPrefix(name, "a "); ok {
 		if strings.ContainsAny(rest[:1], "aeio") {
@@ -246,12 +291,13 @@ func capital(name string) string {
 	return "The " + name + " block"
 }
 
-// literalStrings reads what is needed before any var can be.
+// literalStrings reads a list that is needed before vars can be evaluated, such as include.
 func (f *file) literalStrings(attr *hclsyntax.Attribute) []string {
 	v, diags := attr.Expr.Value(nil)
 	v, err := convert.Convert(v, cty.List(cty.String))
 	if diags.HasErrors() || err != nil || v.IsNull() || slices.ContainsFunc(value.Elements(v), cty.Value.IsNull) {
-		f.errorf(attr.Expr.Range(), "Wrong type of value", `%s must be a list of plain strings, such as ["a", "b"], with no vars or functions.`, attr.Name)
+		f.errorf(attr.Expr.Range(), "Wrong type of value",
+			`%s must be a list of plain strings, such as ["a", "b"], with no vars or functions.`, attr.Name)
 		return nil
 	}
 	var out []string

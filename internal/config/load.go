@@ -45,7 +45,11 @@ func LoadWithin(fence source.Fence, root string, kinds Kinds) (*Project, hcl.Dia
 	if err != nil {
 		// A folder that cannot be read may hold stacks, but is more often a
 		// database's data or the like.
-		l.diags = append(l.diags, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: "Unreadable folder", Detail: err.Error() + ". Any stacks in it are left out."})
+		l.diags = append(l.diags, &hcl.Diagnostic{
+			Severity: hcl.DiagWarning,
+			Summary:  "Unreadable folder",
+			Detail:   err.Error() + ". Any stacks in it are left out.",
+		})
 	}
 	l.assemble(withoutNestedProjects(found))
 	return l.project, Tidy(append(l.diags, l.project.decomposedNames()...))
@@ -95,7 +99,8 @@ func withoutNestedProjects(files []*file) []*file {
 	})
 }
 
-func (l *loader) keep(f *file) {
+// register adds a file's text, faults and project block to the project.
+func (l *loader) register(f *file) {
 	l.files[f.name], l.project.Sources[f.name] = f, f.src
 	l.diags = append(l.diags, f.diags...)
 	l.project.Complete = l.project.Complete && !f.partial
@@ -105,14 +110,16 @@ func (l *loader) keep(f *file) {
 	if f.name == FileName {
 		l.project.Name, l.project.Recipients = f.project.name, f.project.recipients
 	} else if f.project.name != "" {
-		l.diags = append(l.diags, Errorf(f.project.at, "Misplaced project block", "A project block belongs in the root's %s, and nowhere else.", FileName))
+		l.diags = append(l.diags, Errorf(f.project.at, "Misplaced project block",
+			"A project block belongs in the root's %s, and nowhere else.", FileName))
 	}
 }
 
-// assemble takes files with each folder's together, and parents first.
+// assemble builds the folders and stacks. The files of one folder must be next to each
+// other in the list, and come before those of the folders below it.
 func (l *loader) assemble(files []*file) {
 	for _, f := range files {
-		l.keep(f)
+		l.register(f)
 	}
 	for len(files) > 0 {
 		dir, n := ParentDir(files[0].name), 1
@@ -132,10 +139,11 @@ func (l *loader) addFolder(dir string, files []*file) {
 	for _, f := range files {
 		l.include(folder, f, []string{f.name}, included)
 	}
-	l.lay(folder, l.together(files))
+	l.overlay(folder, l.joinFiles(files))
 	for name, declared := range folder.stacks {
 		if strings.Contains(dir, ":") {
-			l.diags = append(l.diags, Errorf(declared.Range, "Invalid folder name", "The folder %q has a colon, which in an address starts a for_each key. Rename it.", dir))
+			l.diags = append(l.diags, Errorf(declared.Range, "Invalid folder name",
+				"The folder %q has a colon, which in an address starts a for_each key. Rename it.", dir))
 			continue
 		}
 		schema := &l.kinds[declared.Kind].Body
@@ -147,8 +155,8 @@ func (l *loader) addFolder(dir string, files []*file) {
 	folder.stacks = nil
 }
 
-// together joins the files of one folder, of which none wins over another.
-func (l *loader) together(files []*file) *content {
+// joinFiles joins the files of one folder. None overrides another, so a name that two set is a fault.
+func (l *loader) joinFiles(files []*file) *content {
 	if len(files) == 1 {
 		return &files[0].content
 	}
@@ -174,13 +182,16 @@ func (l *loader) together(files []*file) *content {
 	return all
 }
 
-func (l *loader) lay(folder *Folder, near *content) {
+// overlay merges content over a folder's, and reports a stack that would change its kind.
+func (l *loader) overlay(folder *Folder, near *content) {
 	for name, s := range near.stacks {
 		if far := folder.stacks[name]; far != nil && far.Kind != s.Kind {
-			l.diags = append(l.diags, Errorf(s.Range, "Duplicate stack", "The included stack %q, at %s, is of the kind %s. Use that kind to override it, or another name.", name, Place(far.Range), far.Kind))
+			l.diags = append(l.diags, Errorf(s.Range, "Duplicate stack",
+				"The included stack %q, at %s, is of the kind %s. Use that kind to override it, or another name.",
+				name, Place(far.Range), far.Kind))
 		}
 	}
-	folder.lay(near, l.kinds)
+	folder.overlay(near, l.kinds)
 }
 
 // include lays what f includes into the folder: later files over earlier ones,
@@ -191,7 +202,8 @@ func (l *loader) include(folder *Folder, f *file, chain []string, done map[strin
 		abs := source.Resolve(root, filepath.Join(root, ParentDir(f.name)), written).Abs(root)
 		name := source.Rel(root, abs).Display()
 		if slices.Contains(chain, name) {
-			l.diags = append(l.diags, Errorf(f.includeRange, "Include cycle", "%s. Remove one of these includes.", strings.Join(append(slices.Clip(chain), name), " includes ")))
+			l.diags = append(l.diags, Errorf(f.includeRange, "Include cycle",
+				"%s. Remove one of these includes.", strings.Join(append(slices.Clip(chain), name), " includes ")))
 			continue
 		}
 		if done[name] {
@@ -199,18 +211,22 @@ func (l *loader) include(folder *Folder, f *file, chain []string, done map[strin
 		}
 		done[name] = true
 		if l.files[name] == nil {
-			if err := l.project.Fence.Check(abs); err != nil {
-				l.diags = append(l.diags, Errorf(f.includeRange, "Path not allowed", "%s cannot be included: %v.", written, err))
-				l.project.Complete = false
-				continue
-			} else if info, err := os.Stat(abs); err != nil || info.IsDir() {
-				l.diags = append(l.diags, Errorf(f.includeRange, "Included file not found", "There is no file %s. A path is relative to this file, or to the root if it starts with //.", name))
+			err := l.project.Fence.Check(abs)
+			if err != nil {
+				l.diags = append(l.diags, Errorf(f.includeRange, "Path not allowed",
+					"%s cannot be included: %v.", written, err))
 				l.project.Complete = false
 				continue
 			}
-			l.keep(l.read(name))
+			if info, err := os.Stat(abs); err != nil || info.IsDir() {
+				l.diags = append(l.diags, Errorf(f.includeRange, "Included file not found",
+					"There is no file %s. A path is relative to this file, or to the root if it starts with //.", name))
+				l.project.Complete = false
+				continue
+			}
+			l.register(l.read(name))
 		}
 		l.include(folder, l.files[name], append(slices.Clip(chain), name), done)
-		l.lay(folder, &l.files[name].content)
+		l.overlay(folder, &l.files[name].content)
 	}
 }

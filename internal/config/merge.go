@@ -61,10 +61,13 @@ func newSetting(expr hclsyntax.Expression, at hcl.Range, inherited bool) (*Setti
 			return s, nil
 		}
 		if first := fields[key.AsString()]; first != nil {
-			diags = diags.Append(Errorf(item.KeyExpr.Range(), "Duplicate key", "%q is already set at %s. Remove one of the two.", key.AsString(), Place(first.Range)))
+			diags = diags.Append(Errorf(item.KeyExpr.Range(), "Duplicate key",
+				"%q is already set at %s. Remove one of the two.", key.AsString(), Place(first.Range)))
 		}
-		field, more := newSetting(item.ValueExpr, hcl.RangeBetween(item.KeyExpr.Range(), item.ValueExpr.Range()), inherited)
-		fields[key.AsString()], diags = field, append(diags, more...)
+		entry := hcl.RangeBetween(item.KeyExpr.Range(), item.ValueExpr.Range())
+		field, more := newSetting(item.ValueExpr, entry, inherited)
+		fields[key.AsString()] = field
+		diags = append(diags, more...)
 	}
 	s.Expr, s.Fields = nil, fields
 	return s, diags
@@ -75,7 +78,8 @@ func newSetting(expr hclsyntax.Expression, at hcl.Range, inherited bool) (*Setti
 func merge(far, near *Setting) *Setting {
 	if far == nil {
 		return near
-	} else if near == nil {
+	}
+	if near == nil {
 		return far
 	}
 	out := *near
@@ -101,7 +105,8 @@ func merge(far, near *Setting) *Setting {
 // neverMap reports whether the syntax alone shows that s is not a map.
 func (s *Setting) neverMap() bool {
 	switch e := s.Expr.(type) {
-	case *hclsyntax.LiteralValueExpr, *hclsyntax.TemplateExpr, *hclsyntax.TupleConsExpr, *hclsyntax.BinaryOpExpr, *hclsyntax.UnaryOpExpr:
+	case *hclsyntax.LiteralValueExpr, *hclsyntax.TemplateExpr, *hclsyntax.TupleConsExpr,
+		*hclsyntax.BinaryOpExpr, *hclsyntax.UnaryOpExpr:
 		return true
 	case *hclsyntax.ForExpr:
 		return e.KeyExpr == nil
@@ -137,8 +142,8 @@ func mergeBodies(far, near *Body, schema *engine.Body) *Body {
 	return out
 }
 
-// lay puts near over c, as a folder's own text lies over its includes.
-func (c *content) lay(near *content, kinds Kinds) {
+// overlay merges near over c, as a folder's own files are merged over its includes.
+func (c *content) overlay(near *content, kinds Kinds) {
 	if c.vars == nil {
 		c.vars, c.stacks = map[string]*Setting{}, map[string]*Stack{}
 	}

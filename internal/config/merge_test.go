@@ -50,6 +50,7 @@ func TestMergeRule(t *testing.T) {
 		{"an inherited reference may be a map", []string{`var.m`, `{a = 1}`}, `{a=1} over var.m`},
 		{"a computed key is left to evaluation", []string{`{a = 1}`, `{(var.k) = 2}`}, `{(var.k) = 2} over {a=1}`},
 		{"deferred merges keep their order", []string{`{a = 1}`, `var.m`, `{a = 3}`}, `{a=3} over var.m over {a=1}`},
+		{"maps keep a deferred merge under them", []string{`var.m`, `{a = 2}`, `{b = 3}`}, `{b=3} over {a=2} over var.m`},
 		{"a scalar overrides a deferred merge", []string{`{a = 1}`, `var.m`, `3`}, `3`},
 	} {
 		t.Run(c.name, func(t *testing.T) {

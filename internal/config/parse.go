@@ -26,8 +26,10 @@ func ReadSyntax(root, name string) (*hclsyntax.Body, []byte, hcl.Diagnostics) {
 		err = pathErr.Err
 	}
 	if errors.Is(err, textfile.ErrTooLarge) {
-		return nil, nil, hcl.Diagnostics{Errorf(hcl.Range{}, "File too large", "%s is over the limit of %d MB. Split it, or read its data with file().", name, MaxFileBytes>>20)}
-	} else if err != nil {
+		return nil, nil, hcl.Diagnostics{Errorf(hcl.Range{}, "File too large",
+			"%s is over the limit of %d MB. Split it, or read its data with file().", name, MaxFileBytes>>20)}
+	}
+	if err != nil {
 		return nil, nil, hcl.Diagnostics{Errorf(hcl.Range{}, "Unreadable file", "%s: %v.", name, err)}
 	}
 	body, diags := ParseSyntax(src, name)

@@ -46,12 +46,13 @@ func (b *builder) kindSettings() {
 	b.result.Stack.Settings = value.Store(cty.ObjectVal(fields))
 }
 
-// body leaves out what is unset, so that a setting that a later release adds
-// changes no digest.
+// body evaluates a block's attributes and nested blocks. It leaves out what is unset,
+// so that a setting that a later release adds changes no digest.
 func (b *builder) body(spec *engine.Block, body *config.Body, at []string) map[string]cty.Value {
 	fields := map[string]cty.Value{}
 	set := func(attribute *engine.Attribute) {
-		if v := b.attribute(attribute, body.Attributes[attribute.Name], append(slices.Clip(at), attribute.Name)); v != cty.NilVal {
+		v := b.attribute(attribute, body.Attributes[attribute.Name], append(slices.Clip(at), attribute.Name))
+		if v != cty.NilVal {
 			fields[attribute.Name] = v
 		}
 	}
@@ -87,7 +88,8 @@ func (b *builder) blocks(spec *engine.Block, body *config.Body, at []string, fie
 }
 
 func (b *builder) block(spec *engine.Block, block *config.Block, at []string) cty.Value {
-	if at = append(slices.Clip(at), block.Type); spec.Repeats() {
+	at = append(slices.Clip(at), block.Type)
+	if spec.Repeats() {
 		at = append(at, block.Label)
 	}
 	b.result.Stack.Origins[strings.Join(at, ".")] = engine.Origin{Range: block.Range, Inherited: block.Inherited}
@@ -98,7 +100,7 @@ func (b *builder) block(spec *engine.Block, block *config.Block, at []string) ct
 	return cty.ObjectVal(fields)
 }
 
-// attribute returns NilVal for one that is unset or null.
+// attribute evaluates one attribute. It returns NilVal if that is unset or null.
 func (b *builder) attribute(spec *engine.Attribute, setting *config.Setting, at []string) cty.Value {
 	v := cty.NilVal
 	if setting != nil {
@@ -108,7 +110,8 @@ func (b *builder) attribute(spec *engine.Attribute, setting *config.Setting, at 
 		return v
 	}
 	if spec.Required {
-		b.errorf(b.result.Stack.Origin(at...).Range, "Missing setting", "%s needs %s. %s", b.s.node.Address.Group(), strings.Join(at, "."), spec.Doc)
+		b.errorf(b.result.Stack.Origin(at...).Range, "Missing setting",
+			"%s needs %s. %s", b.s.node.Address.Group(), strings.Join(at, "."), spec.Doc)
 	}
 	return cty.NilVal
 }
@@ -123,7 +126,8 @@ func (b *builder) evaluate(spec *engine.Attribute, setting *config.Setting, at [
 	s := b.s
 	if spec.Static || spec.Credential {
 		own := *b.s
-		own.vars, own.fresh = nil, spec.Credential
+		own.vars = nil
+		own.fresh = spec.Credential
 		if spec.Static {
 			own.noOutputs = name
 		}
@@ -133,7 +137,8 @@ func (b *builder) evaluate(spec *engine.Attribute, setting *config.Setting, at [
 	if !diags.HasErrors() {
 		v, diags = convertTo(v, spec.Type, name, setting.Range)
 	}
-	if b.diags = append(b.diags, diags...); diags.HasErrors() {
+	b.diags = append(b.diags, diags...)
+	if diags.HasErrors() {
 		return cty.DynamicVal
 	}
 	if value.IsMap(v) {
@@ -142,7 +147,8 @@ func (b *builder) evaluate(spec *engine.Attribute, setting *config.Setting, at [
 	if len(spec.OneOf) > 0 {
 		value.Leaves(v, func(leaf cty.Value) {
 			if text, ok := value.Text(leaf); ok && !slices.Contains(spec.OneOf, text) {
-				b.errorf(setting.Range, "Invalid value", "%s cannot be %q.%s", name, text, suggest.OrList(text, spec.OneOf, "choices"))
+				b.errorf(setting.Range, "Invalid value",
+					"%s cannot be %q.%s", name, text, suggest.OrList(text, spec.OneOf, "choices"))
 			}
 		})
 	}

@@ -18,11 +18,12 @@ type foundOutput struct {
 	from addr.Stack
 }
 
-type provided struct{ folder, name string }
+// providedName is a name that stacks in one folder offer to others.
+type providedName struct{ folder, name string }
 
 // discover lets engines add edges and hooks from their stacks' own files.
 func (p *Project) discover() (diags hcl.Diagnostics) {
-	providers := map[provided][]*Node{}
+	providers := map[providedName][]*Node{}
 	needs := map[*Node][]engine.Need{}
 	for _, n := range p.Nodes {
 		discoverer, ok := p.Engine(n.Kind).(engine.Discoverer)
@@ -32,13 +33,14 @@ func (p *Project) discover() (diags hcl.Diagnostics) {
 		b := p.newBuilder(&scope{p: p, node: n, depth: Dry})
 		b.staticOnly = true
 		b.kindSettings()
-		if diags = append(diags, b.diags...); b.diags.HasErrors() {
+		diags = append(diags, b.diags...)
+		if b.diags.HasErrors() {
 			continue
 		}
 		found, more := discoverer.Discover(b.result.Stack)
 		diags = append(diags, more...)
 		for _, name := range found.Provides {
-			key := provided{n.Address.Folder, name}
+			key := providedName{n.Address.Folder, name}
 			providers[key] = append(providers[key], n)
 		}
 		needs[n], n.hooks, n.sensitive = found.Needs, found.Hooks, found.Sensitive
@@ -54,14 +56,17 @@ func (p *Project) discover() (diags hcl.Diagnostics) {
 
 // nearestProviders looks in the stack's folder and then upward. A stack of any
 // kind provides its own name where none in its folder declares that name.
-func (p *Project) nearestProviders(n *Node, name string, providers map[provided][]*Node) []*Node {
+func (p *Project) nearestProviders(n *Node, name string, providers map[providedName][]*Node) []*Node {
 	for folder := n.Address.Folder; ; folder = config.ParentDir(folder) {
-		found := slices.Clone(providers[provided{folder, name}])
+		found := slices.Clone(providers[providedName{folder, name}])
 		if named := p.byAddr[addr.Stack{Folder: folder, Name: name}]; len(found) == 0 && named != nil {
 			found = []*Node{named}
 		}
 		found = slices.DeleteFunc(found, func(other *Node) bool { return other.Block == n.Block })
-		if i := slices.IndexFunc(found, func(other *Node) bool { return other.Address.Key != "" && other.Address.Key == n.Address.Key }); i >= 0 {
+		i := slices.IndexFunc(found, func(other *Node) bool {
+			return other.Address.Key != "" && other.Address.Key == n.Address.Key
+		})
+		if i >= 0 {
 			return found[i : i+1]
 		}
 		if len(found) > 0 || folder == "" {
@@ -70,18 +75,24 @@ func (p *Project) nearestProviders(n *Node, name string, providers map[provided]
 	}
 }
 
+// satisfy adds an edge to each provider of a name that the stack needs.
 func (l *linker) satisfy(need engine.Need, providers []*Node) hcl.Diagnostics {
 	at := l.node.Block.Range
 	switch {
 	case len(providers) == 0 && !need.Optional:
-		d := config.Errorf(at, "Nothing provides a name", "%s needs %q, which no stack in its folder or above provides. It must exist already, or be given a stack.", l.node.Address, need.Name)
+		d := config.Errorf(at, "Nothing provides a name",
+			"%s needs %q, which no stack in its folder or above provides. It must exist already, or be given a stack.",
+			l.node.Address, need.Name)
 		d.Severity = hcl.DiagWarning
 		return hcl.Diagnostics{d}
 	case len(providers) > 1 && need.Output != "":
-		return hcl.Diagnostics{config.Errorf(at, "Ambiguous name", "%s reads %s from %q, which both %s and %s provide. Have one provide another name.", l.node.Address, need.Output, need.Name, providers[0].Address, providers[1].Address)}
+		return hcl.Diagnostics{config.Errorf(at, "Ambiguous name",
+			"%s reads %s from %q, which both %s and %s provide. Have one provide another name.",
+			l.node.Address, need.Output, need.Name, providers[0].Address, providers[1].Address)}
 	}
 	for _, provider := range providers {
-		if e := l.edge(provider.Address, at); need.Output != "" {
+		e := l.edge(provider.Address, at)
+		if need.Output != "" {
 			e.read(need.Output)
 			l.node.found = append(l.node.found, foundOutput{need, provider.Address})
 		}

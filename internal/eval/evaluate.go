@@ -22,12 +22,12 @@ type Result struct {
 	Stack *engine.Stack
 	// Paths are the files and folders of the stack's source.
 	Paths []source.Path
-	// Named are those of Paths that an argv names, and Scripts those of them that
-	// are its program or its first argument. The command may be what writes them.
+	// Named holds the Paths that a command's argv names. Scripts holds those of Named that are
+	// the program or its first argument. The command itself may be what writes these files.
 	Named, Scripts []source.Path
 	// HookScripts are the files that hooks name, which are not among Paths.
 	HookScripts []source.Path
-	// Generated is as in engine.Resolution.
+	// Generated holds the Paths that the engine gave as engine.Resolution.Generated.
 	Generated []source.Path
 
 	// hooks is the hooks as a value, for the digest; waiting is true if the
@@ -52,10 +52,11 @@ func (p *Project) Evaluate(n *Node, outputs Outputs, depth Depth) (*Result, hcl.
 // Known reports whether the stack can be planned: nothing that it needs is unknown.
 func (r *Result) Known() bool {
 	st := r.Stack
-	return !r.waiting && value.Known(st.Settings.Value) && value.Known(st.Env.Value) && value.Known(st.Credentials.Value)
+	environmentKnown := value.Known(st.Env.Value) && value.Known(st.Credentials.Value)
+	return !r.waiting && value.Known(st.Settings.Value) && environmentKnown
 }
 
-// Resolved takes in what the engine found.
+// Resolved adds the source and pins that the engine found, and drops the settings that it does not use.
 func (r *Result) Resolved(res engine.Resolution) {
 	r.Paths = slices.Concat(r.Paths, res.Source, res.Generated)
 	r.Generated, r.Stack.Pins = res.Generated, res.Pins
@@ -67,7 +68,8 @@ func (r *Result) Resolved(res engine.Resolution) {
 		if attribute := settings[unused[0]]; value.IsMap(attribute) {
 			fields := value.Fields(attribute)
 			delete(fields, unused[1])
-			if settings[unused[0]] = cty.ObjectVal(fields); len(fields) == 0 {
+			settings[unused[0]] = cty.ObjectVal(fields)
+			if len(fields) == 0 {
 				delete(settings, unused[0])
 			}
 		}
@@ -75,12 +77,14 @@ func (r *Result) Resolved(res engine.Resolution) {
 	r.Stack.Settings = value.Store(cty.ObjectVal(settings))
 }
 
-// Digest sums up the stack as it is now, with its Source set.
+// Digest returns the digest of the stack as it is now. Stack.Source must have been set.
 func (r *Result) Digest(target engine.Target) plan.Digest {
 	st := r.Stack
+	// The root's path is replaced, so that no digest depends on where the checkout is.
+	quotedRoot := value.Quote(st.Root)
+	root := []byte(quotedRoot[1 : len(quotedRoot)-1])
 	sum := func(v cty.Value) string {
-		root := value.Quote(st.Root)
-		return string(bytes.ReplaceAll(value.Canonical(withoutVolatile(v)), []byte(root[1:len(root)-1]), []byte("\x00root")))
+		return string(bytes.ReplaceAll(value.Canonical(withoutVolatile(v)), root, []byte("\x00root")))
 	}
 	pins := map[string]cty.Value{}
 	for name, pin := range st.Pins {
@@ -127,11 +131,14 @@ func (b *builder) commonSettings() {
 	get := func(name string) cty.Value {
 		return b.attribute(config.Common.Attribute(name), body.Attributes[name], []string{name})
 	}
-	st.Env, st.Credentials = value.Store(get("env")), value.Store(get("credentials"))
+	st.Env = value.Store(get("env"))
+	st.Credentials = value.Store(get("credentials"))
 	for attribute, vars := range map[string]value.Stored{"env": st.Env, "credentials": st.Credentials} {
 		for name, v := range value.Fields(vars.Value) {
-			if text, _ := value.Text(v); name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(text, "\x00") {
-				b.errorf(st.Origin(attribute, name).Range, "Invalid environment variable", "The name %q is empty or holds = or NUL, or its value holds NUL.", name)
+			text, _ := value.Text(v)
+			if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(text, "\x00") {
+				b.errorf(st.Origin(attribute, name).Range, "Invalid environment variable",
+					"The name %q is empty or holds = or NUL, or its value holds NUL.", name)
 			}
 		}
 	}
@@ -158,13 +165,14 @@ func (b *builder) scopes() {
 	scopes, err := scoper.Scopes(st)
 	if errors.Is(err, engine.ErrNotKnown) {
 		// One evaluation with an unknown scope still finds faults, and files.
-		b.result.waiting, scopes = true, []engine.Scope{{Value: cty.DynamicVal}}
+		b.result.waiting = true
+		scopes = []engine.Scope{{Value: cty.DynamicVal}}
 	} else if err != nil {
 		b.diags = append(b.diags, Diagnose(err, b.s.node)...)
 		return
 	}
-	vacant := len(scopes) == 0
-	if vacant {
+	noScopes := len(scopes) == 0
+	if noScopes {
 		scopes = []engine.Scope{{Value: cty.DynamicVal}}
 	}
 	all := make([]cty.Value, len(scopes))
@@ -182,9 +190,11 @@ func (b *builder) scopes() {
 	settings := value.Fields(st.Settings.Value)
 	settings[engine.ScopesKey] = cty.TupleVal(all)
 	if err != nil {
-		settings[engine.ScopesKey], settings[engine.UnscopedKey] = cty.DynamicVal, cty.TupleVal(all)
-	} else if vacant {
-		settings[engine.ScopesKey], settings[engine.VacantKey] = cty.EmptyTupleVal, value.KnownPart(all[0])
+		settings[engine.ScopesKey] = cty.DynamicVal
+		settings[engine.UnscopedKey] = cty.TupleVal(all)
+	} else if noScopes {
+		settings[engine.ScopesKey] = cty.EmptyTupleVal
+		settings[engine.VacantKey] = value.KnownPart(all[0])
 	}
 	st.Settings = value.Store(cty.ObjectVal(settings))
 }

@@ -26,28 +26,34 @@ func (p *Project) expand(block *config.Stack) (diags hcl.Diagnostics, full bool)
 		if more.HasErrors() {
 			return more, false
 		}
-		if g.keyed = !v.IsNull() || !setting.IsNull(); g.keyed {
-			if instances, diags = instancesOf(v, setting.Range); diags.HasErrors() {
+		g.keyed = !v.IsNull() || !setting.IsNull()
+		if g.keyed {
+			instances, diags = instancesOf(v, setting.Range)
+			if diags.HasErrors() {
 				return diags, false
 			}
 		}
 	}
 	if len(p.Nodes)+len(instances) > MaxStacks {
-		return hcl.Diagnostics{config.Errorf(block.Range, "Too many stacks", "A project may have %d stacks. Split it into several projects.", MaxStacks)}, true
+		return hcl.Diagnostics{config.Errorf(block.Range, "Too many stacks",
+			"A project may have %d stacks. Split it into several projects.", MaxStacks)}, true
 	}
 	for _, key := range slices.Sorted(maps.Keys(instances)) {
 		n := &Node{Address: block.Address, Kind: block.Kind, Block: block, body: block.Body}
-		if n.Address.Key = key; g.keyed {
+		n.Address.Key = key
+		if g.keyed {
 			n.each = cty.ObjectVal(map[string]cty.Value{"key": cty.StringVal(key), "value": instances[key]})
 		}
-		enabled, more := p.describe(n)
+		enabled, more := p.evaluateStatic(n)
 		diags = append(diags, more...)
 		if !enabled {
 			g.disabled = append(g.disabled, key)
 			continue
 		}
 		if other := p.byID[n.ID]; other != nil {
-			diags = append(diags, config.Errorf(block.Range, "Duplicate id", "%s and %s (at %s) both have the id %q, so they would share one state. Give one another id.", n.Address, other.Address, config.Place(other.Block.Range), n.ID))
+			diags = append(diags, config.Errorf(block.Range, "Duplicate id",
+				"%s and %s (at %s) both have the id %q, so they would share one state. Give one another id.",
+				n.Address, other.Address, config.Place(other.Block.Range), n.ID))
 		}
 		g.instances[key], p.byAddr[n.Address], p.byID[n.ID] = n, n, n
 		p.Nodes = append(p.Nodes, n)
@@ -62,7 +68,7 @@ func instancesOf(v cty.Value, at hcl.Range) (map[string]cty.Value, hcl.Diagnosti
 	instances := value.Fields(v)
 	switch {
 	case v.HasMark(value.Sensitive) || value.IsList(v) && value.IsSensitive(v):
-		return invalid("Its keys become addresses, so they cannot be sensitive. If they are no secret, wrap them in nonsensitive().")
+		return invalid("The keys of for_each become addresses, so they cannot be sensitive. If they are no secret, wrap them in nonsensitive().")
 	case value.IsMap(v):
 		maps.DeleteFunc(instances, func(_ string, e cty.Value) bool { return e.IsNull() })
 	case value.IsList(v):
@@ -76,7 +82,7 @@ func instancesOf(v cty.Value, at hcl.Range) (map[string]cty.Value, hcl.Diagnosti
 			instances[e.AsString()] = e
 		}
 	default:
-		return invalid("It must be a map, or a list or set of strings. For no stacks, use {}.")
+		return invalid("for_each must be a map, or a list or set of strings. For no stacks, use {}.")
 	}
 	for key := range instances {
 		if !validID(key) {
@@ -92,8 +98,8 @@ func validID(text string) bool {
 		!slices.ContainsFunc(strings.Split(text, "/"), func(part string) bool { return part == "." || part == ".." })
 }
 
-// describe evaluates the settings that are needed before there is a graph.
-func (p *Project) describe(n *Node) (enabled bool, diags hcl.Diagnostics) {
+// evaluateStatic sets a node's id, description, pool and labels, which are needed before there is a graph.
+func (p *Project) evaluateStatic(n *Node) (enabled bool, diags hcl.Diagnostics) {
 	get := func(name string, t cty.Type) cty.Value {
 		setting := n.body.Attributes[name]
 		if setting == nil {
@@ -101,9 +107,11 @@ func (p *Project) describe(n *Node) (enabled bool, diags hcl.Diagnostics) {
 		}
 		v, more := p.earlyScope(n, name).early(setting, t)
 		if !more.HasErrors() && name != "enabled" && value.IsSensitive(v) {
-			more = more.Append(config.Errorf(setting.Range, "Sensitive value not allowed", "%s is shown and stored in clear, so it cannot be sensitive.", name))
+			more = more.Append(config.Errorf(setting.Range, "Sensitive value not allowed",
+				"%s is shown and stored in clear, so it cannot be sensitive.", name))
 		}
-		if diags = append(diags, more...); more.HasErrors() {
+		diags = append(diags, more...)
+		if more.HasErrors() {
 			return cty.NullVal(t)
 		}
 		return value.Plain(v)
@@ -113,8 +121,10 @@ func (p *Project) describe(n *Node) (enabled bool, diags hcl.Diagnostics) {
 		return false, diags
 	}
 	if id, ok := value.Text(get("id", cty.String)); ok {
-		if n.ID = strings.Trim(id, "/"); !validID(n.ID) {
-			diags = append(diags, config.Errorf(n.body.Attributes["id"].Range, "Invalid id", "An id is an address from the root, such as \"prod/network\", with no . or .. in it."))
+		n.ID = strings.Trim(id, "/")
+		if !validID(n.ID) {
+			diags = append(diags, config.Errorf(n.body.Attributes["id"].Range, "Invalid id",
+				"An id is an address from the root, such as \"prod/network\", with no . or .. in it."))
 		}
 		if n.Address.Key != "" {
 			n.ID += ":" + n.Address.Key
@@ -124,8 +134,10 @@ func (p *Project) describe(n *Node) (enabled bool, diags hcl.Diagnostics) {
 	n.Pool, _ = value.Text(get("pool", cty.String))
 	if labels := get("labels", cty.DynamicPseudoType); !labels.IsNull() {
 		var ok bool
-		if n.Labels, ok = labelsOf(labels); !ok {
-			diags = append(diags, config.Errorf(n.body.Attributes["labels"].Range, "Wrong type of value", "labels must be a list of strings, or a map of strings."))
+		n.Labels, ok = labelsOf(labels)
+		if !ok {
+			diags = append(diags, config.Errorf(n.body.Attributes["labels"].Range, "Wrong type of value",
+				"labels must be a list of strings, or a map of strings."))
 		}
 	}
 	return true, diags

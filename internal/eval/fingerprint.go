@@ -24,7 +24,8 @@ import (
 func (p *Project) Unsettled(n *Node, r *Result) string {
 	f := &fingerprint{s: &scope{p: p, node: n, depth: Offline, selfOutputs: cty.DynamicVal}, vars: map[string]bool{}}
 	for name, setting := range n.body.Attributes {
-		if name == "env" || p.Engine(n.Kind).Schema().Attribute(name) != nil && !value.Known(r.Stack.Setting(name)) {
+		ofKind := p.Engine(n.Kind).Schema().Attribute(name) != nil
+		if name == "env" || ofKind && !value.Known(r.Stack.Setting(name)) {
 			f.setting(name, setting, r.Stack.Setting(name))
 		}
 	}
@@ -80,11 +81,13 @@ func (f *fingerprint) expression(name string, e hclsyntax.Expression) {
 	names, _ := f.s.bind(e, nil)
 	parts = append(parts, string(value.Canonical(source.Rebase(cty.ObjectVal(names), cfg.Root, "/"))))
 	_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && (call.Name == "sops" || strings.Contains(call.Name, "file")) {
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		if ok && len(call.Args) > 0 && (call.Name == "sops" || strings.Contains(call.Name, "file")) {
 			arg, _ := f.s.expr(call.Args[0], nil)
 			path, _ := value.Text(arg)
 			var content []byte
-			if abs := source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root); cfg.Fence.Check(abs) == nil {
+			abs := source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root)
+			if cfg.Fence.Check(abs) == nil {
 				content, _ = os.ReadFile(abs) // evaluation reports a file that cannot be read
 			}
 			parts = append(parts, source.Hash(content))

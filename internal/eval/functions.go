@@ -43,13 +43,13 @@ func (s *scope) functions(e hclsyntax.Expression) *hcl.EvalContext {
 	ctx := &hcl.EvalContext{Functions: maps.Clone(funcs.Pure())}
 	files.Outer = ctx
 	maps.Copy(ctx.Functions, files.Table())
-	maps.Copy(ctx.Functions, s.p.outside(files, s.depth))
+	maps.Copy(ctx.Functions, s.p.impureFunctions(files, s.depth))
 	s.p.contexts.Store(key, ctx)
 	return ctx
 }
 
-// outside returns the functions that deal with the environment and with secrets.
-func (p *Project) outside(files funcs.Files, depth Depth) funcs.Table {
+// impureFunctions returns the functions that deal with the environment and with secrets.
+func (p *Project) impureFunctions(files funcs.Files, depth Depth) funcs.Table {
 	sensitive := func(v cty.Value, err error) (cty.Value, error) {
 		if err != nil {
 			return cty.NilVal, err
@@ -61,14 +61,17 @@ func (p *Project) outside(files funcs.Files, depth Depth) funcs.Table {
 	anything := funcs.Anything("value")
 	anything.AllowMarked, anything.AllowUnknown = true, true
 	return funcs.Table{
-		"sensitive": funcs.Define(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) { return sensitive(args[0], nil) }, anything),
+		"sensitive": funcs.Define(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) {
+			return sensitive(args[0], nil)
+		}, anything),
 		"env": funcs.DefineVariadic(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) {
 			return p.env(args, depth)
 		}, funcs.Text("name"), anything),
 		"decrypt": funcs.Define(cty.String, func(args []cty.Value) (cty.Value, error) {
 			if depth != Full {
 				return sensitive(cty.UnknownVal(cty.String), nil)
-			} else if p.opts.Decrypt == nil {
+			}
+			if p.opts.Decrypt == nil {
 				return cty.NilVal, errors.New("there is no key here")
 			}
 			text, err := p.opts.Decrypt(args[0].AsString())
@@ -77,7 +80,8 @@ func (p *Project) outside(files funcs.Files, depth Depth) funcs.Table {
 		"sops": funcs.Define(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) {
 			if depth != Full {
 				return sensitive(cty.DynamicVal, nil)
-			} else if p.opts.Sops == nil {
+			}
+			if p.opts.Sops == nil {
 				return cty.NilVal, errors.New("sops cannot run here")
 			}
 			abs, err := files.Readable(args[0])
@@ -91,7 +95,7 @@ func (p *Project) outside(files funcs.Files, depth Depth) funcs.Table {
 
 func (p *Project) env(args []cty.Value, depth Depth) (cty.Value, error) {
 	if len(args) > 2 {
-		return cty.NilVal, errors.New("it takes a name and perhaps a default")
+		return cty.NilVal, errors.New("env takes a name and perhaps a default")
 	}
 	name := args[0].AsString()
 	if p.opts.LookupEnv != nil {

@@ -22,7 +22,7 @@ func (p *Project) Hooks(n *Node, outputs Outputs, own cty.Value) ([]engine.Hook,
 	return b.hooks(own), b.diags
 }
 
-// hooks returns each hook; one whose command is not known yet has none.
+// hooks evaluates the stack's hooks. Command is nil in a hook whose command is not known yet.
 func (b *builder) hooks(own cty.Value) []engine.Hook {
 	spec := config.Common.Block("hook")
 	var hooks []engine.Hook

@@ -92,21 +92,27 @@ func (l *linker) setting(setting *config.Setting) *config.Setting {
 		alone := config.Setting{Expr: setting.Expr}
 		refs := l.refs(&alone)
 		if setting.Inherited && slices.ContainsFunc(refs, l.isSelf) {
-			if v, _ := (&scope{p: l.p, node: l.node, depth: Dry}).withoutSelf(setting.Expr); !value.IsMap(v) && setting.Under == nil {
+			v, _ := (&scope{p: l.p, node: l.node, depth: Dry}).withoutSelf(setting.Expr)
+			if !value.IsMap(v) && setting.Under == nil {
 				return nil
-			} else if !value.IsMap(v) {
+			}
+			if !value.IsMap(v) {
 				return l.setting(setting.Under)
 			}
-			out.RefersToSelf, changed, refs = true, true, slices.DeleteFunc(refs, l.isSelf)
+			out.RefersToSelf = true
+			changed = true
+			refs = slices.DeleteFunc(refs, l.isSelf)
 		}
 		l.add(refs, true)
 	}
 	for key, field := range setting.Fields {
 		if kept := l.setting(field); kept != field {
 			if !changed {
-				out.Fields, changed = maps.Clone(setting.Fields), true
+				out.Fields = maps.Clone(setting.Fields)
+				changed = true
 			}
-			if out.Fields[key] = kept; kept == nil {
+			out.Fields[key] = kept
+			if kept == nil {
 				delete(out.Fields, key)
 			}
 		}
@@ -128,8 +134,8 @@ func (l *linker) replaces(setting *config.Setting) bool {
 	return (&walker{s: &scope{p: l.p, node: l.node}}).replaces(setting)
 }
 
-// isSelf counts the other instances of the stack's own block too: an input that
-// each of them inherits from one of them would be a cycle or a surprise.
+// isSelf reports whether a reference is to the stack's own block. That includes the block's other
+// instances: an input that each inherited from one of them would be a cycle or a surprise.
 func (l *linker) isSelf(r ref) bool { return r.group == l.node.Address.Group() }
 
 func (l *linker) dependsOn(setting *config.Setting) {
@@ -139,7 +145,8 @@ func (l *linker) dependsOn(setting *config.Setting) {
 	}
 	l.add(refs, false)
 	if !namesOnlyStacks(l.p, l.node, setting) {
-		l.diags = append(l.diags, config.Errorf(setting.Range, "Invalid depends_on", `It must be a list of references, with no quotes around them: [stack.network, stack["../shared/db"]].`))
+		l.diags = append(l.diags, config.Errorf(setting.Range, "Invalid depends_on",
+			`It must be a list of references, with no quotes around them: [stack.network, stack["../shared/db"]].`))
 	}
 }
 
@@ -170,7 +177,8 @@ func (l *linker) edge(upstream addr.Stack, at hcl.Range) *Edge {
 	i, ok := l.index[upstream]
 	if !ok {
 		i = len(l.node.Edges)
-		l.index[upstream], l.node.Edges = i, append(l.node.Edges, Edge{Upstream: upstream, Range: at})
+		l.index[upstream] = i
+		l.node.Edges = append(l.node.Edges, Edge{Upstream: upstream, Range: at})
 	}
 	e := &l.node.Edges[i]
 	if at.Filename == e.Range.Filename && at.Start.Byte < e.Range.Start.Byte {

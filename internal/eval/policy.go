@@ -31,11 +31,16 @@ func (p *Project) Judge(n *Node, changes []plan.Change) Verdict {
 			about := fmt.Sprintf("policy %q (%s)", policy.Name, config.Place(policy.Range))
 			switch {
 			case diags.HasErrors():
-				verdict.Denied = append(verdict.Denied, fmt.Sprintf("%s cannot be evaluated for %s: %s Guard what only some changes have with try().", about, c.Address, diags[0].Detail))
+				verdict.Denied = append(verdict.Denied, fmt.Sprintf(
+					"%s cannot be evaluated for %s: %s Guard what only some changes have with try().",
+					about, c.Address, diags[0].Detail))
 			case !deny.IsKnown():
-				verdict.Undecided = append(verdict.Undecided, fmt.Sprintf("%s cannot be decided for %s, because it reads a value that is known only after the apply", about, c.Address))
+				verdict.Undecided = append(verdict.Undecided, fmt.Sprintf(
+					"%s cannot be decided for %s, because it reads a value that is known only after the apply",
+					about, c.Address))
 			case deny.RawEquals(cty.True):
-				verdict.Denied = append(verdict.Denied, fmt.Sprintf("%s denies %s of %s%s", about, c.Action, c.Address, s.message(policy)))
+				verdict.Denied = append(verdict.Denied, fmt.Sprintf("%s denies %s of %s%s",
+					about, c.Action, c.Address, s.message(policy)))
 			}
 		}
 	}
@@ -46,7 +51,8 @@ func (p *Project) Judge(n *Node, changes []plan.Change) Verdict {
 func (p *Project) CheckPolicies(n *Node) (diags hcl.Diagnostics) {
 	s := p.earlyScope(n, "A policy")
 	text := cty.UnknownVal(cty.String)
-	s.depth, s.extra = Offline, map[string]cty.Value{"change": cty.ObjectVal(map[string]cty.Value{
+	s.depth = Offline
+	s.extra = map[string]cty.Value{"change": cty.ObjectVal(map[string]cty.Value{
 		"address": text, "type": text, "action": text, "before": cty.DynamicVal, "after": cty.DynamicVal,
 	})}
 	for _, policy := range s.folder().Policies() {

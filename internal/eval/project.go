@@ -4,6 +4,7 @@
 package eval
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ func (o Options) override(name string) (cty.Value, bool) {
 	return v, ok
 }
 
+// overrider names where overriding vars come from, as the subject of a sentence.
 func (o Options) overrider() string {
 	if o.Deployment != "" {
 		return "The deployment"
@@ -123,7 +125,7 @@ type group struct {
 	// instances holds the enabled ones, by key.
 	instances map[string]*Node
 	disabled  []string
-	// broken is true if the block has a fault, so references to it keep quiet.
+	// broken is true if the block has a fault, so that references to it report no more.
 	broken bool
 }
 
@@ -143,11 +145,14 @@ func Build(cfg *config.Project, opts Options) (*Project, hcl.Diagnostics) {
 		p.opts.Secrets = &secret.Scrubber{}
 	}
 	p.Graph = &graph.Graph{}
-	p.byAddr, p.byID, p.groups = map[addr.Stack]*Node{}, map[string]*Node{}, map[addr.Stack]*group{}
+	p.byAddr = map[addr.Stack]*Node{}
+	p.byID = map[string]*Node{}
+	p.groups = map[addr.Stack]*group{}
 	diags := p.checkOverrides()
 	for _, block := range p.Config.Stacks {
 		more, full := p.expand(block)
-		if diags = append(diags, more...); full {
+		diags = append(diags, more...)
+		if full {
 			return p, config.Tidy(diags)
 		}
 	}
@@ -180,7 +185,9 @@ func (p *Project) Options() Options { return p.opts }
 
 // Edge returns the edge to an upstream; the zero Edge if there is none.
 func (n *Node) Edge(upstream addr.Stack) Edge {
-	i, ok := slices.BinarySearchFunc(n.Edges, upstream, func(e Edge, a addr.Stack) int { return addr.Compare(e.Upstream, a) })
+	i, ok := slices.BinarySearchFunc(n.Edges, upstream, func(e Edge, a addr.Stack) int {
+		return addr.Compare(e.Upstream, a)
+	})
 	if !ok {
 		return Edge{}
 	}
@@ -192,10 +199,13 @@ func (p *Project) checkCycles() (diags hcl.Diagnostics) {
 	for _, chain := range cycles {
 		var links []string
 		for i, a := range chain[:len(chain)-1] {
-			links = append(links, a.String()+" needs "+chain[i+1].String()+" at "+config.Place(p.byAddr[a].Edge(chain[i+1]).Range))
+			upstream := chain[i+1]
+			at := p.byAddr[a].Edge(upstream).Range
+			links = append(links, fmt.Sprintf("%s needs %s at %s", a, upstream, config.Place(at)))
 		}
 		diags = append(diags, config.Errorf(p.byAddr[chain[0]].Edge(chain[1]).Range, "Dependency cycle",
-			"%s\n  %s\nRemove one of these references, or narrow an inherited one with match.", strings.Join(addr.Strings(chain), " -> "), strings.Join(links, "\n  ")))
+			"%s\n  %s\nRemove one of these references, or narrow an inherited one with match.",
+			strings.Join(addr.Strings(chain), " -> "), strings.Join(links, "\n  ")))
 	}
 	return diags
 }
@@ -213,7 +223,9 @@ func (p *Project) checkOverrides() (diags hcl.Diagnostics) {
 	}
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(p.opts.Vars)), maps.Keys(p.opts.Values)) {
 		if !defined[name] && !p.Config.MentionsVar(name) {
-			diags = append(diags, config.Errorf(hcl.Range{}, "Unknown var", "%s sets %q, which no file defines or uses.%s", p.opts.overrider(), name, suggest.OrList(name, slices.Collect(maps.Keys(defined)), "vars")))
+			diags = append(diags, config.Errorf(hcl.Range{}, "Unknown var",
+				"%s sets %q, which no file defines or uses.%s",
+				p.opts.overrider(), name, suggest.OrList(name, slices.Collect(maps.Keys(defined)), "vars")))
 		}
 	}
 	return diags

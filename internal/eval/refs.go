@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -46,10 +47,13 @@ func (s *scope) resolve(at hcl.Range, keys []cty.Value) ref {
 		return text, ok
 	}
 	if s.noOutputs != "" {
-		return fail("Outputs not allowed here", "%s is needed before any stack has run, so it cannot read outputs. Use a var that reads none.", s.noOutputs)
+		return fail("Outputs not allowed here",
+			"%s is needed before any stack has run, so it cannot read outputs. Use a var that reads none.",
+			s.noOutputs)
 	}
 	var named bool
-	if r.written, named = next(); !named {
+	r.written, named = next()
+	if !named {
 		return fail("Invalid stack reference", `Write stack.NAME or stack["PATH"]. The path may use vars and each, but no outputs.`)
 	}
 	g, key := s.findGroup(r.written)
@@ -61,7 +65,8 @@ func (s *scope) resolve(at hcl.Range, keys []cty.Value) ref {
 		return r
 	}
 	single := key != "" || !g.keyed
-	if r.byKey = !single; r.byKey {
+	r.byKey = !single
+	if r.byKey {
 		key, single = next()
 	}
 	switch n := g.instances[key]; {
@@ -72,9 +77,13 @@ func (s *scope) resolve(at hcl.Range, keys []cty.Value) ref {
 	case n != nil:
 		r.nodes = []*Node{n}
 	case slices.Contains(g.disabled, key):
-		return fail("Reference to a disabled stack", "%s is not enabled (see %s). Enable it, or choose with a condition: var.on ? stack.NAME.OUTPUT : null.", addr.Stack{Folder: r.group.Folder, Name: r.group.Name, Key: key}, config.Place(g.block.Range))
+		disabled := addr.Stack{Folder: r.group.Folder, Name: r.group.Name, Key: key}
+		return fail("Reference to a disabled stack",
+			"%s is not enabled (see %s). Enable it, or choose with a condition: var.on ? stack.NAME.OUTPUT : null.",
+			disabled, config.Place(g.block.Range))
 	default:
-		return fail("Unknown instance", "%s has no instance %q; one is written stack.%s[\"KEY\"].%s", r.group, key, r.group.Name, suggest.OrList(key, slices.Collect(maps.Keys(g.instances)), "keys"))
+		return fail("Unknown instance", "%s has no instance %q; one is written stack.%s[\"KEY\"].%s",
+			r.group, key, r.group.Name, suggest.OrList(key, slices.Collect(maps.Keys(g.instances)), "keys"))
 	}
 	r.output, _ = next()
 	return r
@@ -107,7 +116,9 @@ func (s *scope) explainMissing(written string) string {
 	}
 	if strings.Contains(written, "/") {
 		full, _ := addr.Resolve(from, written)
-		return "There is no stack at /" + full + ". A path starts at the stack's folder, or at the root if it starts with a slash." + suggest.Sentence("/"+full, paths)
+		return fmt.Sprintf(
+			"There is no stack at /%s. A path starts at the stack's folder, or at the root if it starts with a slash.%s",
+			full, suggest.Sentence("/"+full, paths))
 	}
 	hint := suggest.Sentence(written, visible)
 	if elsewhere := suggest.Near(written, paths); hint == "" && len(elsewhere) > 0 {
@@ -153,5 +164,6 @@ func (s *scope) bindStacks(e hclsyntax.Expression, locals map[string]cty.Value) 
 }
 
 func missingOutput(at hcl.Range, a addr.Stack, name string, outputs cty.Value) *hcl.Diagnostic {
-	return config.Errorf(at, "Unknown output", "%s has no output %q.%s", a, name, suggest.OrList(name, value.Keys(outputs), "outputs"))
+	return config.Errorf(at, "Unknown output",
+		"%s has no output %q.%s", a, name, suggest.OrList(name, value.Keys(outputs), "outputs"))
 }

@@ -20,7 +20,8 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 	if spec.Role == engine.Text {
 		return v
 	}
-	name, origin := strings.Join(at, "."), b.result.Stack.Origin(at...)
+	name := strings.Join(at, ".")
+	origin := b.result.Stack.Origin(at...)
 	if spec.Role == engine.Command || spec.Role == engine.LocalCommand || spec.Role == engine.LocalCheck {
 		b.checkCommand(v, name, origin.Range)
 	}
@@ -34,14 +35,16 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 		switch spec.Role {
 		case engine.Duration:
 			if d, err := time.ParseDuration(text); err != nil || d < 0 {
-				b.errorf(origin.Range, "Invalid duration", `%s must be a duration with its unit, such as "90s", "30m" or "2h".`, name)
+				b.errorf(origin.Range, "Invalid duration",
+					`%s must be a duration with its unit, such as "90s", "30m" or "2h".`, name)
 			}
 		case engine.LocalCommand, engine.LocalCheck:
 			var file source.Path
-			if text, file = b.argument(text, at); file != "" && b.notSource {
+			text, file = b.argument(text, at)
+			if file != "" && b.notSource {
 				b.result.HookScripts = append(b.result.HookScripts, file)
 			} else if file != "" && (position < 2 || spec.Role == engine.LocalCommand) {
-				b.result.name(file, position < 2)
+				b.result.addNamedFile(file, position < 2)
 			}
 		case engine.Program:
 			if strings.Contains(text, "/") {
@@ -57,13 +60,15 @@ func (b *builder) applyRole(spec *engine.Attribute, v cty.Value, at []string) ct
 func (b *builder) checkCommand(v cty.Value, name string, at hcl.Range) {
 	switch {
 	case value.IsSensitive(v):
-		b.errorf(at, "Sensitive value in a command", "%s would put a secret on a command line, where any user of the machine can read it. Pass it in env, and read the variable in the command.", name)
+		b.errorf(at, "Sensitive value in a command",
+			"%s would put a secret on a command line, where any user of the machine can read it. Pass it in env, and read the variable in the command.", name)
 	case value.IsList(v) && len(value.Elements(v)) == 0:
 		b.errorf(at, "Empty command", "%s needs at least the program to run.", name)
 	}
 	for _, e := range value.Elements(v) {
 		if e.IsNull() {
-			b.errorf(at, "Null in a command", "An element of %s is null. Give it a value, or drop it with compact().", name)
+			b.errorf(at, "Null in a command",
+				"An element of %s is null. Give it a value, or drop it with compact().", name)
 		}
 	}
 }
@@ -89,7 +94,9 @@ func (b *builder) path(role engine.Role, written, name string, at hcl.Range) str
 	switch role {
 	case engine.SourcePath:
 		if _, err := os.Stat(p.Abs(root)); err != nil {
-			b.errorf(at, "Path not found", "%s names %s, which does not exist. A path is relative to the file that holds it, or to the root if it starts with //.", name, p.Display())
+			b.errorf(at, "Path not found",
+				"%s names %s, which does not exist. A path is relative to the file that holds it, or to the root if it starts with //.",
+				name, p.Display())
 		}
 		b.result.Paths = append(b.result.Paths, p)
 	case engine.SourceGlob:
@@ -109,21 +116,26 @@ func (b *builder) argument(arg string, at []string) (string, source.Path) {
 	if arg == "" || len(arg) > 1024 || strings.ContainsRune(arg, '\n') {
 		return arg, ""
 	}
-	runsIn, origin := st.Abs(st.DirOf(at...)), st.Origin(at...)
-	if strings.HasPrefix(arg, "//") || origin.Inherited && (strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")) {
+	runsIn := st.Abs(st.DirOf(at...))
+	origin := st.Origin(at...)
+	relative := strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
+	if strings.HasPrefix(arg, "//") || origin.Inherited && relative {
 		if abs := source.Resolve(st.Root, b.dirOf(origin.Range), arg).Abs(st.Root); source.Exists(abs) {
 			arg = abs
 		}
 	}
 	p := source.Resolve(st.Root, runsIn, arg)
-	if info, err := os.Stat(p.Abs(st.Root)); err == nil && info.Mode().IsRegular() && p.FromRoot() && b.s.p.Config.Fence.Check(p.Abs(st.Root)) == nil {
+	info, err := os.Stat(p.Abs(st.Root))
+	if err == nil && info.Mode().IsRegular() && p.FromRoot() && b.s.p.Config.Fence.Check(p.Abs(st.Root)) == nil {
 		return arg, p
 	}
 	return arg, ""
 }
 
-func (r *Result) name(file source.Path, script bool) {
-	r.Paths, r.Named = append(r.Paths, file), append(r.Named, file)
+// addNamedFile adds a file that an argv names to the stack's source.
+func (r *Result) addNamedFile(file source.Path, script bool) {
+	r.Paths = append(r.Paths, file)
+	r.Named = append(r.Named, file)
 	if script {
 		r.Scripts = append(r.Scripts, file)
 	}

@@ -49,8 +49,9 @@ type scope struct {
 
 	vars      map[string]evaluatedVar
 	resolving []string
-	// personal is set by whatever makes a value differ between a folder's stacks.
-	personal bool
+	// stackSpecific is set by whatever makes a value differ between a folder's stacks, such
+	// as each or self.name. A var with such a value is kept out of the folder's cache.
+	stackSpecific bool
 }
 
 func (p *Project) earlyScope(n *Node, setting string) *scope {
@@ -69,7 +70,8 @@ func (s *scope) early(setting *config.Setting, t cty.Type) (cty.Value, hcl.Diagn
 func convertTo(v cty.Value, t cty.Type, name string, at hcl.Range) (cty.Value, hcl.Diagnostics) {
 	out, err := convert.Convert(v, t)
 	if err != nil {
-		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(at, "Wrong type of value", "%s must be %s: %v.", name, TypeName(t), err)}
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(at, "Wrong type of value",
+			"%s must be %s: %v.", name, TypeName(t), err)}
 	}
 	return out, nil
 }
@@ -117,10 +119,12 @@ const fromSelf value.Mark = "self"
 // withoutSelf evaluates a map, less the entries that read the stack's own outputs.
 func (s *scope) withoutSelf(e hclsyntax.Expression) (cty.Value, hcl.Diagnostics) {
 	own := *s
-	own.vars, own.outputs = nil, func(a addr.Stack) cty.Value {
+	own.vars = nil
+	own.outputs = func(a addr.Stack) cty.Value {
 		if a.Group() == s.node.Address.Group() {
 			return cty.DynamicVal.Mark(fromSelf)
-		} else if s.outputs == nil {
+		}
+		if s.outputs == nil {
 			return cty.DynamicVal
 		}
 		return s.outputs(a)
@@ -129,7 +133,8 @@ func (s *scope) withoutSelf(e hclsyntax.Expression) (cty.Value, hcl.Diagnostics)
 	drop = func(v cty.Value) cty.Value {
 		if !value.Has(v, fromSelf) {
 			return v
-		} else if !value.IsMap(v) || v.HasMark(fromSelf) {
+		}
+		if !value.IsMap(v) || v.HasMark(fromSelf) {
 			return cty.NilVal
 		}
 		fields := map[string]cty.Value{}
@@ -141,7 +146,8 @@ func (s *scope) withoutSelf(e hclsyntax.Expression) (cty.Value, hcl.Diagnostics)
 		return cty.ObjectVal(fields)
 	}
 	v, diags := own.expr(e, nil)
-	if v = drop(v); v == cty.NilVal {
+	v = drop(v)
+	if v == cty.NilVal {
 		v = cty.NullVal(cty.DynamicPseudoType)
 	}
 	return v, diags
@@ -174,6 +180,14 @@ type fault struct {
 	diags func() hcl.Diagnostics
 }
 
+// covers reports whether one of HCL's diagnostics lies within the name that was left out.
+func (f fault) covers(d *hcl.Diagnostic) bool {
+	if d.Subject == nil || d.Subject.Filename != f.at.Filename {
+		return false
+	}
+	return f.at.ContainsOffset(d.Subject.Start.Byte) && d.Subject.End.Byte <= f.at.End.Byte
+}
+
 func faultOf(d *hcl.Diagnostic) fault {
 	return fault{*d.Subject, func() hcl.Diagnostics { return hcl.Diagnostics{d} }}
 }
@@ -193,13 +207,16 @@ func (s *scope) expr(e hclsyntax.Expression, locals map[string]cty.Value) (cty.V
 	}
 	var out hcl.Diagnostics
 	for _, d := range diags {
-		i := slices.IndexFunc(faults, func(f fault) bool {
-			return d.Subject != nil && f.at.Filename == d.Subject.Filename && f.at.ContainsOffset(d.Subject.Start.Byte) && d.Subject.End.Byte <= f.at.End.Byte
-		})
+		i := slices.IndexFunc(faults, func(f fault) bool { return f.covers(d) })
 		if i >= 0 {
 			out = append(out, faults[i].diags()...)
 		} else {
-			out = append(out, &hcl.Diagnostic{Severity: d.Severity, Summary: d.Summary, Detail: d.Detail, Subject: d.Subject})
+			out = append(out, &hcl.Diagnostic{
+				Severity: d.Severity,
+				Summary:  d.Summary,
+				Detail:   d.Detail,
+				Subject:  d.Subject,
+			})
 		}
 	}
 	return cty.DynamicVal, out
@@ -226,7 +243,8 @@ func (s *scope) bind(e hclsyntax.Expression, locals map[string]cty.Value) (map[s
 			}
 			faults = append(faults, s.bindVar(t, vars)...)
 		case root == "stack":
-			if s.personal = true; names[root] == cty.NilVal {
+			s.stackSpecific = true
+			if names[root] == cty.NilVal {
 				var more []fault
 				names[root], more = s.bindStacks(e, locals)
 				faults = append(faults, more...)
@@ -234,18 +252,24 @@ func (s *scope) bind(e hclsyntax.Expression, locals map[string]cty.Value) (map[s
 		case root == "self":
 			names[root] = s.self()
 			attr := attributeOf(t)
-			s.personal = s.personal || attr != "dir" && attr != "folder"
+			s.stackSpecific = s.stackSpecific || attr != "dir" && attr != "folder"
 			if attr == "outputs" && s.selfOutputs == cty.NilVal {
-				faults = append(faults, faultOf(config.Errorf(at, "Own outputs not available", "self.outputs is known only in tasks, and in hooks that run after an apply.")))
+				faults = append(faults, faultOf(config.Errorf(at, "Own outputs not available",
+					"self.outputs is known only in tasks, and in hooks that run after an apply.")))
 			}
 		case root == "each":
-			if s.personal = true; s.node.each != cty.NilVal {
+			s.stackSpecific = true
+			if s.node.each != cty.NilVal {
 				names[root] = s.node.each
 			} else {
-				faults = append(faults, faultOf(config.Errorf(at, "No for_each here", "each is known only in the other settings of a stack that has for_each.")))
+				faults = append(faults, faultOf(config.Errorf(at, "No for_each here",
+					"each is known only in the other settings of a stack that has for_each.")))
 			}
 		case root == "project":
-			names[root] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(s.p.Config.Name), "root": cty.StringVal(s.p.Config.Root)})
+			names[root] = cty.ObjectVal(map[string]cty.Value{
+				"name": cty.StringVal(s.p.Config.Name),
+				"root": cty.StringVal(s.p.Config.Root),
+			})
 		case root == "deployment":
 			names[root] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(s.p.opts.Deployment)})
 		case isExtra && len(s.resolving) == 0:

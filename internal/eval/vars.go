@@ -33,7 +33,9 @@ func (s *scope) varsIn(t hcl.Traversal) []string {
 	if name := attributeOf(t); name != "" {
 		return []string{name}
 	}
-	return slices.DeleteFunc(s.folder().VarNames(), func(name string) bool { return slices.Contains(s.resolving, name) })
+	return slices.DeleteFunc(s.folder().VarNames(), func(name string) bool {
+		return slices.Contains(s.resolving, name)
+	})
 }
 
 func (s *scope) bindVar(t hcl.Traversal, into map[string]cty.Value) (faults []fault) {
@@ -43,7 +45,9 @@ func (s *scope) bindVar(t hcl.Traversal, into map[string]cty.Value) (faults []fa
 		switch {
 		case !defined:
 			faults = append(faults, fault{at, func() hcl.Diagnostics {
-				return hcl.Diagnostics{config.Errorf(at, "Unknown var", "No vars block in %s or above it sets %q.%s", folderName(s.node.Address.Folder), name, suggest.OrList(name, s.folder().VarNames(), "vars there"))}
+				return hcl.Diagnostics{config.Errorf(at, "Unknown var",
+					"No vars block in %s or above it sets %q.%s",
+					folderName(s.node.Address.Folder), name, suggest.OrList(name, s.folder().VarNames(), "vars there"))}
 			}})
 		case got.diags.HasErrors():
 			faults = append(faults, fault{at, func() hcl.Diagnostics { return got.diags }})
@@ -68,33 +72,37 @@ func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defin
 		return cached.(evaluatedVar), true
 	}
 	if got, ok := s.vars[name]; ok {
-		s.personal = true
+		s.stackSpecific = true
 		return got, true
 	}
 	if i := slices.Index(s.resolving, name); i >= 0 {
-		s.personal = true
+		s.stackSpecific = true
 		chain := "var." + strings.Join(append(slices.Clone(s.resolving[i:]), name), " -> var.")
-		return evaluatedVar{diags: hcl.Diagnostics{config.Errorf(usedAt, "Var cycle", "%s. A var cannot use itself, not even its inherited value; maps merge by themselves.", chain)}}, true
+		return evaluatedVar{diags: hcl.Diagnostics{config.Errorf(usedAt, "Var cycle",
+			"%s. A var cannot use itself, not even its inherited value; maps merge by themselves.", chain)}}, true
 	}
 	setting := s.folder().Var(name)
 	override, overridden := s.p.opts.override(name)
 	if setting == nil && !overridden {
 		return got, false
 	}
-	outer := s.personal
-	s.personal, s.resolving = false, append(s.resolving, name)
+	outer := s.stackSpecific
+	s.stackSpecific = false
+	s.resolving = append(s.resolving, name)
 	got.value = cty.DynamicVal
 	if setting != nil {
-		if got.value, got.diags = s.value(setting); value.TooDeep(got.value) {
+		got.value, got.diags = s.value(setting)
+		if value.TooDeep(got.value) {
 			got.value = cty.DynamicVal
-			got.diags = append(got.diags, config.Errorf(usedAt, "Nested too deeply", "The value of var.%s nests more than %d deep. Flatten it.", name, value.MaxDepth))
+			got.diags = append(got.diags, config.Errorf(usedAt, "Nested too deeply",
+				"The value of var.%s nests more than %d deep. Flatten it.", name, value.MaxDepth))
 		}
 	}
 	if overridden {
 		got.value, got.diags = s.readOverride(name, override, got.value)
 	}
 	s.resolving = s.resolving[:len(s.resolving)-1]
-	if s.personal || s.fresh {
+	if s.stackSpecific || s.fresh {
 		if s.vars == nil {
 			s.vars = map[string]evaluatedVar{}
 		}
@@ -102,7 +110,7 @@ func (s *scope) variable(name string, usedAt hcl.Range) (got evaluatedVar, defin
 	} else {
 		s.p.folderVars.Store(key, got)
 	}
-	s.personal = s.personal || outer
+	s.stackSpecific = s.stackSpecific || outer
 	return got, true
 }
 
@@ -116,18 +124,12 @@ func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.
 		v = given // with its parts as sensitive as they came
 	case t == cty.Number || t == cty.Bool:
 		var err error
-		if v, err = convert.Convert(v, t); err != nil {
+		v, err = convert.Convert(v, t)
+		if err != nil {
 			want = TypeName(t)
 		}
 	case value.IsMap(was) || value.IsList(was):
-		v = cty.DynamicVal
-		if safehcl.CheckNesting([]byte(text), name) == nil {
-			if e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos); !diags.HasErrors() {
-				if parsed, diags := e.Value(nil); !diags.HasErrors() {
-					v = parsed
-				}
-			}
-		}
+		v = parseLiteral(text, name)
 		if value.IsMap(was) && !value.IsMap(v) {
 			want = `a map, such as {a = "b"}`
 		} else if value.IsList(was) && !value.IsList(v) {
@@ -135,15 +137,35 @@ func (s *scope) readOverride(name string, given, was cty.Value) (cty.Value, hcl.
 		}
 	}
 	if want != "" && s.p.opts.Deployment != "" {
-		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid var", "The deployment's value for %s must be %s, as the var is.", name, want)}
-	} else if want != "" {
-		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid --var", "The value of --var %s must be %s, as the var is.", name, want)}
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid var",
+			"The deployment's value for %s must be %s, as the var is.", name, want)}
+	}
+	if want != "" {
+		return cty.DynamicVal, hcl.Diagnostics{config.Errorf(hcl.Range{}, "Invalid --var",
+			"The value of --var %s must be %s, as the var is.", name, want)}
 	}
 	if value.IsSensitive(was) || given.HasMark(value.Sensitive) {
 		v = v.Mark(value.Sensitive)
 		s.p.opts.Secrets.AddValue(v)
 	}
 	return v, nil
+}
+
+// parseLiteral reads text as an HCL expression that uses no names or functions. The
+// result is unknown if the text is not one.
+func parseLiteral(text, name string) cty.Value {
+	if safehcl.CheckNesting([]byte(text), name) != nil {
+		return cty.DynamicVal
+	}
+	e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
+	if diags.HasErrors() {
+		return cty.DynamicVal
+	}
+	v, diags := e.Value(nil)
+	if diags.HasErrors() {
+		return cty.DynamicVal
+	}
+	return v
 }
 
 func (s *scope) unknownName(t hcl.Traversal) fault {
@@ -156,6 +178,7 @@ func (s *scope) unknownName(t hcl.Traversal) fault {
 		} else if len(t) == 1 {
 			hint = " If it is text, put it in double quotes."
 		}
-		return hcl.Diagnostics{config.Errorf(t[0].SourceRange(), "Unknown name", "Nothing here is named %q.%s", root, hint)}
+		return hcl.Diagnostics{config.Errorf(t[0].SourceRange(), "Unknown name",
+			"Nothing here is named %q.%s", root, hint)}
 	}}
 }

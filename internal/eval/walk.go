@@ -31,7 +31,13 @@ type walker struct {
 // evaluated, so that no reference is met that has no edge.
 func (w *walker) eval(e hclsyntax.Expression, locals map[string]cty.Value) (cty.Value, hcl.Diagnostics) {
 	if w.static == nil {
-		w.static = &scope{p: w.s.p, node: w.s.node, depth: Dry, noOutputs: w.s.noOutputs, resolving: slices.Clone(w.s.resolving)}
+		w.static = &scope{
+			p:         w.s.p,
+			node:      w.s.node,
+			depth:     Dry,
+			noOutputs: w.s.noOutputs,
+			resolving: slices.Clone(w.s.resolving),
+		}
 	}
 	v, diags := w.static.expr(e, locals)
 	return value.Plain(v), diags
@@ -59,8 +65,8 @@ func (w *walker) replaces(setting *config.Setting) bool {
 	return v.IsKnown() && !value.IsMap(v)
 }
 
-// matters reports whether a walk of the expressions could find anything.
-func (w *walker) matters(exprs ...hclsyntax.Expression) bool {
+// mayHoldReferences reports whether a walk of the expressions could find anything.
+func (w *walker) mayHoldReferences(exprs ...hclsyntax.Expression) bool {
 	return slices.ContainsFunc(exprs, func(e hclsyntax.Expression) bool {
 		return e != nil && slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
 			return t.RootName() == "stack" || t.RootName() == "var" && w.seenVars != nil
@@ -128,7 +134,8 @@ func (w *walker) chain(whole hclsyntax.Expression, locals map[string]cty.Value) 
 		switch part := e.(type) {
 		case *hclsyntax.IndexExpr:
 			w.walk(part.Key, locals)
-			steps, e = append(steps, step{expr: part.Key}), part.Collection
+			steps = append(steps, step{expr: part.Key})
+			e = part.Collection
 		case *hclsyntax.RelativeTraversalExpr:
 			fixed(part.Traversal)
 			e = part.Source
@@ -149,7 +156,8 @@ func (w *walker) chain(whole hclsyntax.Expression, locals map[string]cty.Value) 
 		for _, s := range slices.Backward(steps) {
 			if s.expr != nil && len(keys) < 3 {
 				var diags hcl.Diagnostics
-				if s.key, diags = w.eval(s.expr, locals); len(keys) == 0 && diags.HasErrors() {
+				s.key, diags = w.eval(s.expr, locals)
+				if len(keys) == 0 && diags.HasErrors() {
 					w.keyFaults = append(w.keyFaults, diags...)
 					return
 				}
@@ -181,7 +189,7 @@ func (w *walker) decided(condition hclsyntax.Expression, locals map[string]cty.V
 
 func (w *walker) conditional(e *hclsyntax.ConditionalExpr, locals map[string]cty.Value) {
 	w.walk(e.Condition, locals)
-	if !w.matters(e.TrueResult, e.FalseResult) {
+	if !w.mayHoldReferences(e.TrueResult, e.FalseResult) {
 		return
 	}
 	result, known := w.decided(e.Condition, locals)
@@ -195,13 +203,14 @@ func (w *walker) conditional(e *hclsyntax.ConditionalExpr, locals map[string]cty
 
 func (w *walker) loop(e *hclsyntax.ForExpr, locals map[string]cty.Value) {
 	w.walk(e.CollExpr, locals)
-	if !w.matters(e.KeyExpr, e.ValExpr, e.CondExpr) {
+	if !w.mayHoldReferences(e.KeyExpr, e.ValExpr, e.CondExpr) {
 		return
 	}
 	inner := map[string]cty.Value{}
 	maps.Copy(inner, locals)
 	body := func(key, element cty.Value) {
-		if inner[e.ValVar] = element; e.KeyVar != "" {
+		inner[e.ValVar] = element
+		if e.KeyVar != "" {
 			inner[e.KeyVar] = key
 		}
 		if e.CondExpr != nil {

@@ -31,11 +31,13 @@ func (p Prefixes) Allow(repository string) error {
 		return fmt.Errorf("%q cannot be fetched: %w", Redact(repository), err)
 	}
 	for _, written := range p {
-		if prefix, err := canonical(written); err == nil && (strings.HasPrefix(place+"/", prefix+"/") || place == prefix+".git") {
+		prefix, err := canonical(written)
+		if err == nil && (strings.HasPrefix(place+"/", prefix+"/") || place == prefix+".git") {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s is under no --allow-repo prefix; start the servers and workers with one that covers it", Redact(repository))
+	return fmt.Errorf("%s is under no --allow-repo prefix; start the servers and workers with one that covers it",
+		Redact(repository))
 }
 
 // scpForm is [USER@]HOST:PATH.
@@ -45,26 +47,41 @@ var scpForm = regexp.MustCompile(`^(?:[A-Za-z0-9_][A-Za-z0-9_.-]*@)?([A-Za-z0-9]
 // refuses what git or a server could read in another way.
 func canonical(text string) (string, error) {
 	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || strings.ContainsRune("\\?#\x7f", r) }) {
-		return "", errors.New("it has a control character, a backslash, ? or #")
+		return "", errors.New("the URL has a control character, a backslash, ? or #")
 	}
-	var origin, path string
-	if m := scpForm.FindStringSubmatch(text); strings.HasPrefix(text, "/") {
-		origin, path = "file://", text
-	} else if m != nil && !strings.Contains(text, "://") {
-		origin, path = "ssh://"+strings.ToLower(m[1]), "/"+strings.TrimPrefix(m[2], "/")
-	} else if u, err := url.Parse(text); err != nil || !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, u.Scheme) || !strings.HasPrefix(text, u.Scheme+"://") ||
-		(u.Host == "") != (u.Scheme == "file") || strings.HasPrefix(u.Host, "-") || !plainUser(text, u) {
-		return "", errors.New("it must be an https, http, ssh, git or file URL, USER@HOST:PATH, or an absolute path")
-	} else {
-		origin, path = u.Scheme+"://"+strings.ToLower(u.Host), u.Path
+	origin, path, ok := splitURL(text)
+	if !ok {
+		return "", errors.New("a repository must be an https, http, ssh, git or file URL, USER@HOST:PATH, or an absolute path")
 	}
-	if slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return part == "." || strings.HasPrefix(part, "..") }) || strings.ContainsAny(path, "%\\") {
-		return "", errors.New("its path has . or .. in it, or is escaped twice")
+	isDots := func(part string) bool { return part == "." || strings.HasPrefix(part, "..") }
+	if slices.ContainsFunc(strings.Split(path, "/"), isDots) || strings.ContainsAny(path, "%\\") {
+		return "", errors.New("the URL's path has . or .. in it, or is escaped twice")
 	}
 	if real, err := filepath.EvalSymlinks(path); origin == "file://" && err == nil {
 		path = real
 	}
 	return origin + strings.TrimRight(path, "/"), nil
+}
+
+var schemes = []string{"https", "http", "ssh", "git", "file"}
+
+// splitURL returns SCHEME://HOST and the path, for each form of URL that corbel fetches from.
+func splitURL(text string) (origin, path string, ok bool) {
+	if strings.HasPrefix(text, "/") {
+		return "file://", text, true
+	}
+	if m := scpForm.FindStringSubmatch(text); m != nil && !strings.Contains(text, "://") {
+		return "ssh://" + strings.ToLower(m[1]), "/" + strings.TrimPrefix(m[2], "/"), true
+	}
+	u, err := url.Parse(text)
+	if err != nil || !slices.Contains(schemes, u.Scheme) || !strings.HasPrefix(text, u.Scheme+"://") {
+		return "", "", false
+	}
+	hostFitsScheme := (u.Host == "") == (u.Scheme == "file")
+	if !hostFitsScheme || strings.HasPrefix(u.Host, "-") || !plainUser(text, u) {
+		return "", "", false
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host), u.Path, true
 }
 
 // plainUser is false if the part before the host could be taken for an option, or

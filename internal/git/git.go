@@ -33,7 +33,8 @@ func (c Client) run(ctx context.Context, dir string, env []string, args ...strin
 	if c.Allow != nil {
 		args = append([]string{"-c", "http.followRedirects=false"}, args...)
 	}
-	args, env = slices.Concat(c.login.options, args), slices.Concat(c.login.env, env)
+	args = slices.Concat(c.login.options, args)
+	env = slices.Concat(c.login.env, env)
 	out, err := c.Proc.Output(ctx, proc.Command{
 		// The ext transport runs a command that the URL names.
 		Argv: append([]string{"git", "-c", "protocol.ext.allow=never"}, args...), Dir: dir, Script: true,
@@ -82,7 +83,8 @@ func (c Client) Export(ctx context.Context, dir, ref, into string) (string, erro
 		return "", err
 	}
 	index := []string{"GIT_INDEX_FILE=" + filepath.Join(into, "index")}
-	if _, err = c.run(ctx, top, index, "read-tree", "--no-sparse-checkout", commit); err == nil {
+	_, err = c.run(ctx, top, index, "read-tree", "--no-sparse-checkout", commit)
+	if err == nil {
 		_, err = c.run(ctx, top, index, "checkout-index", "--all", "--prefix="+tree+"/")
 	}
 	return filepath.Join(tree, inside), err
@@ -90,7 +92,8 @@ func (c Client) Export(ctx context.Context, dir, ref, into string) (string, erro
 
 // Ignored returns a test for whether git ignores a path from root.
 func (c Client) Ignored(ctx context.Context, root string) (func(source.Path) bool, error) {
-	out, err := c.run(ctx, root, nil, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/")
+	out, err := c.run(ctx, root, nil,
+		"ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/")
 	ignored := map[string]bool{}
 	for name := range strings.SplitSeq(out, "\x00") {
 		ignored[strings.TrimSuffix(name, "/")] = true
@@ -124,7 +127,9 @@ func (c Client) Resolve(ctx context.Context, url, ref string) (string, error) {
 		commit, name, _ := strings.Cut(line, "\t")
 		commits[name] = commit
 	}
-	for _, name := range []string{ref + "^{}", ref, "refs/tags/" + ref + "^{}", "refs/tags/" + ref, "refs/heads/" + ref} {
+	// NAME^{} is the commit that an annotated tag points to.
+	candidates := []string{ref + "^{}", ref, "refs/tags/" + ref + "^{}", "refs/tags/" + ref, "refs/heads/" + ref}
+	for _, name := range candidates {
 		if IsCommit(commits[name]) {
 			return commits[name], nil
 		}
@@ -146,7 +151,8 @@ func (c Client) Fetch(ctx context.Context, url, commit, dir string) (string, err
 	origin := []string{"GIT_CONFIG_PARAMETERS=" + proc.ShellQuote("remote.origin.url="+url)}
 	if _, err := c.run(ctx, dir, origin, "fetch", "--quiet", "--depth=1", "origin", commit); err != nil {
 		// Not every server gives a commit by its name.
-		if _, err := c.run(ctx, dir, origin, "fetch", "--quiet", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*"); err != nil {
+		_, err := c.run(ctx, dir, origin, "fetch", "--quiet", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*")
+		if err != nil {
 			return "", err
 		}
 	}
@@ -176,7 +182,8 @@ func (c Client) fetchSubmodules(ctx context.Context, dir string, env []string) e
 		return err
 	}
 	for setting := range strings.SplitSeq(settings, "\x00") {
-		if name, url, _ := strings.Cut(setting, "\n"); strings.HasPrefix(name, "submodule.") && strings.HasSuffix(name, ".url") {
+		name, url, _ := strings.Cut(setting, "\n")
+		if strings.HasPrefix(name, "submodule.") && strings.HasSuffix(name, ".url") {
 			if err := c.checkURL(url); err != nil {
 				return fmt.Errorf("a submodule cannot be fetched: %w", err)
 			}
@@ -187,7 +194,9 @@ func (c Client) fetchSubmodules(ctx context.Context, dir string, env []string) e
 	}
 	entries, err := c.run(ctx, dir, nil, "ls-files", "-z", "--stage")
 	for entry := range strings.SplitSeq(entries, "\x00") {
-		if _, name, _ := strings.Cut(entry, "\t"); err == nil && strings.HasPrefix(entry, "160000 ") {
+		_, name, _ := strings.Cut(entry, "\t")
+		isSubmodule := strings.HasPrefix(entry, "160000 ")
+		if err == nil && isSubmodule {
 			err = c.fetchSubmodules(ctx, filepath.Join(dir, name), nil)
 		}
 	}

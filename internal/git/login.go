@@ -24,7 +24,10 @@ func (c Client) signedIn(repository string) (_ Client, bare string) {
 		user, password = "", "" // git's protocol cannot carry them, so signing in fails
 	}
 	helper := "credential." + u.Scheme + "://" + u.Host + ".helper="
-	c.login = login{[]string{"-c", helper, "-c", helper + loginHelper}, []string{"CORBEL_GIT_USER=" + user, "CORBEL_GIT_PASSWORD=" + password}}
+	c.login = login{
+		[]string{"-c", helper, "-c", helper + loginHelper},
+		[]string{"CORBEL_GIT_USER=" + user, "CORBEL_GIT_PASSWORD=" + password},
+	}
 	u.User = nil
 	return c, u.String()
 }

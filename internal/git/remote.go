@@ -25,9 +25,11 @@ func (r Remote) Pin(ctx context.Context, ref string) (string, error) {
 	commit, err := r.client().Resolve(ctx, r.URL, ref)
 	if err != nil {
 		return "", errors.New(Redact(fmt.Sprintf("cannot read %s: %v", r.URL, err)))
-	} else if commit == "" && ref == "" {
+	}
+	if commit == "" && ref == "" {
 		return "", fmt.Errorf("%s has no default branch; push a commit, or set ref", Redact(r.URL))
-	} else if commit == "" {
+	}
+	if commit == "" {
 		return "", fmt.Errorf("%s has no branch or tag %q; a commit must be given whole", Redact(r.URL), ref)
 	}
 	return commit, nil

@@ -8,7 +8,8 @@ func (g *Graph) Walk(parallel int, visit func(addr.Stack)) {
 	waiting := make(map[addr.Stack]int, len(g.nodes))
 	var ready []addr.Stack
 	for _, a := range g.nodes {
-		if waiting[a] = len(g.up[a]); waiting[a] == 0 {
+		waiting[a] = len(g.up[a])
+		if waiting[a] == 0 {
 			ready = append(ready, a)
 		}
 	}
@@ -23,7 +24,8 @@ func (g *Graph) Walk(parallel int, visit func(addr.Stack)) {
 			}()
 		}
 		for _, d := range g.down[<-done] {
-			if waiting[d]--; waiting[d] == 0 {
+			waiting[d]--
+			if waiting[d] == 0 {
 				ready = append(ready, d)
 			}
 		}

@@ -36,7 +36,8 @@ type Tool struct {
 }
 
 var whoAmI = sync.OnceValues(func() (name, host string) {
-	if name = os.Getenv("USER"); name == "" {
+	name = os.Getenv("USER")
+	if name == "" {
 		name = fmt.Sprint("uid ", os.Getuid())
 		if u, err := user.Current(); err == nil {
 			name = u.Username
@@ -60,9 +61,11 @@ func (e *HeldError) Error() string {
 	if h.PID == 0 {
 		return "the stack is locked by another corbel; try again when that has ended, or wait for it with --lock-timeout"
 	}
-	text := fmt.Sprintf("the stack is locked: `corbel %s` (pid %d) of %s@%s has held it since %s", h.Command, h.PID, h.User, h.Host, h.Since.Format(time.DateTime))
+	text := fmt.Sprintf("the stack is locked: `corbel %s` (pid %d) of %s@%s has held it since %s",
+		h.Command, h.PID, h.User, h.Host, h.Since.Format(time.DateTime))
 	if h.local() && !alive(h.PID) && len(h.Tools) > 0 {
-		text += fmt.Sprintf(". That corbel is gone, but its %s (pid %d) is still finishing", h.Tools[0].Name, h.Tools[0].PID)
+		text += fmt.Sprintf(". That corbel is gone, but its %s (pid %d) is still finishing",
+			h.Tools[0].Name, h.Tools[0].PID)
 	}
 	return text + "; try again when it has ended, or wait for it with --lock-timeout"
 }
@@ -78,7 +81,10 @@ func (h Holder) Running() bool { return h.PID > 0 && h.local() && alive(h.PID) }
 // abandoned is true if corbel and its tools are all gone, so that only a daemon
 // that a tool started can be keeping the lock.
 func (h Holder) abandoned() bool {
-	return h.local() && len(h.Tools) > 0 && !alive(h.PID) && !slices.ContainsFunc(h.Tools, func(t Tool) bool { return alive(t.PID) })
+	if !h.local() || len(h.Tools) == 0 || alive(h.PID) {
+		return false
+	}
+	return !slices.ContainsFunc(h.Tools, func(t Tool) bool { return alive(t.PID) })
 }
 
 func alive(pid int) bool {
@@ -139,7 +145,8 @@ func (d Dir) acquire(name string, holder Holder) (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = flock(f, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	err = flock(f, syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
 		l := &Lock{dir: d, file: f, holder: holder}
 		l.publish()
 		return l, nil
@@ -155,7 +162,7 @@ func (d Dir) acquire(name string, holder Holder) (*Lock, error) {
 	return nil, held
 }
 
-// publish says who holds the lock. Failing to is no reason to stop.
+// publish writes the holder into the lock file. The lock works without that, so errors are ignored.
 func (l *Lock) publish() {
 	if data, err := json.Marshal(l.holder); err == nil {
 		_, _ = l.file.WriteAt(data, 0)
@@ -171,7 +178,8 @@ func (l *Lock) Inherit() []*os.File { return []*os.File{l.file} }
 func (l *Lock) Started(pid int, name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.holder.Tools = append(slices.DeleteFunc(l.holder.Tools, func(t Tool) bool { return !alive(t.PID) }), Tool{pid, name})
+	running := slices.DeleteFunc(l.holder.Tools, func(t Tool) bool { return !alive(t.PID) })
+	l.holder.Tools = append(running, Tool{pid, name})
 	l.publish()
 }
 

@@ -78,7 +78,7 @@ func encrypt(plain []byte, to ...age.Recipient) ([]byte, error) {
 }
 
 // ErrWrongKey means that the data was encrypted for another key.
-var ErrWrongKey = errors.New("it was encrypted for another key")
+var ErrWrongKey = errors.New("the data was encrypted for another key")
 
 // Decrypt opens an age file.
 func (k *Key) Decrypt(sealed []byte) ([]byte, error) {
@@ -89,7 +89,8 @@ func (k *Key) Decrypt(sealed []byte) ([]byte, error) {
 	r, err := age.Decrypt(bytes.NewReader(sealed), ids...)
 	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
 		return nil, ErrWrongKey
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return io.ReadAll(r)
@@ -134,7 +135,8 @@ func (r *Keyring) load(create bool) (*Key, error) {
 			if !create {
 				return nil, ErrNoKey
 			}
-			if err = r.make(); err == nil {
+			err = r.make()
+			if err == nil {
 				data, err = os.ReadFile(r.File)
 			}
 		}
@@ -170,7 +172,8 @@ func (r *Keyring) make() error {
 	}
 	defer os.Remove(f.Name())
 	_, err = f.WriteString(key.Text())
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err != nil {
 		return err
 	}
 	if err := os.Link(f.Name(), r.File); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -193,13 +196,16 @@ func (r *Keyring) Open(sealed []byte, what string, wanted ...string) ([]byte, er
 	key, err := r.Get()
 	if errors.Is(err, ErrNoKey) {
 		return nil, fmt.Errorf("%s, and %w here: set CORBEL_KEY to its secret half", need, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	plain, err := key.Decrypt(sealed)
 	if errors.Is(err, ErrWrongKey) {
-		return nil, fmt.Errorf("%s, but yours (from %s) is %s: set CORBEL_KEY to the one that it wants", need, r.origin(), key.Recipient())
-	} else if err != nil {
+		return nil, fmt.Errorf("%s, but yours (from %s) is %s: set CORBEL_KEY to the one that it wants",
+			need, r.origin(), key.Recipient())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", what, err)
 	}
 	return plain, nil

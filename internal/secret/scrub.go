@@ -58,7 +58,8 @@ func (s *Scrubber) Add(text string) {
 		}
 	}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); !isBareKey(line) {
+		line = strings.TrimSpace(line)
+		if !isBareKey(line) {
 			s.add(line)
 		}
 	}

@@ -17,7 +17,8 @@ const MaxArchiveBytes = 256 << 20
 // Pack returns a checkout, less git's own files, as a tar archive. It leaves out,
 // and names, the links that lead outside it or to nothing.
 func Pack(top string) (archive []byte, leftOut []string, err error) {
-	if top, err = filepath.EvalSymlinks(top); err != nil {
+	top, err = filepath.EvalSymlinks(top)
+	if err != nil {
 		return nil, nil, err
 	}
 	var buf bytes.Buffer
@@ -25,7 +26,8 @@ func Pack(top string) (archive []byte, leftOut []string, err error) {
 	err = fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() == ".git" && !entry.IsDir() {
 			return err
-		} else if entry.Name() == ".git" {
+		}
+		if entry.Name() == ".git" {
 			return fs.SkipDir
 		}
 		path := filepath.Join(top, name)
@@ -38,13 +40,15 @@ func Pack(top string) (archive []byte, leftOut []string, err error) {
 			return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
 		case info.Mode()&fs.ModeSymlink != 0:
 			target, err := os.Readlink(path)
-			if real, dangles := filepath.EvalSymlinks(path); err != nil || dangles != nil || filepath.IsAbs(target) || !Fence(top).holds(real) {
+			real, dangles := filepath.EvalSymlinks(path)
+			if err != nil || dangles != nil || filepath.IsAbs(target) || !Fence(top).holds(real) {
 				leftOut = append(leftOut, name)
 				return err
 			}
 			return w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target})
 		case int64(buf.Len())+info.Size() > MaxArchiveBytes:
-			return fmt.Errorf("the repository's files take more than %d MB, which is the limit; deploy from a smaller repository", MaxArchiveBytes>>20)
+			return fmt.Errorf("the repository's files take more than %d MB, which is the limit; deploy from a smaller repository",
+				MaxArchiveBytes>>20)
 		}
 		content, err := os.ReadFile(path)
 		if err == nil {
@@ -77,7 +81,8 @@ func extract(archive io.Reader, top string, one func(*os.Root, *tar.Header, io.R
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			err = one(root, header, r)
 		}
 		if err != nil {

@@ -25,20 +25,20 @@ const typeRemoved = tar.TypeFifo
 // Baseline is how a folder's files stood at one moment.
 type Baseline struct {
 	top   string
-	files map[string]mark
+	files map[string]fileState
 	// sum is stricter than files: it also has folders' modes, and a time that no command can set.
 	sum hash.Hash
 }
 
-// mark has no size or time for a folder.
-type mark struct {
+// fileState is what a Baseline notes of one name. For a folder it has no size or time.
+type fileState struct {
 	mode           fs.FileMode
 	size, modified int64
 }
 
 // NewBaseline notes what is below top, reading no file.
 func NewBaseline(top string) (*Baseline, error) {
-	b := &Baseline{top: top, files: map[string]mark{}, sum: sha256.New()}
+	b := &Baseline{top: top, files: map[string]fileState{}, sum: sha256.New()}
 	return b, fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -47,10 +47,10 @@ func NewBaseline(top string) (*Baseline, error) {
 		case err != nil:
 			return err
 		case info.IsDir():
-			b.files[name] = mark{mode: fs.ModeDir}
+			b.files[name] = fileState{mode: fs.ModeDir}
 			_, _ = fmt.Fprintf(b.sum, "%s\x00%d\n", name, info.Mode())
 		default:
-			b.files[name] = mark{info.Mode(), info.Size(), info.ModTime().UnixNano()}
+			b.files[name] = fileState{info.Mode(), info.Size(), info.ModTime().UnixNano()}
 			_, _ = fmt.Fprintf(b.sum, "%s\x00%d %d %d\n", name, info.Mode(), info.Size(), lastTouched(info))
 		}
 		return nil
@@ -68,7 +68,8 @@ func (b *Baseline) Changes() ([]byte, error) {
 	zipped, _ := gzip.NewWriterLevel(&buf, gzip.BestSpeed) // the level is valid
 	w := tar.NewWriter(zipped)
 	for name, was := range b.files {
-		if is, there := now.files[name]; err == nil && (!there || is != was) && now.files[filepath.Dir(name)].mode.IsDir() {
+		is, there := now.files[name]
+		if err == nil && (!there || is != was) && now.files[filepath.Dir(name)].mode.IsDir() {
 			err = w.WriteHeader(&tar.Header{Typeflag: typeRemoved, Name: name})
 		}
 	}
@@ -90,9 +91,11 @@ func (b *Baseline) write(w *tar.Writer, name string) error {
 	path, m := filepath.Join(b.top, name), b.files[name]
 	if m.mode.IsDir() {
 		return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
-	} else if !m.mode.IsRegular() && m.mode&fs.ModeSymlink == 0 {
+	}
+	if !m.mode.IsRegular() && m.mode&fs.ModeSymlink == 0 {
 		return nil // a socket or a pipe
-	} else if !m.mode.IsRegular() {
+	}
+	if !m.mode.IsRegular() {
 		target, err := os.Readlink(path)
 		return errors.Join(err, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}))
 	}
@@ -101,7 +104,8 @@ func (b *Baseline) write(w *tar.Writer, name string) error {
 		return err
 	}
 	defer f.Close()
-	if err = w.WriteHeader(&tar.Header{Name: name, Mode: int64(m.mode.Perm()), Size: m.size}); err == nil {
+	err = w.WriteHeader(&tar.Header{Name: name, Mode: int64(m.mode.Perm()), Size: m.size})
+	if err == nil {
 		_, err = io.Copy(w, f)
 	}
 	return err
@@ -111,7 +115,7 @@ type cappedBuffer struct{ data []byte }
 
 func (c *cappedBuffer) Write(p []byte) (int, error) {
 	if len(c.data)+len(p) > MaxChangesBytes {
-		return 0, fmt.Errorf("they take more than %d MB when compressed", MaxChangesBytes>>20)
+		return 0, fmt.Errorf("the changed files take more than %d MB when compressed", MaxChangesBytes>>20)
 	}
 	c.data = append(c.data, p...)
 	return len(p), nil
@@ -126,7 +130,8 @@ func Replay(changes []byte, top string) error {
 	return extract(archive, top, func(root *os.Root, header *tar.Header, content io.Reader) error {
 		if header.Typeflag == typeRemoved {
 			return root.RemoveAll(header.Name)
-		} else if err := unpackOne(root, header, content); err != nil || header.Typeflag != tar.TypeReg {
+		}
+		if err := unpackOne(root, header, content); err != nil || header.Typeflag != tar.TypeReg {
 			return err
 		}
 		return root.Chmod(header.Name, header.FileInfo().Mode().Perm())

@@ -23,7 +23,7 @@ func (f Fence) Check(abs string) error {
 		}
 	}
 	if !f.holds(real) {
-		return errors.New("it leads outside the repository, and a deployment may read no other file; commit the file, or pass its content in secret_vars")
+		return errors.New("the path leads outside the repository, and a deployment may read no other file; commit the file, or pass its content in secret_vars")
 	}
 	return nil
 }

@@ -139,8 +139,8 @@ func (s *Scanner) walk(p Path, above []fs.FileInfo, files *Snapshot) error {
 // what tools install or cache.
 func Ignored(name string) bool {
 	switch name {
-	case ".git", ".corbel", ".terraform", ".pulumi", ".terragrunt-cache", "node_modules", "__pycache__", ".venv", "venv", ".DS_Store",
-		"corbel.hcl", "terraform.tfstate.d", ".terraform.lock.hcl":
+	case ".git", ".corbel", ".terraform", ".pulumi", ".terragrunt-cache", "node_modules", "__pycache__",
+		".venv", "venv", ".DS_Store", "corbel.hcl", "terraform.tfstate.d", ".terraform.lock.hcl":
 		return true
 	}
 	for _, suffix := range []string{".corbel.hcl", ".tfstate", ".tfstate.backup", ".tfstate.lock.info"} {
@@ -163,7 +163,9 @@ func (s *Scanner) hash(abs string, info fs.FileInfo) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	r, h, hash := bufio.NewReaderSize(f, int(min(info.Size()+64, 64<<10))), sha256.New(), ""
+	r := bufio.NewReaderSize(f, int(min(info.Size()+64, 64<<10)))
+	h := sha256.New()
+	hash := ""
 	if start, _ := r.Peek(64); !plan.IsOwnFile(start) {
 		if _, err := io.Copy(h, r); err != nil {
 			return "", err
@@ -186,12 +188,14 @@ func Glob(root string, pattern Path) ([]Path, error) {
 	if _, err := os.Stat(pattern.Abs(root)); err == nil {
 		return []Path{pattern}, nil
 	}
-	top, rest := Path("/"), strings.TrimPrefix(pattern.Abs(root), "/")
+	top := Path("/")
+	rest := strings.TrimPrefix(pattern.Abs(root), "/")
 	if pattern.FromRoot() {
 		top, rest = "//", string(pattern[2:])
 	}
 	base, rest := doublestar.SplitPattern(rest)
-	names, err := doublestar.Glob(os.DirFS(filepath.Join(top.Abs(root), base)), rest, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
+	folder := os.DirFS(filepath.Join(top.Abs(root), base))
+	names, err := doublestar.Glob(folder, rest, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a valid glob: a bracket or brace is left open", pattern.Display())
 	}
@@ -207,5 +211,7 @@ func Glob(root string, pattern Path) ([]Path, error) {
 
 // Join returns the files of two snapshots that have no path in common.
 func Join(a, b Snapshot) Snapshot {
-	return slices.SortedFunc(slices.Values(slices.Concat(a, b)), func(x, y File) int { return cmp.Compare(x.Path, y.Path) })
+	return slices.SortedFunc(slices.Values(slices.Concat(a, b)), func(x, y File) int {
+		return cmp.Compare(x.Path, y.Path)
+	})
 }

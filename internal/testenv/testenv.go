@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -88,6 +89,15 @@ func LoopbackIn(home string) ([]string, error) {
 		"SOPS_DISABLE_VERSION_CHECK=true",
 		"TF_CLI_CONFIG_FILE=" + cliConfig,
 	}, err
+}
+
+// WriteFile writes a file, making its folder if need be. Text that starts with #! is made executable.
+func WriteFile(path, text string) error {
+	mode := os.FileMode(0o644)
+	if strings.HasPrefix(text, "#!") {
+		mode = 0o755
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), mode))
 }
 
 // FreePort returns a loopback port that nothing listens on.

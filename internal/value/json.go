@@ -127,7 +127,8 @@ func FromJSON(data []byte) (cty.Value, error) {
 	switch {
 	case err == nil:
 		offset = dec.InputOffset()
-		if _, err = dec.Token(); errors.Is(err, io.EOF) {
+		_, err = dec.Token()
+		if errors.Is(err, io.EOF) {
 			return FromGo(tree)
 		}
 		err = errors.New("there is more after the first JSON value")
@@ -161,7 +162,8 @@ func fromGo(tree any, depth int) (v cty.Value, err error) {
 	case float64:
 		return fromGo(json.Number(strconv.FormatFloat(t, 'g', -1, 64)), depth)
 	case json.Number:
-		if v, err = cty.ParseNumberVal(string(t)); err == nil {
+		v, err = cty.ParseNumberVal(string(t))
+		if err == nil {
 			if exp := v.AsBigFloat().MantExp(nil); exp > 1<<12 || exp < -1<<12 || v.AsBigFloat().IsInf() {
 				return cty.NilVal, errors.New("a number is out of range; write it as a string")
 			}
@@ -170,7 +172,8 @@ func fromGo(tree any, depth int) (v cty.Value, err error) {
 	case []any:
 		elements := make([]cty.Value, len(t))
 		for i, e := range t {
-			if elements[i], err = fromGo(e, depth+1); err != nil {
+			elements[i], err = fromGo(e, depth+1)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}
@@ -178,7 +181,8 @@ func fromGo(tree any, depth int) (v cty.Value, err error) {
 	case map[string]any:
 		fields := make(map[string]cty.Value, len(t))
 		for k, e := range t {
-			if fields[k], err = fromGo(e, depth+1); err != nil {
+			fields[k], err = fromGo(e, depth+1)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}

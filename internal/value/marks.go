@@ -42,14 +42,17 @@ func Plain(v cty.Value) cty.Value {
 	return v
 }
 
+// present reports whether v is known and not null.
+func present(v cty.Value) bool { return v != cty.NilVal && v.IsKnown() && !v.IsNull() }
+
 // IsMap reports whether v is a known map or object that is not null.
 func IsMap(v cty.Value) bool {
-	return v != cty.NilVal && v.IsKnown() && !v.IsNull() && (v.Type().IsObjectType() || v.Type().IsMapType())
+	return present(v) && (v.Type().IsObjectType() || v.Type().IsMapType())
 }
 
 // IsList reports whether v is a known list, set or tuple that is not null.
 func IsList(v cty.Value) bool {
-	return v != cty.NilVal && v.IsKnown() && !v.IsNull() && (v.Type().IsListType() || v.Type().IsSetType() || v.Type().IsTupleType())
+	return present(v) && (v.Type().IsListType() || v.Type().IsSetType() || v.Type().IsTupleType())
 }
 
 // Fields returns the entries of a map or object, each with the marks of the
@@ -110,7 +113,7 @@ func Map(v cty.Value, f func(cty.Value) cty.Value) cty.Value {
 
 // Text returns a known string or number as text, whatever its marks.
 func Text(v cty.Value) (string, bool) {
-	if v == cty.NilVal || !v.IsKnown() || v.IsNull() {
+	if !present(v) {
 		return "", false
 	}
 	v, _ = v.Unmark()
@@ -161,7 +164,8 @@ func KnownPart(v cty.Value) cty.Value {
 	case IsMap(v):
 		fields := Fields(v)
 		for k, e := range fields {
-			if fields[k] = KnownPart(e); !e.IsKnown() {
+			fields[k] = KnownPart(e)
+			if !e.IsKnown() {
 				delete(fields, k)
 			}
 		}

@@ -70,7 +70,8 @@ func toNode(v cty.Value) (n node, err error) {
 		n.Unknown = true
 		n.Type, err = ctyjson.MarshalType(t)
 	case !v.ContainsMarked() && v.IsWhollyKnown():
-		if n.Type, err = ctyjson.MarshalType(t); err == nil {
+		n.Type, err = ctyjson.MarshalType(t)
+		if err == nil {
 			n.Value, err = JSON(v)
 		}
 	case IsMap(v):
@@ -79,7 +80,8 @@ func toNode(v cty.Value) (n node, err error) {
 		}
 		n.Fields = map[string]node{}
 		for k, e := range Fields(v) {
-			if n.Fields[k], err = toNode(e); err != nil {
+			n.Fields[k], err = toNode(e)
+			if err != nil {
 				break
 			}
 		}
@@ -116,7 +118,8 @@ func (n node) unmarked() (v cty.Value, err error) {
 	case len(n.Fields) > 0:
 		fields := make(map[string]cty.Value, len(n.Fields))
 		for k, child := range n.Fields {
-			if fields[k], err = child.value(); err != nil {
+			fields[k], err = child.value()
+			if err != nil {
 				return v, err
 			}
 		}
@@ -127,18 +130,20 @@ func (n node) unmarked() (v cty.Value, err error) {
 	case len(n.Elements) > 0:
 		elements := make([]cty.Value, len(n.Elements))
 		for i, child := range n.Elements {
-			if elements[i], err = child.value(); err != nil {
+			elements[i], err = child.value()
+			if err != nil {
 				return v, err
 			}
 		}
 		if n.Shape == "list" && cty.CanListVal(elements) {
 			return cty.ListVal(elements), nil
-		} else if n.Shape == "set" && cty.CanSetVal(elements) {
+		}
+		if n.Shape == "set" && cty.CanSetVal(elements) {
 			return cty.SetVal(elements), nil
 		}
 		return cty.TupleVal(elements), nil
 	case n.Type == nil:
-		return v, errors.New("it has no type")
+		return v, errors.New("a part of the value has no type")
 	}
 	t, err := ctyjson.UnmarshalType(n.Type)
 	if err != nil {

@@ -42,7 +42,8 @@ func Index(project string, pages []StackPage) []byte {
 	fmt.Fprintf(&b, "# %s\n\n| stack | kind | description |\n|---|---|---|\n", inline(project))
 	for i, p := range pages {
 		nodes[i] = p.Node
-		fmt.Fprintf(&b, "| %s | %s | %s |\n", pageLink(IndexPage, p.Node.Address), p.Node.Kind, inline(p.Node.Description))
+		fmt.Fprintf(&b, "| %s | %s | %s |\n",
+			pageLink(IndexPage, p.Node.Address), p.Node.Kind, inline(p.Node.Description))
 	}
 	return []byte(b.String() + "\n" + fenced("mermaid", mermaid(nodes)))
 }
@@ -60,10 +61,13 @@ func Page(p StackPage) []byte {
 	fmt.Fprintf(&b, "Kind: %s. Configured in %s.\n", n.Kind, code(path.Clean(n.Block.Range.Filename)))
 	section := func(title, header string, rows []string) {
 		if len(rows) > 0 {
-			fmt.Fprintf(&b, "\n## %s\n\n| %s |\n|%s\n| %s |\n", title, header, strings.Repeat("---|", strings.Count(header, "|")+1), strings.Join(rows, " |\n| "))
+			fmt.Fprintf(&b, "\n## %s\n\n| %s |\n|%s\n| %s |\n",
+				title, header, strings.Repeat("---|", strings.Count(header, "|")+1), strings.Join(rows, " |\n| "))
 		}
 	}
-	section("Depends on", "stack | outputs read", mapped(n.Edges, func(e eval.Edge) string { return pageLink(self, e.Upstream) + " | " + inline(flowing(e)) }))
+	section("Depends on", "stack | outputs read", mapped(n.Edges, func(e eval.Edge) string {
+		return pageLink(self, e.Upstream) + " | " + inline(outputsRead(e))
+	}))
 	section("Needed by", "stack", mapped(p.Dependants, func(a addr.Stack) string { return pageLink(self, a) }))
 	section("Inputs", "name | type | default | description", mapped(p.Inputs, func(f engine.Field) string {
 		fallback := code(f.Default)
@@ -80,7 +84,9 @@ func Page(p StackPage) []byte {
 		}
 		return code(f.Name) + " | " + inline(f.Description)
 	}))
-	section("Tasks", "name | description", mapped(p.Tasks, func(t eval.Task) string { return code(t.Name) + " | " + inline(t.Description) }))
+	section("Tasks", "name | description", mapped(p.Tasks, func(t eval.Task) string {
+		return code(t.Name) + " | " + inline(t.Description)
+	}))
 	return []byte(b.String())
 }
 
@@ -99,5 +105,7 @@ func (v *View) Documents(files []engine.Document) {
 	for _, f := range files {
 		texts[f.Name] = string(f.Content)
 	}
-	v.Result(texts, "%s", strings.TrimSuffix(strings.Join(mapped(files, func(f engine.Document) string { return string(f.Content) }), "\n"), "\n"))
+	v.Result(texts, "%s", strings.TrimSuffix(strings.Join(mapped(files, func(f engine.Document) string {
+		return string(f.Content)
+	}), "\n"), "\n"))
 }

@@ -32,7 +32,9 @@ func (v *View) Problems(diags hcl.Diagnostics) []Problem {
 			p.Severity = "warning"
 		}
 		if d.Subject != nil {
-			p.File, p.Line, p.Column = d.Subject.Filename, d.Subject.Start.Line, d.Subject.Start.Column
+			p.File = d.Subject.Filename
+			p.Line = d.Subject.Start.Line
+			p.Column = d.Subject.Start.Column
 		}
 		problems = append(problems, p)
 	}
@@ -69,7 +71,8 @@ func (v *View) Diagnostics(diags hcl.Diagnostics, sources map[string][]byte) {
 		}
 		fmt.Fprintf(&b, "%s %s\n", label, printable(v.Secrets.Scrub(d.Summary)))
 		if at := d.Subject; at != nil {
-			fmt.Fprintf(&b, "  %s:%d:%d\n%s", at.Filename, at.Start.Line, at.Start.Column, v.excerpt(sources[at.Filename], *at))
+			fmt.Fprintf(&b, "  %s:%d:%d\n%s",
+				at.Filename, at.Start.Line, at.Start.Column, v.excerpt(sources[at.Filename], *at))
 		}
 		b.WriteString(indent(printable(v.Secrets.Scrub(d.Detail)), "  "))
 	}
@@ -101,5 +104,6 @@ func (v *View) excerpt(src []byte, at hcl.Range) string {
 	}
 	before := cells.String(clean(src[start:at.Start.Byte]))
 	under := cells.String(clean(src[at.Start.Byte:max(at.Start.Byte, min(at.End.Byte, start+len(line)))]))
-	return text + "  " + strings.Repeat(" ", len(number)+3+before) + v.paint(red, strings.Repeat("^", max(1, under))) + "\n"
+	margin := "  " + strings.Repeat(" ", len(number)+3+before)
+	return text + margin + v.paint(red, strings.Repeat("^", max(1, under))) + "\n"
 }

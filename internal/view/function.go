@@ -8,13 +8,16 @@ func (v *View) FunctionLog(level slog.Level, structured bool) *slog.Logger {
 	if structured {
 		return slog.New(slog.NewJSONHandler(v.Err, &slog.HandlerOptions{Level: level}))
 	}
-	return slog.New(slog.NewTextHandler(v.Err, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		switch a.Key {
-		case slog.TimeKey, "apiVersion", "kind", "name", "tag", "step":
-			return slog.Attr{}
-		}
-		return a
-	}}))
+	return slog.New(slog.NewTextHandler(v.Err, &slog.HandlerOptions{
+		Level: level,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			switch a.Key {
+			case slog.TimeKey, "apiVersion", "kind", "name", "tag", "step":
+				return slog.Attr{}
+			}
+			return a
+		},
+	}))
 }
 
 // Rendering prints rendered objects, which are given both as data and as YAML,

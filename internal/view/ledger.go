@@ -29,14 +29,20 @@ func (v *View) Status(known []run.Known) {
 		var when string
 		var notes []string
 		if r := k.Record; r != nil {
-			s.Status, s.Partial, s.Run, s.Updated, s.Target, s.Error = string(r.Status), r.Partial, r.Run, r.Updated, r.Target.Location, r.Error
+			s.Status = string(r.Status)
+			s.Partial = r.Partial
+			s.Run = r.Run
+			s.Updated = r.Updated
+			s.Target = r.Target.Location
+			s.Error = r.Error
 			when = r.Updated.Local().Format(time.DateTime)
 		}
 		if k.Running {
 			s.Status = "running"
 		}
 		if s.Orphan {
-			orphans, notes = append(orphans, s.Address), append(notes, v.paint(yellow, "orphan: no longer configured"))
+			orphans = append(orphans, s.Address)
+			notes = append(notes, v.paint(yellow, "orphan: no longer configured"))
 		}
 		if s.Partial {
 			notes = append(notes, "changed since its last whole apply")
@@ -45,7 +51,8 @@ func (v *View) Status(known []run.Known) {
 			notes = append(notes, firstLine(s.Error, 60))
 		}
 		stacks = append(stacks, s)
-		rows = append(rows, []string{s.Address, s.Kind, v.status(plan.Status(s.Status)), when, strings.Join(notes, "; ")})
+		status := v.status(plan.Status(s.Status))
+		rows = append(rows, []string{s.Address, s.Kind, status, when, strings.Join(notes, "; ")})
 	}
 	v.Result(struct {
 		Stacks  []stack  `json:"stacks"`
@@ -59,9 +66,11 @@ func (v *View) History(runs []ledger.Run) {
 	for _, r := range runs {
 		took, result := "", "running, or killed"
 		if r.Summary != nil {
-			took, result = r.Ended.Sub(r.Started).Round(100*time.Millisecond).String(), totals(r.Summary)
+			took = r.Ended.Sub(r.Started).Round(100 * time.Millisecond).String()
+			result = totals(r.Summary)
 		}
-		rows = append(rows, []string{r.ID, r.Started.Local().Format(time.DateTime), took, r.Command, printable(r.Actor), result})
+		started := r.Started.Local().Format(time.DateTime)
+		rows = append(rows, []string{r.ID, started, took, r.Command, printable(r.Actor), result})
 	}
 	v.Result(append([]ledger.Run{}, runs...), "%s", strings.TrimSuffix(v.table(rows), "\n"))
 }

@@ -84,7 +84,8 @@ func (b *board) track(e event.Event) {
 	case e.Type == event.Output && i >= 0 && strings.TrimSpace(e.Line) != "":
 		b.rows[i].line = e.Line
 	case e.Type == event.Finished:
-		if b.finished++; !e.Result.Status.OK() {
+		b.finished++
+		if !e.Result.Status.OK() {
 			b.failed++
 		}
 		if i >= 0 {
@@ -113,11 +114,13 @@ func (b *board) lines(v *View, now time.Time, width, height int) []string {
 	lines := []string{""}
 	for _, r := range shown {
 		last := strings.Join(strings.Fields(printable(r.line[:min(len(r.line), 4*width)])), " ")
-		lines = append(lines, fmt.Sprintf("%s  %-10s %6s  %s", v.paint(cyan, fitEnd(r.stack, nameWidth)), doing(r.phase), elapsed(now.Sub(r.started)), v.paint(dim, last)))
+		lines = append(lines, fmt.Sprintf("%s  %-10s %6s  %s",
+			v.paint(cyan, fitEnd(r.stack, nameWidth)), doing(r.phase), elapsed(now.Sub(r.started)), v.paint(dim, last)))
 	}
 	const barWidth = 20
 	filled := barWidth * b.finished / b.total
-	progress := fmt.Sprintf("%s [%s%s] %d/%d, %d running", v.paint(bold, b.phase), strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), b.finished, b.total, len(b.rows))
+	bar := strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled)
+	progress := fmt.Sprintf("%s [%s] %d/%d, %d running", v.paint(bold, b.phase), bar, b.finished, b.total, len(b.rows))
 	if b.failed > 0 {
 		progress += v.paint(red, fmt.Sprintf(", %d not done", b.failed))
 	}
@@ -135,7 +138,8 @@ func (l *live) draw(change func()) {
 	l.drawing.Lock()
 	defer l.drawing.Unlock()
 	wasPaused := l.paused
-	if change(); wasPaused && l.paused {
+	change()
+	if wasPaused && l.paused {
 		return
 	}
 	width, height, err := term.GetSize(int(l.out.Fd()))

@@ -23,7 +23,8 @@ func inline(text string) string { return escapeMarkdown.Replace(printable(text))
 
 // code is text as a code span that is safe in a table's cell.
 func code(text string) string {
-	if text = strings.ReplaceAll(printable(text), "\n", " "); text == "" {
+	text = strings.ReplaceAll(printable(text), "\n", " ")
+	if text == "" {
 		return ""
 	}
 	if strings.ContainsAny(text, "`|") {
@@ -64,13 +65,16 @@ func Comment(s *event.Summary, plans []*event.Plan) []byte {
 	const reserve, tableShare, leastDetail = 400, MaxCommentBytes / 2, 2000
 	var b strings.Builder
 	fmt.Fprintf(&b, plan.CommentMarker+"### corbel plan\n\n%s.\n\n", totals(s))
-	results := slices.DeleteFunc(slices.Clone(s.Stacks), func(r event.Result) bool { return r.Status == plan.Unchanged || r.Status == plan.Skipped })
+	results := slices.DeleteFunc(slices.Clone(s.Stacks), func(r event.Result) bool {
+		return r.Status == plan.Unchanged || r.Status == plan.Skipped
+	})
 	slices.SortStableFunc(results, func(a, b event.Result) int { return urgency(a) - urgency(b) })
 	if n := len(slices.DeleteFunc(slices.Clone(results), func(r event.Result) bool { return !destroys(r) })); n > 0 {
 		fmt.Fprintf(&b, "**This plan deletes or replaces something in %s.**\n\n", plural(n, "stack"))
 	}
 	if len(s.Orphans) > 0 {
-		fmt.Fprintf(&b, "**Orphans** (applied, but no longer configured): %s\n\n", inline(firstLine(strings.Join(s.Orphans, ", "), 2000)))
+		fmt.Fprintf(&b, "**Orphans** (applied, but no longer configured): %s\n\n",
+			inline(firstLine(strings.Join(s.Orphans, ", "), 2000)))
 	}
 	for i, r := range results {
 		if i == 0 {
@@ -87,7 +91,9 @@ func Comment(s *event.Summary, plans []*event.Plan) []byte {
 	for _, p := range plans {
 		byAddress[p.Address] = p
 	}
-	results = slices.DeleteFunc(results, func(r event.Result) bool { return r.Error == "" && byAddress[r.Address] == nil })
+	results = slices.DeleteFunc(results, func(r event.Result) bool {
+		return r.Error == "" && byAddress[r.Address] == nil
+	})
 	left := 0
 	for i, r := range results {
 		room := MaxCommentBytes - reserve - b.Len()
@@ -99,7 +105,8 @@ func Comment(s *event.Summary, plans []*event.Plan) []byte {
 		b.WriteString(section)
 	}
 	if left > 0 {
-		fmt.Fprintf(&b, "\nThe details of %s do not fit in a comment; they are in the job's log.\n", plural(left, "more stack"))
+		fmt.Fprintf(&b, "\nThe details of %s do not fit in a comment; they are in the job's log.\n",
+			plural(left, "more stack"))
 	}
 	return []byte(b.String())
 }
@@ -115,7 +122,8 @@ func foldedPlan(r event.Result, p *event.Plan, budget int) string {
 	}
 	if room := max(0, budget-frame); len(text) > room {
 		kept := text[:strings.LastIndexByte(text[:room], '\n')+1]
-		text = fmt.Sprintf("%s... %s left out; see the job's log\n", kept, plural(strings.Count(text[len(kept):], "\n"), "line"))
+		text = fmt.Sprintf("%s... %s left out; see the job's log\n",
+			kept, plural(strings.Count(text[len(kept):], "\n"), "line"))
 	}
 	return fmt.Sprintf("\n<details><summary><b>%s</b>: %s</summary>\n\n%s\n</details>\n",
 		html.EscapeString(r.Address), html.EscapeString(detail(r)), fenced("diff", text))

@@ -104,8 +104,9 @@ func (v *View) differencesText(diffs []plan.Difference) string {
 		} else if d.After == nil {
 			sign = v.paint(red, "- ")
 		}
+		multiline := strings.Contains(strings.TrimSuffix(before, "\n")+strings.TrimSuffix(after, "\n"), "\n")
 		switch {
-		case wasText && isText && strings.Contains(strings.TrimSuffix(before, "\n")+strings.TrimSuffix(after, "\n"), "\n"):
+		case wasText && isText && multiline:
 			b.WriteString(sign + strings.TrimSpace(name) + "\n" + indent(v.lineDiff(before, after), "    "))
 		case d.Before == nil:
 			b.WriteString(sign + name + literal(d.After) + "\n")
@@ -124,7 +125,10 @@ func textOf(side json.RawMessage) (text string, ok bool) {
 	return text, ok
 }
 
-var unquoteStandIns = strings.NewReplacer(`"(sensitive)"`, "(sensitive)", `"(known after apply)"`, "(known after apply)")
+var unquoteStandIns = strings.NewReplacer(
+	`"(sensitive)"`, "(sensitive)",
+	`"(known after apply)"`, "(known after apply)",
+)
 
 func literal(side json.RawMessage) string { return unquoteStandIns.Replace(printable(string(side))) }
 
@@ -132,7 +136,8 @@ func (v *View) lineDiff(before, after string) string {
 	var b strings.Builder
 	lines := strings.Split(strings.TrimSuffix(udiff.Unified("before", "after", before, after), "\n"), "\n")
 	for i, line := range lines[min(2, len(lines)):] {
-		switch line = printable(line); {
+		line = printable(line)
+		switch {
 		case strings.HasPrefix(line, "@@") && i == 0:
 		case strings.HasPrefix(line, "@@"):
 			b.WriteString(v.paint(dim, "  ...") + "\n")

@@ -57,14 +57,14 @@ func linksOf(nodes []*eval.Node) (links []link) {
 	for to, n := range nodes {
 		for _, e := range n.Edges {
 			if from, ok := position[e.Upstream]; ok {
-				links = append(links, link{from, to, flowing(e)})
+				links = append(links, link{from, to, outputsRead(e)})
 			}
 		}
 	}
 	return links
 }
 
-func flowing(e eval.Edge) string {
+func outputsRead(e eval.Edge) string {
 	if e.Whole {
 		return "all outputs"
 	}
@@ -89,7 +89,8 @@ func (v *View) Graph(nodes []*eval.Node, format string) error {
 func (v *View) tree(nodes []*eval.Node) string {
 	below, hasParent, seen := map[int][]link{}, map[int]bool{}, map[int]bool{}
 	for _, l := range linksOf(nodes) {
-		below[l.from], hasParent[l.to] = append(below[l.from], l), true
+		below[l.from] = append(below[l.from], l)
+		hasParent[l.to] = true
 	}
 	var b strings.Builder
 	var draw func(l link, branch, margin string)
@@ -130,13 +131,16 @@ func dot(nodes []*eval.Node) string {
 		fmt.Fprintf(&b, "  \"%[1]s\" [label = \"%[1]s\\n%[2]s\"];\n", escape(n.Address.String()), n.Kind)
 	}
 	for _, l := range linksOf(nodes) {
-		fmt.Fprintf(&b, "  \"%s\" -> \"%s\" [label = \"%s\"];\n", escape(nodes[l.from].Address.String()), escape(nodes[l.to].Address.String()), escape(l.outputs))
+		fmt.Fprintf(&b, "  \"%s\" -> \"%s\" [label = \"%s\"];\n",
+			escape(nodes[l.from].Address.String()), escape(nodes[l.to].Address.String()), escape(l.outputs))
 	}
 	return b.String() + "}\n"
 }
 
 func mermaid(nodes []*eval.Node) string {
-	escape := strings.NewReplacer(`#`, "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;", "\n", " ").Replace
+	escape := strings.NewReplacer(
+		`#`, "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;", "\n", " ",
+	).Replace
 	var b strings.Builder
 	b.WriteString("flowchart LR\n")
 	for i, n := range nodes {
@@ -163,9 +167,16 @@ func (v *View) Explain(n *eval.Node, settings []eval.Explained) {
 	}
 	all := []explained{}
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s (%s, id %q) at %s\n\n", v.paint(bold, n.Address.String()), n.Kind, n.ID, config.Place(n.Block.Range))
+	fmt.Fprintf(&b, "%s (%s, id %q) at %s\n\n",
+		v.paint(bold, n.Address.String()), n.Kind, n.ID, config.Place(n.Block.Range))
 	for _, s := range settings {
-		e := explained{Name: s.Name, Value: value.MaskedJSON(v.Secrets.Mark(s.Value)), Expression: v.Secrets.Scrub(s.Expression), SetAt: "--var", Overrode: []string{}}
+		e := explained{
+			Name:       s.Name,
+			Value:      value.MaskedJSON(v.Secrets.Mark(s.Value)),
+			Expression: v.Secrets.Scrub(s.Expression),
+			SetAt:      "--var",
+			Overrode:   []string{},
+		}
 		if s.At.Filename != "" {
 			e.SetAt = config.Place(s.At)
 		}
@@ -198,7 +209,8 @@ func (v *View) Tasks(tasks []eval.Task) {
 	}
 	all, rows := []task{}, [][]string{{"TASK", "DESCRIPTION"}}
 	for _, t := range tasks {
-		all, rows = append(all, task{t.Name, t.Description}), append(rows, []string{t.Name, printable(t.Description)})
+		all = append(all, task{t.Name, t.Description})
+		rows = append(rows, []string{t.Name, printable(t.Description)})
 	}
 	v.Result(all, "%s", strings.TrimSuffix(v.table(rows), "\n"))
 }

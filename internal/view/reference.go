@@ -38,7 +38,8 @@ func referenceBody(b *strings.Builder, body engine.Body, within string) {
 				doc += " " + trait.text
 			}
 		}
-		fmt.Fprintf(b, "| `%s` | %s | %s |\n", a.Name, typeWords(a), strings.NewReplacer("|", "\\|", "\n", " ").Replace(doc))
+		fmt.Fprintf(b, "| `%s` | %s | %s |\n",
+			a.Name, typeWords(a), strings.NewReplacer("|", "\\|", "\n", " ").Replace(doc))
 	}
 	for _, block := range body.Blocks {
 		name := block.Name

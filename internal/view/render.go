@@ -29,7 +29,7 @@ type RenderedFile struct {
 	Error string    `json:"error,omitempty"`
 }
 
-// Fine reports whether the command may succeed for all that this file says.
+// Fine reports whether the file's state lets `corbel render` succeed.
 func (f RenderedFile) Fine() bool {
 	return f.State == FileWritten || f.State == FileCurrent || f.State == FileRemoved
 }
@@ -67,9 +67,11 @@ func (v *View) Rendered(files []RenderedFile) {
 // RenderedText prints a document. One of several has a line that names it, which
 // makes YAML documents one stream.
 func (v *View) RenderedText(name string, content []byte, alone bool) {
-	if text := string(content); alone {
+	text := string(content)
+	if alone {
 		v.print(text)
 	} else {
-		v.print(fmt.Sprintf("--- # %s\n%s\n", printable(name), strings.TrimSuffix(strings.TrimPrefix(text, "---\n"), "\n")))
+		v.print(fmt.Sprintf("--- # %s\n%s\n",
+			printable(name), strings.TrimSuffix(strings.TrimPrefix(text, "---\n"), "\n")))
 	}
 }

@@ -60,7 +60,7 @@ func (r *Run) Handle(e event.Event) {
 	case e.Stream == event.Debug && !r.v.Verbose:
 	case r.v.JSON && !r.aside:
 		r.v.Encode(e)
-	case r.live != nil && e.Type != event.Warning && e.Type != event.Failure && e.Type != event.Approved && e.Type != event.Planned && e.Type != event.Ended:
+	case r.live != nil && !scrolls(e):
 		r.live.track(e)
 		if e.Type == event.Finished {
 			r.write(r.text(e))
@@ -72,6 +72,15 @@ func (r *Run) Handle(e event.Event) {
 	default:
 		r.write(r.text(e))
 	}
+}
+
+// scrolls reports whether the live display prints an event as text, rather than track it in its rows.
+func scrolls(e event.Event) bool {
+	switch e.Type {
+	case event.Warning, event.Failure, event.Approved, event.Planned, event.Ended:
+		return true
+	}
+	return false
 }
 
 func (r *Run) write(text string) {
@@ -164,11 +173,13 @@ func (r *Run) Ask(ctx context.Context, in io.Reader, question string) (string, e
 	}
 }
 
-// listen has one line read. One that came too late for an earlier question is dropped.
+// listen starts reading a line, unless an earlier read is still waiting. A line that came too
+// late for an earlier question is dropped.
 func (r *Run) listen(in io.Reader) {
 	if r.replies != nil && len(r.replies) == 0 {
 		return
-	} else if r.input == nil {
+	}
+	if r.input == nil {
 		r.input = bufio.NewReader(in)
 	}
 	replies := make(chan reply, 1)

@@ -26,7 +26,8 @@ func (v *View) Tokens(tokens []api.Token) {
 	if v.JSON {
 		v.Encode(append([]api.Token{}, tokens...))
 		return
-	} else if len(tokens) == 0 {
+	}
+	if len(tokens) == 0 {
 		v.Line("There are no tokens; `corbel token create --role admin` makes one.")
 		return
 	}
@@ -36,7 +37,9 @@ func (v *View) Tokens(tokens []api.Token) {
 		if !t.Revoked.IsZero() {
 			revoked = t.Revoked.Local().Format(time.DateTime)
 		}
-		rows = append(rows, []string{t.ID, printable(t.Name), string(t.Role), cmp.Or(t.Deployment, "(all)"), t.Created.Local().Format(time.DateTime), revoked})
+		deployment := cmp.Or(t.Deployment, "(all)")
+		created := t.Created.Local().Format(time.DateTime)
+		rows = append(rows, []string{t.ID, printable(t.Name), string(t.Role), deployment, created, revoked})
 	}
 	v.print(v.table(rows))
 }

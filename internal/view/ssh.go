@@ -32,11 +32,13 @@ type sshEvent struct {
 func (s *SSH) Line(host string, stderr bool, line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v, kind, show := s.View, "stdout", s.View.Line
+	v := s.View
+	kind, show := "stdout", v.Line
 	if stderr {
 		kind, show = "stderr", v.Note
 	}
-	if line = v.Secrets.Scrub(line); v.JSON {
+	line = v.Secrets.Scrub(line)
+	if v.JSON {
 		v.Encode(sshEvent{V: 1, Type: kind, Host: host, Line: &line})
 	} else {
 		show("[%s] %s", host, printable(line))
@@ -63,7 +65,8 @@ func (s *SSH) Hosts(names []string) {
 
 // Summary prints each host on which the command did not succeed, and a count.
 func (s *SSH) Summary(results []SSHResult) {
-	v, ok := s.View, 0
+	v := s.View
+	ok := 0
 	for i, r := range results {
 		results[i].Error = v.Secrets.Scrub(r.Error)
 	}

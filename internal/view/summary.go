@@ -5,14 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
-// maxIdleRows is how many stacks that had no turn get rows; more are only counted.
+// maxIdleRows is how many idle stacks the summary lists. If there are more, it only counts them.
 const maxIdleRows = 20
 
-// idle is true of a stack that was skipped, or that a Ctrl-C kept from its turn.
+// idle reports whether a stack was skipped, or was interrupted before it started.
 func idle(r event.Result) bool {
 	return r.Status == plan.Skipped || r.Status == plan.Interrupted && r.Error == ""
 }
@@ -26,21 +27,15 @@ func (v *View) status(s plan.Status) string {
 	return v.paint(look, string(s))
 }
 
-func few(names []string) string {
-	const most = 4
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func shortList(names []string) string { return strings.Join(abridge.List(names, 4), ", ") }
 
 // detail says in a few words what became of a stack.
 func detail(r event.Result) string {
 	switch {
 	case r.Status == plan.Deferred:
-		return "waits for " + few(r.WaitingFor)
+		return "waits for " + shortList(r.WaitingFor)
 	case r.Status == plan.Blocked:
-		return "by " + few(r.BlockedBy)
+		return "by " + shortList(r.BlockedBy)
 	case r.Status == plan.Interrupted && r.Error == "":
 		return "before its turn"
 	case r.Error != "":
@@ -89,7 +84,8 @@ func (v *View) summaryText(s *event.Summary) string {
 			if r.Status == plan.Interrupted || r.Status == plan.Deferred {
 				to = &lesser
 			}
-			fmt.Fprintf(to, "%s %s:\n%s\n", v.paint(bold, r.Address), v.status(r.Status), indent(printable(r.Error), "  "))
+			fmt.Fprintf(to, "%s %s:\n%s\n",
+				v.paint(bold, r.Address), v.status(r.Status), indent(printable(r.Error), "  "))
 		}
 	}
 	text := "\n"
@@ -108,7 +104,8 @@ func (v *View) summaryText(s *event.Summary) string {
 func Question(s *event.Summary) string {
 	if s.Command == "destroy" {
 		return "Destroy " + plural(s.Count(plan.Changes), "stack") + "?"
-	} else if s.Count(plan.Deferred) > 0 {
+	}
+	if s.Count(plan.Deferred) > 0 {
 		return "Apply this plan? Deferred stacks are shown, and asked about, in their turn."
 	}
 	return "Apply this plan?"

@@ -128,7 +128,8 @@ func (v *View) table(rows [][]string) string {
 		for i, cell := range row {
 			line += cell + strings.Repeat(" ", widths[i]-cells.String(cell)+2)
 		}
-		if line = strings.TrimRight(line, " "); n == 0 {
+		line = strings.TrimRight(line, " ")
+		if n == 0 {
 			line = v.paint(dim, line)
 		}
 		b.WriteString(line + "\n")
@@ -139,7 +140,8 @@ func (v *View) table(rows [][]string) string {
 func indent(text, by string) string {
 	var b strings.Builder
 	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, "\n"); line != "" {
+		line = strings.TrimRight(line, "\n")
+		if line != "" {
 			b.WriteString(by + line)
 		}
 		b.WriteByte('\n')

@@ -49,7 +49,9 @@ func demo(shell bool) error {
 	defer os.RemoveAll(home)
 	project := filepath.Join(home, "everything")
 	env, err := testenv.LoopbackIn(home)
-	err = errors.Join(err, os.CopyFS(project, os.DirFS("examples/everything")), os.RemoveAll(filepath.Join(project, ".corbel")))
+	err = errors.Join(err,
+		os.CopyFS(project, os.DirFS("examples/everything")),
+		os.RemoveAll(filepath.Join(project, ".corbel")))
 	if err != nil {
 		return err
 	}
@@ -59,11 +61,16 @@ func demo(shell bool) error {
 		return err
 	}
 	defer running.Stop()
-	env = proc.MergeEnv(env, append(running.Env(), "TERM="+os.Getenv("TERM"), "KUBECONFIG="+running.Cluster.KubeconfigFile))
+	env = proc.MergeEnv(env, running.Env())
+	env = proc.MergeEnv(env, []string{"TERM=" + os.Getenv("TERM"), "KUBECONFIG=" + running.Cluster.KubeconfigFile})
 
 	run := func(argv ...string) error {
 		cmd := exec.CommandContext(stopped, argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = project, env, os.Stdin, os.Stdout, os.Stderr
+		cmd.Dir = project
+		cmd.Env = env
+		cmd.Stdin = os.Stdin
+		cmd.Stdout = os.Stdout
+		cmd.Stderr = os.Stderr
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGHUP) }
 		return cmd.Run()
 	}

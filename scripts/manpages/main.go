@@ -29,7 +29,8 @@ func main() {
 }
 
 func write(root *cobra.Command, dir, version string) error {
-	man, completions := filepath.Join(dir, "man"), filepath.Join(dir, "completions")
+	man := filepath.Join(dir, "man")
+	completions := filepath.Join(dir, "completions")
 	err := errors.Join(
 		os.MkdirAll(man, 0o755), os.MkdirAll(completions, 0o755),
 		root.GenBashCompletionFileV2(filepath.Join(completions, "corbel.bash"), true),
@@ -53,20 +54,24 @@ func withDescendants(cmd *cobra.Command) []*cobra.Command {
 
 func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
 
-var escapes = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.")
+var escapes = strings.NewReplacer(
+	`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.",
+)
 
 // text makes roff print s as it is, and take no line of it for a request.
 func text(s string) string { return escapes.Replace("\n" + strings.Trim(s, "\n"))[1:] }
 
 func page(cmd *cobra.Command, version string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, ".TH %s 1 \"\" \"corbel %s\" \"corbel manual\"\n.nh\n.ad l\n", text(strings.ToUpper(pageName(cmd))), text(version))
+	fmt.Fprintf(&b, ".TH %s 1 \"\" \"corbel %s\" \"corbel manual\"\n.nh\n.ad l\n",
+		text(strings.ToUpper(pageName(cmd))), text(version))
 	fmt.Fprintf(&b, ".SH NAME\n%s \\- %s\n", text(pageName(cmd)), text(cmd.Short))
 	usage := cmd.UseLine()
 	if cmd.HasAvailableSubCommands() {
 		usage = cmd.CommandPath() + " COMMAND [flags]"
 	}
-	fmt.Fprintf(&b, ".SH SYNOPSIS\n\\fB%s\\fR%s\n", text(cmd.CommandPath()), text(strings.TrimPrefix(usage, cmd.CommandPath())))
+	fmt.Fprintf(&b, ".SH SYNOPSIS\n\\fB%s\\fR%s\n",
+		text(cmd.CommandPath()), text(strings.TrimPrefix(usage, cmd.CommandPath())))
 	if cmd.Long != "" {
 		fmt.Fprintf(&b, ".SH DESCRIPTION\n%s\n", text(cmd.Long))
 	}
@@ -78,7 +83,8 @@ func page(cmd *cobra.Command, version string) string {
 			}
 		}
 	}
-	b.WriteString(options("OPTIONS", cmd.NonInheritedFlags()) + options("OPTIONS OF EVERY COMMAND", cmd.InheritedFlags()))
+	b.WriteString(options("OPTIONS", cmd.NonInheritedFlags()))
+	b.WriteString(options("OPTIONS OF EVERY COMMAND", cmd.InheritedFlags()))
 	if cmd.Example != "" {
 		fmt.Fprintf(&b, ".SH EXAMPLES\n.nf\n%s\n.fi\n", text(cmd.Example))
 	}
@@ -105,7 +111,8 @@ func options(title string, flags *pflag.FlagSet) (section string) {
 		default:
 			usage += " (default " + f.DefValue + ")"
 		}
-		section += fmt.Sprintf(".TP\n\\fB%s\\fR \\fI%s\\fR\n%s\n", text(name), text(strings.ToUpper(argument)), text(usage))
+		section += fmt.Sprintf(".TP\n\\fB%s\\fR \\fI%s\\fR\n%s\n",
+			text(name), text(strings.ToUpper(argument)), text(usage))
 	})
 	if section == "" {
 		return ""

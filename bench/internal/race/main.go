@@ -20,7 +20,8 @@ func Main(benchmark func(dir string, env []string) error) {
 	if err == nil {
 		err = benchmark(dir, env)
 	}
-	if os.RemoveAll(dir); err != nil {
+	os.RemoveAll(dir)
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -25,7 +25,8 @@ func Run(title string, rounds int, contenders ...Contender) error {
 			began := time.Now()
 			if err := c.Work(); err != nil {
 				return err
-			} else if round > 0 {
+			}
+			if round > 0 {
 				times[i] = append(times[i], time.Since(began))
 			}
 		}
@@ -45,7 +46,8 @@ func Command(dir string, env []string, want string, argv ...string) (int64, erro
 	cmd.Dir, cmd.Env = dir, env
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), want) {
-		return 0, fmt.Errorf("%s: %w, or no %q in:\n%s", strings.Join(argv, " "), err, want, out[max(0, len(out)-3000):])
+		return 0, fmt.Errorf("%s: %w, or no %q in:\n%s",
+			strings.Join(argv, " "), err, want, out[max(0, len(out)-3000):])
 	}
 	return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10, nil
 }

@@ -25,7 +25,9 @@ func addCollections(t Table) {
 	t["lookup"] = DefineVariadic(cty.DynamicPseudoType, lookup, shallow, Text("key"), marked)
 	t["coalesce"] = DefineVariadic(cty.DynamicPseudoType, coalesce, Anything("values"))
 	t["alltrue"] = Define(cty.Bool, whenKnown(func(args []cty.Value) (cty.Value, error) {
-		return cty.BoolVal(!slices.ContainsFunc(value.Elements(args[0]), func(v cty.Value) bool { return !v.RawEquals(cty.True) })), nil
+		return cty.BoolVal(!slices.ContainsFunc(value.Elements(args[0]), func(v cty.Value) bool {
+			return !v.RawEquals(cty.True)
+		})), nil
 	}), typed("list", cty.List(cty.Bool)))
 	t["anytrue"] = Define(cty.Bool, whenKnown(func(args []cty.Value) (cty.Value, error) {
 		return cty.BoolVal(slices.ContainsFunc(value.Elements(args[0]), cty.True.RawEquals)), nil
@@ -33,8 +35,10 @@ func addCollections(t Table) {
 	t["index"] = Define(cty.Number, whenKnown(index), typed("list", cty.DynamicPseudoType), Anything("value"))
 	t["one"] = Define(cty.DynamicPseudoType, whenKnown(one), typed("list", cty.DynamicPseudoType))
 	t["sum"] = Define(cty.Number, whenKnown(sum), typed("list", cty.List(cty.Number)))
-	t["matchkeys"] = Define(cty.DynamicPseudoType, whenKnown(matchKeys), typed("values", anyList), typed("keys", anyList), typed("wanted", anyList))
-	t["transpose"] = Define(cty.Map(cty.List(cty.String)), whenKnown(transpose), typed("map", cty.Map(cty.List(cty.String))))
+	t["matchkeys"] = Define(cty.DynamicPseudoType, whenKnown(matchKeys),
+		typed("values", anyList), typed("keys", anyList), typed("wanted", anyList))
+	mapOfLists := cty.Map(cty.List(cty.String))
+	t["transpose"] = Define(mapOfLists, whenKnown(transpose), typed("map", mapOfLists))
 	t["nonsensitive"] = Define(cty.DynamicPseudoType, nonsensitive, marked)
 	t["issensitive"] = Define(cty.Bool, func(args []cty.Value) (cty.Value, error) {
 		if !args[0].IsKnown() && !args[0].HasMark(value.Sensitive) {
@@ -67,12 +71,13 @@ func length(args []cty.Value) (cty.Value, error) {
 	case t.IsTupleType() || t.IsCollectionType():
 		return v.Length().WithMarks(marks), nil
 	}
-	return cty.NilVal, function.NewArgErrorf(0, "it must be a string, a list, a set or a map")
+	return cty.NilVal, function.NewArgErrorf(0, "length needs a string, a list, a set or a map, not a %s",
+		v.Type().FriendlyName())
 }
 
 func lookup(args []cty.Value) (cty.Value, error) {
 	if !value.IsMap(args[0]) || len(args) > 3 {
-		return cty.NilVal, errors.New("it takes a map, a key and perhaps a default")
+		return cty.NilVal, errors.New("lookup takes a map, a key and perhaps a default")
 	}
 	if v, ok := value.Fields(args[0])[args[1].AsString()]; ok {
 		return v, nil
@@ -111,7 +116,7 @@ func index(args []cty.Value) (cty.Value, error) {
 func one(args []cty.Value) (cty.Value, error) {
 	switch elements := value.Elements(args[0]); {
 	case !value.IsList(args[0]) || len(elements) > 1:
-		return cty.NilVal, function.NewArgErrorf(0, "it must be a list or set of at most one element")
+		return cty.NilVal, function.NewArgErrorf(0, "the argument must be a list or set of at most one element")
 	case len(elements) == 1:
 		return elements[0], nil
 	}
@@ -121,7 +126,7 @@ func one(args []cty.Value) (cty.Value, error) {
 func sum(args []cty.Value) (cty.Value, error) {
 	elements := value.Elements(args[0])
 	if len(elements) == 0 || slices.ContainsFunc(elements, cty.Value.IsNull) {
-		return cty.NilVal, function.NewArgErrorf(0, "it must hold at least one number, and no null")
+		return cty.NilVal, function.NewArgErrorf(0, "the list must hold at least one number, and no null")
 	}
 	total := cty.Zero
 	for _, e := range elements {
@@ -131,7 +136,9 @@ func sum(args []cty.Value) (cty.Value, error) {
 }
 
 func matchKeys(args []cty.Value) (cty.Value, error) {
-	values, keys, wanted := value.Elements(args[0]), value.Elements(args[1]), value.Elements(args[2])
+	values := value.Elements(args[0])
+	keys := value.Elements(args[1])
+	wanted := value.Elements(args[2])
 	if len(values) != len(keys) {
 		return cty.NilVal, errors.New("values and keys must be equally long")
 	}

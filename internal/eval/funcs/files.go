@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -57,7 +58,9 @@ func (f Files) Readable(written cty.Value) (string, error) {
 func (f Files) Table() Table {
 	vars := function.Parameter{Name: "vars", Type: cty.DynamicPseudoType, AllowMarked: true}
 	t := Table{
-		"abspath": Define(cty.String, func(args []cty.Value) (cty.Value, error) { return cty.StringVal(f.Abs(args[0])), nil }, Text("path")),
+		"abspath": Define(cty.String, func(args []cty.Value) (cty.Value, error) {
+			return cty.StringVal(f.Abs(args[0])), nil
+		}, Text("path")),
 		"pathexpand": textFunc(infallible(func(p string) string {
 			if p == "" || p[0] != '~' {
 				return p
@@ -89,7 +92,8 @@ func (f Files) read(written cty.Value) ([]byte, error) {
 	}
 	data, err := textfile.ReadRaw(abs, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, function.NewArgErrorf(0, "there is no file %s; a path is relative to the file that holds the call, or to the root if it starts with //", f.display(written))
+		return nil, function.NewArgErrorf(0, "there is no file %s; a path is relative to the file that holds the call, or to the root if it starts with //",
+			f.display(written))
 	}
 	return data, err
 }
@@ -100,7 +104,8 @@ func (f Files) text(written cty.Value) ([]byte, error) {
 	if err != nil || utf8.Valid(data) {
 		return data, err
 	}
-	if data, err = textfile.Clean(data); err != nil {
+	data, err = textfile.Clean(data)
+	if err != nil {
 		return nil, function.NewArgErrorf(0, "%s: %v, or read it with filebase64", f.display(written), err)
 	}
 	return data, nil
@@ -121,7 +126,8 @@ func (f Files) exists(args []cty.Value) (cty.Value, error) {
 	info, err := os.Stat(abs)
 	if errors.Is(err, fs.ErrNotExist) {
 		return cty.False, nil
-	} else if err == nil && info.IsDir() {
+	}
+	if err == nil && info.IsDir() {
 		err = function.NewArgErrorf(0, "%s is a folder, not a file", f.display(args[0]))
 	}
 	return cty.True, err
@@ -160,12 +166,16 @@ func (f Files) templateString(args []cty.Value) (cty.Value, error) {
 
 func (f Files) render(text []byte, name string, vars cty.Value) (cty.Value, error) {
 	if !value.IsMap(vars) {
-		return cty.NilVal, function.NewArgErrorf(1, "it must be a map")
+		return cty.NilVal, function.NewArgErrorf(1, "the template's variables must be a map")
 	}
-	if f.depth++; f.depth > maxTemplateDepth {
+	f.depth++
+	if f.depth > maxTemplateDepth {
 		return cty.NilVal, fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
 	}
-	if d := safehcl.CheckNesting(append(append([]byte("x=<<\u0394END\n"), text...), "\n\u0394END\n"...), name); d != nil {
+	// CheckNesting reads a configuration file, so the template is wrapped in a heredoc.
+	heredoc := slices.Concat([]byte("x=<<\u0394END\n"), text, []byte("\n\u0394END\n"))
+	d := safehcl.CheckNesting(heredoc, name)
+	if d != nil {
 		return cty.NilVal, fmt.Errorf("%s: %s", name, d.Detail)
 	}
 	template, diags := hclsyntax.ParseTemplate(text, name, hcl.InitialPos)
@@ -173,7 +183,8 @@ func (f Files) render(text []byte, name string, vars cty.Value) (cty.Value, erro
 		return cty.NilVal, diags
 	}
 	ctx := f.Outer.NewChild()
-	ctx.Variables, ctx.Functions = value.Fields(vars), f.Table()
+	ctx.Variables = value.Fields(vars)
+	ctx.Functions = f.Table()
 	v, diags := template.Value(ctx)
 	if diags.HasErrors() {
 		return cty.NilVal, diags

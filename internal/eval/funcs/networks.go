@@ -29,7 +29,7 @@ func onNetwork(impl func(*net.IPNet, []*big.Int) (cty.Value, error)) func([]cty.
 		var numbers []*big.Int
 		for i, arg := range args[1:] {
 			if !arg.AsBigFloat().IsInt() {
-				return cty.NilVal, function.NewArgErrorf(i+1, "it must be a whole number")
+				return cty.NilVal, function.NewArgErrorf(i+1, "the argument must be a whole number")
 			}
 			n, _ := arg.AsBigFloat().Int(nil)
 			numbers = append(numbers, n)
@@ -64,7 +64,7 @@ func cidrSubnet(network *net.IPNet, numbers []*big.Int) (cty.Value, error) {
 		return cty.NilVal, err
 	}
 	if numbers[1].Sign() < 0 {
-		return cty.NilVal, function.NewArgErrorf(2, "it must not be negative")
+		return cty.NilVal, function.NewArgErrorf(2, "the subnet's number must not be negative")
 	}
 	subnet, err := cidr.SubnetBig(network, bits, numbers[1])
 	if err != nil {
@@ -112,7 +112,7 @@ func cidrContains(args []cty.Value) (cty.Value, error) {
 	}
 	_, inner, err := net.ParseCIDR(args[1].AsString())
 	if err != nil {
-		return cty.NilVal, function.NewArgErrorf(1, "it must be an address or a prefix")
+		return cty.NilVal, function.NewArgErrorf(1, "the argument must be an IP address or a prefix")
 	}
 	first, last := cidr.AddressRange(inner)
 	return cty.BoolVal(network.Contains(first) && network.Contains(last)), nil

@@ -51,7 +51,12 @@ func addText(t Table) {
 	for name, sum := range digests {
 		t[name] = textFunc(infallible(func(s string) string { return sum([]byte(s)) }))
 	}
-	for name, test := range map[string]func(string, string) bool{"startswith": strings.HasPrefix, "endswith": strings.HasSuffix, "strcontains": strings.Contains} {
+	tests := map[string]func(string, string) bool{
+		"startswith":  strings.HasPrefix,
+		"endswith":    strings.HasSuffix,
+		"strcontains": strings.Contains,
+	}
+	for name, test := range tests {
 		t[name] = Define(cty.Bool, func(args []cty.Value) (cty.Value, error) {
 			return cty.BoolVal(test(args[0].AsString(), args[1].AsString())), nil
 		}, Text("text"), Text("part"))
@@ -61,7 +66,9 @@ func addText(t Table) {
 	t["urlencode"] = textFunc(infallible(url.QueryEscape))
 	t["urldecode"] = textFunc(url.QueryUnescape)
 	t["shellquote"] = textFunc(infallible(proc.ShellQuote))
-	t["base64encode"] = textFunc(infallible(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }))
+	t["base64encode"] = textFunc(infallible(func(s string) string {
+		return base64.StdEncoding.EncodeToString([]byte(s))
+	}))
 	t["base64decode"] = textFunc(base64Decode)
 	t["base64gzip"] = textFunc(base64Gzip)
 	t["textencodebase64"] = Define(cty.String, textEncode, Text("text"), Text("encoding"))
@@ -150,10 +157,16 @@ func timeCompare(args []cty.Value) (cty.Value, error) {
 }
 
 func uuidV5(args []cty.Value) (cty.Value, error) {
-	space, ok := map[string]uuid.UUID{"dns": uuid.NameSpaceDNS, "url": uuid.NameSpaceURL, "oid": uuid.NameSpaceOID, "x500": uuid.NameSpaceX500}[args[0].AsString()]
+	space, ok := map[string]uuid.UUID{
+		"dns":  uuid.NameSpaceDNS,
+		"url":  uuid.NameSpaceURL,
+		"oid":  uuid.NameSpaceOID,
+		"x500": uuid.NameSpaceX500,
+	}[args[0].AsString()]
 	if !ok {
 		var err error
-		if space, err = uuid.Parse(args[0].AsString()); err != nil {
+		space, err = uuid.Parse(args[0].AsString())
+		if err != nil {
 			return cty.NilVal, function.NewArgErrorf(0, "use dns, url, oid, x500 or a UUID")
 		}
 	}

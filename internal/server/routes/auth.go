@@ -25,7 +25,7 @@ func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*cal
 
 func actorOf(ctx context.Context) string { return callerOf(ctx).Actor() }
 
-// authenticated wants a token, or a session, for everything under /api, routes or not.
+// authenticated requires a token or a session for every path under /api, even one with no route.
 func (s *server) authenticated(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasPrefix(r.URL.Path, "/api/") {
@@ -33,7 +33,8 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		c, err := callerOf(r.Context()), api.Refuse(http.StatusUnauthorized, "send a token, as Authorization: Bearer TOKEN; `corbel token create` makes one")
+		c := callerOf(r.Context())
+		err := api.Refuse(http.StatusUnauthorized, "send a token, as Authorization: Bearer TOKEN; `corbel token create` makes one")
 		if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 			c.check = func(ctx context.Context) (api.Token, error) {
 				return s.Backend.Authenticate(ctx, strings.TrimSpace(secret))
@@ -52,36 +53,40 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 	})
 }
 
-// refuse answers as a route does, for what is none.
+// refuse writes an error in the same form as huma does, for a handler that is not one of its routes.
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := s.refusal(r.Context(), err)
-	if w.Header().Set("Content-Type", "application/problem+json"); refusal.GetStatus() == http.StatusUnauthorized {
+	w.Header().Set("Content-Type", "application/problem+json")
+	if refusal.GetStatus() == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.WriteHeader(refusal.GetStatus())
 	_ = json.NewEncoder(w).Encode(refusal) // the client may have gone
 }
 
-// authorised runs before a request's body is read.
+// authorised returns the middleware that checks the caller's role and reach. It runs before
+// the request's body is read.
 func (s *server) authorised(e endpoint) func(huma.Context, func(huma.Context)) {
 	return func(request huma.Context, next func(huma.Context)) {
 		ctx := request.Context()
-		err := needs(ctx, e.role)
-		if err == nil && e.whole {
-			err = reaches(ctx, "")
+		err := checkRole(ctx, e.role)
+		if err == nil && e.installationWide {
+			err = checkReach(ctx, "")
 		}
 		if name := request.Param("name"); err == nil && name != "" {
-			if err = reaches(ctx, name); err == nil && api.CheckName(name) != nil {
+			err = checkReach(ctx, name)
+			if err == nil && api.CheckName(name) != nil {
 				err = api.NotFound("deployment", name)
 			}
 		}
 		if id := request.Param("id"); err == nil && id != "" {
 			var run api.RunBrief
-			if err = api.NotFound("run", id); plainText(id) {
+			err = api.NotFound("run", id)
+			if plainText(id) {
 				run, err = s.Backend.Brief(ctx, id)
 			}
 			if err == nil {
-				err = reaches(ctx, run.Deployment)
+				err = checkReach(ctx, run.Deployment)
 			}
 		}
 		if u := request.URL(); err == nil && (!plainText(u.Path) || !plainText(u.Query().Get("cursor"))) {
@@ -96,18 +101,19 @@ func (s *server) authorised(e endpoint) func(huma.Context, func(huma.Context)) {
 	}
 }
 
-// plainText is false of what PostgreSQL cannot take as text.
+// plainText reports whether PostgreSQL can take the string as text.
 func plainText(text string) bool { return utf8.ValidString(text) && !strings.ContainsRune(text, 0) }
 
-func needs(ctx context.Context, role api.Role) error {
+func checkRole(ctx context.Context, role api.Role) error {
 	if has := callerOf(ctx).Role; !has.Covers(role) {
 		return api.Refuse(http.StatusForbidden, "this needs the role %s, and the token has %s", role, has)
 	}
 	return nil
 }
 
-// reaches takes "" for the whole installation.
-func reaches(ctx context.Context, deployment string) error {
+// checkReach refuses a caller whose token does not cover the deployment. An empty name
+// stands for the whole installation.
+func checkReach(ctx context.Context, deployment string) error {
 	if c := callerOf(ctx); !c.Reaches(deployment) {
 		return api.Refuse(http.StatusForbidden, "this token is for the deployment %q alone", c.Deployment)
 	}

@@ -22,7 +22,8 @@ func (s *server) guarded(next http.Handler) http.Handler {
 		w.Header().Set("Referrer-Policy", "same-origin")
 		switch {
 		case s.Loopback != nil && !s.ownHost(r.Host):
-			s.refuse(w, r, api.Refuse(http.StatusMisdirectedRequest, "corbel ui answers only as localhost or %s", s.Loopback.IP))
+			s.refuse(w, r, api.Refuse(http.StatusMisdirectedRequest, "corbel ui answers only as localhost or %s",
+				s.Loopback.IP))
 		case origins.Check(r) != nil:
 			s.refuse(w, r, api.Refuse(http.StatusForbidden, "this request came from a page of another site"))
 		default:
@@ -31,8 +32,8 @@ func (s *server) guarded(next http.Handler) http.Handler {
 	})
 }
 
-// ownHost is false of any name that another's DNS could point here. The port is
-// free, since a tunnel may change it.
+// ownHost reports whether a Host header is localhost or a loopback address. Any other name
+// could be pointed here by someone else's DNS. The port is not checked, since a tunnel may change it.
 func (s *server) ownHost(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
@@ -42,7 +43,8 @@ func (s *server) ownHost(host string) bool {
 
 func (s *server) withPages(routes *http.ServeMux) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if reads := r.Method == http.MethodGet || r.Method == http.MethodHead; reads && s.Pages != nil && !strings.HasPrefix(r.URL.Path, "/api/") {
+		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+		if reads && s.Pages != nil && !strings.HasPrefix(r.URL.Path, "/api/") {
 			if _, pattern := routes.Handler(r); pattern == "" {
 				s.Pages.ServeHTTP(w, r)
 				return

@@ -34,47 +34,87 @@ func (s *server) deploymentRoutes() {
 		func(ctx context.Context, _ *struct{}) (*reply[api.Token], error) {
 			return answer(callerOf(ctx).Token, nil)
 		})
-	route(s, endpoint{id: "list-deployments", method: get, path: "/deployments", role: api.Viewer, summary: "List the deployments that the token reaches"},
-		func(ctx context.Context, in *api.Paging) (*reply[api.Page[api.Deployment]], error) {
-			return answer(s.Backend.Deployments(ctx, callerOf(ctx).Deployment, *in))
+	route(s, endpoint{
+		id:      "list-deployments",
+		method:  get,
+		path:    "/deployments",
+		role:    api.Viewer,
+		summary: "List the deployments that the token reaches",
+	}, func(ctx context.Context, in *api.Paging) (*reply[api.Page[api.Deployment]], error) {
+		return answer(s.Backend.Deployments(ctx, callerOf(ctx).Deployment, *in))
+	})
+	route(s, endpoint{
+		id:      "get-deployment",
+		method:  get,
+		path:    "/deployments/{name}",
+		role:    api.Viewer,
+		summary: "A deployment, with its health",
+	}, func(ctx context.Context, in *InDeployment) (*reply[*api.Deployment], error) {
+		return answer(s.Backend.Describe(ctx, in.Name))
+	})
+	route(s, endpoint{
+		id:      "list-stacks",
+		method:  get,
+		path:    "/deployments/{name}/stacks",
+		role:    api.Viewer,
+		summary: "List its stacks as of its latest run, and its orphans",
+	}, func(ctx context.Context, in *InStacks) (*reply[api.Page[api.Stack]], error) {
+		return pageOfStacks(ctx, s, in, func(stacks []api.Stack) ([]api.Stack, error) { return stacks, nil })
+	})
+	route(s, endpoint{
+		id:      "get-stack",
+		method:  get,
+		path:    "/deployments/{name}/stacks/{address}",
+		role:    api.Viewer,
+		summary: "A stack, with the settings of its last apply",
+	}, func(ctx context.Context, in *InStack) (*reply[*api.StackDetail], error) {
+		stacks, err := s.stacks(ctx, in.Name, in.Address)
+		if err != nil {
+			return nil, err
+		}
+		return answer(s.Backend.Detail(ctx, in.Name, stacks[0]))
+	})
+	route(s, endpoint{
+		id:      "list-stack-runs",
+		method:  get,
+		path:    "/deployments/{name}/stacks/{address}/runs",
+		role:    api.Viewer,
+		summary: "List how a stack came out of each run, the latest first",
+	}, func(ctx context.Context, in *struct {
+		InStack
+		api.Paging
+	}) (*reply[api.Page[api.PastTurn]], error) {
+		return answer(s.Backend.History(ctx, in.Name, in.Address, in.Paging))
+	})
+	route(s, endpoint{
+		id:      "list-outputs",
+		method:  get,
+		path:    "/deployments/{name}/outputs",
+		role:    api.Viewer,
+		summary: "List its outputs, as of each stack's last apply",
+	}, s.listOutputs)
+	route(s, endpoint{
+		id:      "list-resources",
+		method:  get,
+		path:    "/deployments/{name}/resources",
+		role:    api.Viewer,
+		summary: "List what its stacks have made",
+	}, func(ctx context.Context, in *InStacks) (*reply[api.Page[api.Resource]], error) {
+		return pageOfStacks(ctx, s, in, func(stacks []api.Stack) ([]api.Resource, error) {
+			return s.Backend.Resources(ctx, in.Name, stacks)
 		})
-	route(s, endpoint{id: "get-deployment", method: get, path: "/deployments/{name}", role: api.Viewer, summary: "A deployment, with its health"},
-		func(ctx context.Context, in *InDeployment) (*reply[*api.Deployment], error) {
-			return answer(s.Backend.Describe(ctx, in.Name))
-		})
-	route(s, endpoint{id: "list-stacks", method: get, path: "/deployments/{name}/stacks", role: api.Viewer, summary: "List its stacks as of its latest run, and its orphans"},
-		func(ctx context.Context, in *InStacks) (*reply[api.Page[api.Stack]], error) {
-			return pageOfStacks(ctx, s, in, func(stacks []api.Stack) ([]api.Stack, error) { return stacks, nil })
-		})
-	route(s, endpoint{id: "get-stack", method: get, path: "/deployments/{name}/stacks/{address}", role: api.Viewer, summary: "A stack, with the settings of its last apply"},
-		func(ctx context.Context, in *InStack) (*reply[*api.StackDetail], error) {
-			stacks, err := s.stacks(ctx, in.Name, in.Address)
-			if err != nil {
-				return nil, err
-			}
-			return answer(s.Backend.Detail(ctx, in.Name, stacks[0]))
-		})
-	route(s, endpoint{id: "list-stack-runs", method: get, path: "/deployments/{name}/stacks/{address}/runs", role: api.Viewer, summary: "List how a stack came out of each run, the latest first"},
-		func(ctx context.Context, in *struct {
-			InStack
-			api.Paging
-		}) (*reply[api.Page[api.PastTurn]], error) {
-			return answer(s.Backend.History(ctx, in.Name, in.Address, in.Paging))
-		})
-	route(s, endpoint{id: "list-outputs", method: get, path: "/deployments/{name}/outputs", role: api.Viewer, summary: "List its outputs, as of each stack's last apply"}, s.listOutputs)
-	route(s, endpoint{id: "list-resources", method: get, path: "/deployments/{name}/resources", role: api.Viewer, summary: "List what its stacks have made"},
-		func(ctx context.Context, in *InStacks) (*reply[api.Page[api.Resource]], error) {
-			return pageOfStacks(ctx, s, in, func(stacks []api.Stack) ([]api.Resource, error) { return s.Backend.Resources(ctx, in.Name, stacks) })
-		})
+	})
 }
 
-// stacks returns those with an address, of which there is then at least one; or all.
+// stacks returns all of a deployment's stacks or, given an address, those that have it.
+// In that case it returns at least one, or an error.
 func (s *server) stacks(ctx context.Context, name, address string) ([]api.Stack, error) {
 	stacks, err := s.Backend.Stacks(ctx, name)
 	if err != nil || address == "" {
 		return stacks, err
 	}
-	if stacks = slices.DeleteFunc(stacks, func(s api.Stack) bool { return s.Address != address }); len(stacks) == 0 {
+	stacks = slices.DeleteFunc(stacks, func(s api.Stack) bool { return s.Address != address })
+	if len(stacks) == 0 {
 		return nil, api.NotFound("stack", address)
 	}
 	return stacks, nil
@@ -86,10 +126,14 @@ func pageOf[T any](all []T, paging api.Paging) (api.Page[T], error) {
 	if paging.Cursor != "" && (err != nil || from < 0) {
 		return api.Page[T]{}, api.Invalid("the cursor is not the next of a page of this list")
 	}
-	return api.PageOf(all[min(from, len(all)):], paging.Limit, func(T) string { return strconv.Itoa(from + paging.Limit) }), nil
+	return api.PageOf(all[min(from, len(all)):], paging.Limit, func(T) string {
+		return strconv.Itoa(from + paging.Limit)
+	}), nil
 }
 
-func pageOfStacks[T any](ctx context.Context, s *server, in *InStacks, list func([]api.Stack) ([]T, error)) (*reply[api.Page[T]], error) {
+func pageOfStacks[T any](
+	ctx context.Context, s *server, in *InStacks, list func([]api.Stack) ([]T, error),
+) (*reply[api.Page[T]], error) {
 	stacks, err := s.stacks(ctx, in.Name, in.Stack)
 	if err != nil {
 		return nil, err
@@ -108,7 +152,7 @@ type inOutputs struct {
 }
 
 func (s *server) listOutputs(ctx context.Context, in *inOutputs) (*reply[api.Page[api.Output]], error) {
-	if err := needs(ctx, api.Operator); err != nil && in.ShowSensitive {
+	if err := checkRole(ctx, api.Operator); err != nil && in.ShowSensitive {
 		return nil, err
 	}
 	page, err := pageOfStacks(ctx, s, &in.InStacks, func(stacks []api.Stack) ([]api.Output, error) {
@@ -125,7 +169,12 @@ func (s *server) listOutputs(ctx context.Context, in *inOutputs) (*reply[api.Pag
 		}
 	}
 	if len(revealed) > 0 {
-		err = s.Backend.Audit(ctx, api.AuditEntry{Actor: actorOf(ctx), Action: "outputs.reveal", Deployment: in.Name, Detail: strings.Join(revealed, ", ")})
+		err = s.Backend.Audit(ctx, api.AuditEntry{
+			Actor:      actorOf(ctx),
+			Action:     "outputs.reveal",
+			Deployment: in.Name,
+			Detail:     strings.Join(revealed, ", "),
+		})
 	}
 	return page, err
 }

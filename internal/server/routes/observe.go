@@ -40,13 +40,17 @@ func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 // no deployment: /metrics needs no token.
 func (s *server) observed(routes *http.ServeMux, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		started, who, answered := time.Now(), &caller{}, &recorder{w, http.StatusOK}
+		started := time.Now()
+		who := &caller{}
+		answered := &recorder{w, http.StatusOK}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		next.ServeHTTP(answered, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 		_, pattern := routes.Handler(r)
 		label := fmt.Sprintf("route=%q", cmp.Or(pattern, "none"))
-		s.metrics.set.GetOrCreateCounter(fmt.Sprintf(`corbel_http_requests_total{%s,code="%d"}`, label, answered.status)).Inc()
-		s.metrics.set.GetOrCreatePrometheusHistogram("corbel_http_request_duration_seconds{" + label + "}").UpdateDuration(started)
+		counter := fmt.Sprintf(`corbel_http_requests_total{%s,code="%d"}`, label, answered.status)
+		histogram := "corbel_http_request_duration_seconds{" + label + "}"
+		s.metrics.set.GetOrCreateCounter(counter).Inc()
+		s.metrics.set.GetOrCreatePrometheusHistogram(histogram).UpdateDuration(started)
 		level := slog.LevelInfo
 		if r.Method == http.MethodGet && answered.status < http.StatusBadRequest {
 			level = slog.LevelDebug
@@ -56,7 +60,7 @@ func (s *server) observed(routes *http.ServeMux, next http.Handler) http.Handler
 	})
 }
 
-// serveMetrics gives this process's, and the counts of the whole installation.
+// serveMetrics writes this process's metrics, and the counts of the whole installation.
 func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()

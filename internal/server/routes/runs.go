@@ -21,53 +21,90 @@ type inNewRun struct {
 
 func (s *server) runRoutes() {
 	const get, post = http.MethodGet, http.MethodPost
-	// then answers with a run as it stands after a change.
-	then := func(ctx context.Context, id string, err error) (*reply[*api.Run], error) {
+	// reloaded answers with a run as it stands after a change.
+	reloaded := func(ctx context.Context, id string, err error) (*reply[*api.Run], error) {
 		if err != nil {
 			return nil, err
 		}
 		return answer(s.Backend.Run(ctx, id))
 	}
-	route(s, endpoint{id: "start-run", method: post, path: "/deployments/{name}/runs", role: api.Operator, summary: "Start a run", status: http.StatusAccepted},
-		func(ctx context.Context, in *inNewRun) (*reply[*api.Run], error) {
-			if err := in.Body.Check(); err != nil {
-				return nil, err
-			}
-			id, err := s.Backend.Start(ctx, actorOf(ctx), in.Name, in.Key, in.Body)
-			return then(ctx, id, err)
-		})
-	route(s, endpoint{id: "list-runs", method: get, path: "/deployments/{name}/runs", role: api.Viewer, summary: "List its runs, the latest first"},
-		func(ctx context.Context, in *struct {
-			InDeployment
-			api.Paging
-			Status api.RunStatus `query:"status" enum:"queued,running,awaiting_approval,succeeded,failed,cancelled"`
-		}) (*reply[api.Page[api.RunBrief]], error) {
-			page, err := s.Backend.Runs(ctx, in.Name, in.Status, in.Paging)
-			if err == nil && len(page.Items) == 0 {
-				_, err = s.Backend.Describe(ctx, in.Name)
-			}
-			return answer(page, err)
-		})
-	route(s, endpoint{id: "get-run", method: get, path: "/runs/{id}", role: api.Viewer, summary: "A run, with its stacks"},
-		func(ctx context.Context, in *InRun) (*reply[*api.Run], error) { return then(ctx, in.ID, nil) })
-	route(s, endpoint{id: "list-plans", method: get, path: "/runs/{id}/plans", role: api.Viewer, summary: "List the latest plan of each of its stacks, with attributes"},
-		func(ctx context.Context, in *struct {
-			InRun
-			api.Paging
-		}) (*reply[api.Page[event.Plan]], error) {
-			plans, err := s.Backend.Plans(ctx, in.ID, in.Paging)
-			return answer(api.PageOf(plans, in.Limit, func(p event.Plan) string { return p.Address }), err)
-		})
-	route(s, endpoint{id: "approve-run", method: post, path: "/runs/{id}/approve", role: api.Operator, summary: "Approve the plans that have a digest"},
-		func(ctx context.Context, in *struct {
-			InRun
-			Body api.Approval
-		}) (*reply[*api.Run], error) {
-			return then(ctx, in.ID, s.Backend.Approve(ctx, actorOf(ctx), in.ID, in.Body.Digest))
-		})
-	route(s, endpoint{id: "cancel-run", method: post, path: "/runs/{id}/cancel", role: api.Operator, summary: "Stop a run, as Ctrl-C does"},
-		func(ctx context.Context, in *InRun) (*reply[*api.Run], error) {
-			return then(ctx, in.ID, s.Backend.Cancel(ctx, actorOf(ctx), in.ID))
-		})
-	route(s, endpoint{id: "follow-run", method: get, path: "/runs/{id}/events", role: api.Viewer, summary: "Its events as a text/event-stream, until it ends"}, s.follow)
+	route(s, endpoint{
+		id:      "start-run",
+		method:  post,
+		path:    "/deployments/{name}/runs",
+		role:    api.Operator,
+		summary: "Start a run",
+		status:  http.StatusAccepted,
+	}, func(ctx context.Context, in *inNewRun) (*reply[*api.Run], error) {
+		if err := in.Body.Check(); err != nil {
+			return nil, err
+		}
+		id, err := s.Backend.Start(ctx, actorOf(ctx), in.Name, in.Key, in.Body)
+		return reloaded(ctx, id, err)
+	})
+	route(s, endpoint{
+		id:      "list-runs",
+		method:  get,
+		path:    "/deployments/{name}/runs",
+		role:    api.Viewer,
+		summary: "List its runs, the latest first",
+	}, func(ctx context.Context, in *struct {
+		InDeployment
+		api.Paging
+		Status api.RunStatus `query:"status" enum:"queued,running,awaiting_approval,succeeded,failed,cancelled"`
+	}) (*reply[api.Page[api.RunBrief]], error) {
+		page, err := s.Backend.Runs(ctx, in.Name, in.Status, in.Paging)
+		if err == nil && len(page.Items) == 0 {
+			_, err = s.Backend.Describe(ctx, in.Name)
+		}
+		return answer(page, err)
+	})
+	route(s, endpoint{
+		id:      "get-run",
+		method:  get,
+		path:    "/runs/{id}",
+		role:    api.Viewer,
+		summary: "A run, with its stacks",
+	}, func(ctx context.Context, in *InRun) (*reply[*api.Run], error) { return reloaded(ctx, in.ID, nil) })
+	route(s, endpoint{
+		id:      "list-plans",
+		method:  get,
+		path:    "/runs/{id}/plans",
+		role:    api.Viewer,
+		summary: "List the latest plan of each of its stacks, with attributes",
+	}, func(ctx context.Context, in *struct {
+		InRun
+		api.Paging
+	}) (*reply[api.Page[event.Plan]], error) {
+		plans, err := s.Backend.Plans(ctx, in.ID, in.Paging)
+		return answer(api.PageOf(plans, in.Limit, func(p event.Plan) string { return p.Address }), err)
+	})
+	route(s, endpoint{
+		id:      "approve-run",
+		method:  post,
+		path:    "/runs/{id}/approve",
+		role:    api.Operator,
+		summary: "Approve the plans that have a digest",
+	}, func(ctx context.Context, in *struct {
+		InRun
+		Body api.Approval
+	}) (*reply[*api.Run], error) {
+		return reloaded(ctx, in.ID, s.Backend.Approve(ctx, actorOf(ctx), in.ID, in.Body.Digest))
+	})
+	route(s, endpoint{
+		id:      "cancel-run",
+		method:  post,
+		path:    "/runs/{id}/cancel",
+		role:    api.Operator,
+		summary: "Stop a run, as Ctrl-C does",
+	}, func(ctx context.Context, in *InRun) (*reply[*api.Run], error) {
+		return reloaded(ctx, in.ID, s.Backend.Cancel(ctx, actorOf(ctx), in.ID))
+	})
+	route(s, endpoint{
+		id:      "follow-run",
+		method:  get,
+		path:    "/runs/{id}/events",
+		role:    api.Viewer,
+		summary: "Its events as a text/event-stream, until it ends",
+	}, s.follow)
 }

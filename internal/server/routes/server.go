@@ -49,8 +49,8 @@ type Backend interface {
 	Plans(ctx context.Context, id string, paging api.Paging) ([]event.Plan, error)
 	Approve(ctx context.Context, actor, id, digest string) error
 	Cancel(ctx context.Context, actor, id string) error
-	// Follow calls send with the events after a number until the run has ended, and
-	// with none after each idle without any.
+	// Follow calls send with the events whose seq is above after, until the run has ended.
+	// Whenever idle passes with no event, it calls send with none.
 	Follow(ctx context.Context, id string, after int64, idle time.Duration, send func([]api.Logged) error) error
 }
 
@@ -76,7 +76,8 @@ type server struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	s, routes := &server{Config: config, metrics: newRequestMetrics()}, http.NewServeMux()
+	s := &server{Config: config, metrics: newRequestMetrics()}
+	routes := http.NewServeMux()
 	s.api = humago.New(routes, s.describe())
 	s.deploymentRoutes()
 	s.runRoutes()
@@ -93,7 +94,9 @@ func (s *server) describe() huma.Config {
 	config := huma.DefaultConfig("corbel", s.Version)
 	config.Info.Description = "Deploy from git. Each route says the least role that its token needs."
 	// No page that loads from another host, and no links to schemas in the answers.
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.DocsPath = ""
+	config.SchemasPath = ""
+	config.CreateHooks = nil
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"token": {}}}
 	config.Transformers = []huma.Transformer{withoutValues}
@@ -121,8 +124,9 @@ type endpoint struct {
 	id, method, path string
 	role             api.Role
 	summary          string
-	// whole is true if it concerns the installation, and so no one deployment.
-	whole bool
+	// installationWide is true if the route concerns the whole installation, so that a
+	// token that is limited to one deployment may not use it.
+	installationWide bool
 	// status is that of success, if it is not 200.
 	status int
 	// maxBody is the limit on a request, if it is not api.MaxBodyBytes.
@@ -132,9 +136,16 @@ type endpoint struct {
 // route adds an endpoint. A {name} in its path is a deployment, and an {id} a run.
 func route[In, Out any](s *server, e endpoint, handle func(context.Context, *In) (*Out, error)) {
 	huma.Register(s.api, huma.Operation{
-		OperationID: e.id, Method: e.method, Path: api.Prefix + e.path, Summary: e.summary, Description: "Role: " + string(e.role) + ".",
-		DefaultStatus: e.status, MaxBodyBytes: cmp.Or(e.maxBody, api.MaxBodyBytes), BodyReadTimeout: 30 * time.Second,
-		Extensions: map[string]any{"x-role": e.role}, Middlewares: huma.Middlewares{s.authorised(e)},
+		OperationID:     e.id,
+		Method:          e.method,
+		Path:            api.Prefix + e.path,
+		Summary:         e.summary,
+		Description:     "Role: " + string(e.role) + ".",
+		DefaultStatus:   e.status,
+		MaxBodyBytes:    cmp.Or(e.maxBody, api.MaxBodyBytes),
+		BodyReadTimeout: 30 * time.Second,
+		Extensions:      map[string]any{"x-role": e.role},
+		Middlewares:     huma.Middlewares{s.authorised(e)},
 	}, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err != nil {
@@ -144,7 +155,8 @@ func route[In, Out any](s *server, e endpoint, handle func(context.Context, *In)
 	})
 }
 
-// refusal says nothing of an error that is no fault of the client's, but logs it.
+// refusal turns an error into an answer. An error that is not the client's fault is logged,
+// and the answer gives none of its text.
 func (s *server) refusal(ctx context.Context, err error) huma.StatusError {
 	if refused, ok := errors.AsType[*api.Error](err); ok {
 		return huma.NewError(refused.Status, refused.Detail)

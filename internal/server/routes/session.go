@@ -26,7 +26,9 @@ func (s *server) sessionRoutes(routes *http.ServeMux) {
 			}
 		})
 	}
-	handle("GET /session", func(w http.ResponseWriter, r *http.Request) error { return s.describeSession(w, r, s.sessionOf(r)) })
+	handle("GET /session", func(w http.ResponseWriter, r *http.Request) error {
+		return s.describeSession(w, r, s.sessionOf(r))
+	})
 	handle("POST /session", s.signIn)
 	handle("DELETE /session", s.signOut)
 	if s.Loopback != nil {
@@ -34,7 +36,8 @@ func (s *server) sessionRoutes(routes *http.ServeMux) {
 	}
 }
 
-// cookieName has the port on loopback, where a browser gives all ports one jar.
+// cookieName returns the session cookie's name. On loopback that includes the port, because
+// a browser shares cookies between all the ports of a host.
 func (s *server) cookieName() string {
 	if s.Loopback != nil {
 		return "corbel_ui_" + strconv.Itoa(s.Loopback.Port)
@@ -49,12 +52,24 @@ func (s *server) sessionOf(r *http.Request) string {
 	return ""
 }
 
-// setSession takes "" to remove the cookie. The Origin tells of a proxy with TLS
-// even if that adds no header of its own.
+// overTLS reports whether the browser uses HTTPS. The Origin header shows a proxy with TLS
+// even if the proxy adds no header of its own.
+func overTLS(r *http.Request) bool {
+	return r.TLS != nil ||
+		strings.HasPrefix(r.Header.Get("Origin"), "https:") ||
+		strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https")
+}
+
+// setSession sets the session's cookie, or removes it if session is empty.
 func (s *server) setSession(w http.ResponseWriter, r *http.Request, session string) {
 	cookie := &http.Cookie{
-		Name: s.cookieName(), Value: session, Path: "/", MaxAge: int(api.SessionLifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode,
-		Secure: r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https:") || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https"),
+		Name:     s.cookieName(),
+		Value:    session,
+		Path:     "/",
+		MaxAge:   int(api.SessionLifetime.Seconds()),
+		HttpOnly: true,
+		SameSite: http.SameSiteStrictMode,
+		Secure:   overTLS(r),
 	}
 	if session == "" {
 		cookie.MaxAge = -1
@@ -99,7 +114,8 @@ func (s *server) signOut(w http.ResponseWriter, r *http.Request) error {
 	return s.describeSession(w, r, "")
 }
 
-// enter leads to the first page, which says so if the link was spent.
+// enter signs a browser in from a Link and redirects to the first page. If the link has
+// been used already, that page tells the user.
 func (s *server) enter(w http.ResponseWriter, r *http.Request) error {
 	if session, err := s.Backend.SignIn(r.Context(), r.URL.Query().Get("key")); err == nil {
 		s.setSession(w, r, session)

@@ -10,29 +10,56 @@ import (
 
 func (s *server) stateRoutes() {
 	const stack = "/deployments/{name}/stacks/{address}"
-	// with takes the orphan, if there is one beside a configured stack.
-	with := func(ctx context.Context, in InStack, f func(ctx context.Context, actor, name string, s api.Stack) error) (*struct{}, error) {
+	type stackAction func(ctx context.Context, actor, name string, s api.Stack) error
+	// onStack calls f with the stack at an address. If an orphan shares that address with a
+	// configured stack, f gets the orphan.
+	onStack := func(ctx context.Context, in InStack, f stackAction) (*struct{}, error) {
 		stacks, err := s.stacks(ctx, in.Name, in.Address)
 		if err != nil {
 			return nil, err
 		}
 		return nil, f(ctx, actorOf(ctx), in.Name, stacks[len(stacks)-1])
 	}
-	route(s, endpoint{id: "list-states", method: http.MethodGet, path: "/deployments/{name}/state", role: api.Admin, summary: "Export its stacks' state from their tools, secrets and all"}, s.listStates)
-	route(s, endpoint{id: "push-state", method: http.MethodPut, path: stack + "/state", role: api.Admin, summary: "Give a stack's tool a state, as `corbel state push` does", status: http.StatusNoContent, maxBody: api.MaxStateBytes},
-		func(ctx context.Context, in *struct {
-			InStack
-			Force bool `query:"force" doc:"Take it although it is older than the stack's, or of another lineage."`
-			Body  json.RawMessage
-		}) (*struct{}, error) {
-			return with(ctx, in.InStack, func(ctx context.Context, actor, name string, stack api.Stack) error {
-				return s.Admin.PushState(ctx, actor, name, stack, in.Body, in.Force)
-			})
+	route(s, endpoint{
+		id:      "list-states",
+		method:  http.MethodGet,
+		path:    "/deployments/{name}/state",
+		role:    api.Admin,
+		summary: "Export its stacks' state from their tools, secrets and all",
+	}, s.listStates)
+	route(s, endpoint{
+		id:      "push-state",
+		method:  http.MethodPut,
+		path:    stack + "/state",
+		role:    api.Admin,
+		summary: "Give a stack's tool a state, as `corbel state push` does",
+		status:  http.StatusNoContent,
+		maxBody: api.MaxStateBytes,
+	}, func(ctx context.Context, in *struct {
+		InStack
+		Force bool `query:"force" doc:"Take it although it is older than the stack's, or of another lineage."`
+		Body  json.RawMessage
+	}) (*struct{}, error) {
+		return onStack(ctx, in.InStack, func(ctx context.Context, actor, name string, stack api.Stack) error {
+			return s.Admin.PushState(ctx, actor, name, stack, in.Body, in.Force)
 		})
-	route(s, endpoint{id: "repair-state", method: http.MethodPost, path: stack + "/repair", role: api.Admin, summary: "Clear what a crash left in its state, as `corbel state repair` does", status: http.StatusNoContent},
-		func(ctx context.Context, in *InStack) (*struct{}, error) { return with(ctx, *in, s.Admin.Repair) })
-	route(s, endpoint{id: "forget-stack", method: http.MethodDelete, path: stack, role: api.Admin, summary: "Drop a stack's record and leave what it made, as `corbel forget` does", status: http.StatusNoContent},
-		func(ctx context.Context, in *InStack) (*struct{}, error) { return with(ctx, *in, s.Admin.Forget) })
+	})
+	route(s, endpoint{
+		id:      "repair-state",
+		method:  http.MethodPost,
+		path:    stack + "/repair",
+		role:    api.Admin,
+		summary: "Clear what a crash left in its state, as `corbel state repair` does",
+		status:  http.StatusNoContent,
+	}, func(ctx context.Context, in *InStack) (*struct{}, error) { return onStack(ctx, *in, s.Admin.Repair) })
+	route(s, endpoint{
+		id:      "forget-stack",
+		method:  http.MethodDelete,
+		path:    stack,
+		role:    api.Admin,
+		summary: "Drop a stack's record and leave what it made, as `corbel forget` does",
+		status:  http.StatusNoContent,
+	}, func(ctx context.Context, in *InStack) (*struct{}, error) { return onStack(ctx, *in, s.Admin.Forget) })
 }
 
 // listStates pages the stacks first, since each state costs a job.

@@ -34,7 +34,9 @@ func (s *server) follow(ctx context.Context, in *inFollow) (*huma.StreamResponse
 		_, w := humago.Unwrap(request)
 		w.Header().Set("Content-Type", "text/event-stream")
 		w.Header().Set("X-Accel-Buffering", "no")
-		control, out, checked := http.NewResponseController(w), bufio.NewWriterSize(w, 16<<10), time.Now()
+		control := http.NewResponseController(w)
+		out := bufio.NewWriterSize(w, 16<<10)
+		checked := time.Now()
 		if control.Flush() != nil {
 			return
 		}

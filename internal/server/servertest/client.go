@@ -40,7 +40,8 @@ func (c Client) As(token string) Client {
 // Do makes a request that must succeed.
 func (c Client) Do(method, path string, body, into any) {
 	c.T.Helper()
-	if err := c.Retry(c.T.Context(), func() error { return c.Call(c.T.Context(), method, path, body, into) }); err != nil {
+	err := c.Retry(c.T.Context(), func() error { return c.Call(c.T.Context(), method, path, body, into) })
+	if err != nil {
 		c.T.Fatalf("%s %s: %v", method, path, err)
 	}
 }
@@ -49,7 +50,8 @@ func (c Client) Do(method, path string, body, into any) {
 func (c Client) Refused(status int, text, method, path string, body any) {
 	c.T.Helper()
 	err := c.Call(c.T.Context(), method, path, body, nil)
-	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Status != status || !strings.Contains(refusal.Detail, text) {
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok || refusal.Status != status || !strings.Contains(refusal.Detail, text) {
 		c.T.Errorf("%s %s %+v: got %#v, want %d with %q", method, path, body, err, status, text)
 	}
 }
@@ -64,12 +66,15 @@ func Get[T any](c Client, path string) (answer T) {
 // List returns every item of a list, two at a time.
 func List[T any](c Client, path string) (all []T) {
 	c.T.Helper()
-	if path += "?"; strings.Count(path, "?") > 1 {
+	path += "?"
+	if strings.Count(path, "?") > 1 {
 		path = path[:len(path)-1] + "&"
 	}
 	for cursor := ""; ; {
 		page := Get[api.Page[T]](c, path+"limit=2&cursor="+cursor)
-		if all, cursor = append(all, page.Items...), page.Next; cursor == "" {
+		all = append(all, page.Items...)
+		cursor = page.Next
+		if cursor == "" {
 			return all
 		}
 	}
@@ -133,7 +138,8 @@ func (f SinkFunc) Handle(e event.Event) { f(e) }
 func (c Client) Events(id string) (events []event.Event) {
 	c.T.Helper()
 	Check(c.T, c.Follow(c.T.Context(), id, SinkFunc(func(e event.Event) {
-		if events = append(events, e); e.Seq != int64(len(events)) {
+		events = append(events, e)
+		if e.Seq != int64(len(events)) {
 			c.T.Errorf("event %d has the seq %d", len(events), e.Seq)
 		}
 	})))

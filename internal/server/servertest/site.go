@@ -52,8 +52,11 @@ func OnPostgres(t testing.TB, program string, flags ...string) *Site {
 	t.Helper()
 	s := New(t, program)
 	s.Postgres = pgtest.New(t, flags...)
-	Check(t, pgtest.Exec(t, s.Postgres.URL, `CREATE ROLE site LOGIN CREATEROLE PASSWORD '`+pgtest.Password+`'`, `CREATE DATABASE site OWNER site`))
-	s.Env = append(s.Env, "CORBEL_DATABASE_URL="+strings.NewReplacer("//corbel:", "//site:", "/postgres?", "/site?").Replace(s.Postgres.URL))
+	Check(t, pgtest.Exec(t, s.Postgres.URL,
+		`CREATE ROLE site LOGIN CREATEROLE PASSWORD '`+pgtest.Password+`'`,
+		`CREATE DATABASE site OWNER site`))
+	url := strings.NewReplacer("//corbel:", "//site:", "/postgres?", "/site?").Replace(s.Postgres.URL)
+	s.Env = append(s.Env, "CORBEL_DATABASE_URL="+url)
 	return s
 }
 
@@ -90,10 +93,11 @@ func (s *Site) Corbel(args ...string) string {
 // Data is the data folder of a site on SQLite.
 func (s *Site) Data() string { return filepath.Join(s.Dir, "data") }
 
-// Token makes one; deployment may be empty.
+// Token makes a token with a role. If deployment is not empty, the token is limited to it.
 func (s *Site) Token(role api.Role, deployment string) string {
 	s.T.Helper()
-	return s.Corbel("token", "create", "--data", s.Data(), "--role", string(role), "--deployment", deployment, "--name", string(role))
+	return s.Corbel("token", "create", "--data", s.Data(),
+		"--role", string(role), "--deployment", deployment, "--name", string(role))
 }
 
 // Process is a server or a worker.
@@ -158,7 +162,8 @@ func (s *Site) Start(stdin io.Reader, ready string, args ...string) *Process {
 
 func (s *Site) launch(cmd *exec.Cmd, log *os.File, ready string) *Process {
 	s.T.Helper()
-	p, args := &Process{Cmd: cmd, log: log.Name(), exited: make(chan struct{})}, cmd.Args[1:]
+	p := &Process{Cmd: cmd, log: log.Name(), exited: make(chan struct{})}
+	args := cmd.Args[1:]
 	p.Stdout, p.Stderr = log, log
 	Check(s.T, p.Start())
 	go func() {
@@ -166,7 +171,8 @@ func (s *Site) launch(cmd *exec.Cmd, log *os.File, ready string) *Process {
 		_ = p.Wait()
 	}()
 	s.T.Cleanup(func() {
-		if p.Kill(); s.T.Failed() {
+		p.Kill()
+		if s.T.Failed() {
 			text := p.Log()
 			s.T.Logf("the end of the log of %s %d:\n%s", args[0], p.Process.Pid, text[max(0, len(text)-3000):])
 		}
@@ -180,15 +186,16 @@ func (s *Site) launch(cmd *exec.Cmd, log *os.File, ready string) *Process {
 	return p
 }
 
-// Server starts one on a free port, unless the flags have --listen.
+// Server starts a server on a free port, unless the flags have --listen.
 func (s *Site) Server(flags ...string) *Process {
 	s.T.Helper()
-	p := s.start("server started", append([]string{"server", "--listen", "127.0.0.1:0", "--allow-repo", s.Repos()}, flags...)...)
+	args := append([]string{"server", "--listen", "127.0.0.1:0", "--allow-repo", s.Repos()}, flags...)
+	p := s.start("server started", args...)
 	p.URL = regexp.MustCompile(`"url":"([^"]+)"`).FindStringSubmatch(p.Log())[1]
 	return p
 }
 
-// Worker starts one.
+// Worker starts a worker.
 func (s *Site) Worker(flags ...string) *Process {
 	s.T.Helper()
 	return s.start("worker started", append([]string{"worker"}, flags...)...)
@@ -203,7 +210,7 @@ type Repo struct {
 	site *Site
 }
 
-// Repo makes one, with a first commit.
+// Repo makes a repository, with a first commit.
 func (s *Site) Repo(name string, files map[string]string) *Repo {
 	s.T.Helper()
 	r := &Repo{Dir: filepath.Join(s.Repos(), name), site: s}
@@ -216,7 +223,8 @@ func (s *Site) Repo(name string, files map[string]string) *Repo {
 // Git runs git in the repository.
 func (r *Repo) Git(args ...string) string {
 	r.site.T.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...)
+	identity := []string{"-c", "user.name=test", "-c", "user.email=test@example.invalid"}
+	cmd := exec.Command("git", append(identity, args...)...)
 	cmd.Dir, cmd.Env = r.Dir, r.site.Env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -230,8 +238,9 @@ func (r *Repo) Commit(files map[string]string) string {
 	r.site.T.Helper()
 	for name, text := range files {
 		path := filepath.Join(r.Dir, name)
-		if Check(r.site.T, os.RemoveAll(path)); text != "" {
-			Check(r.site.T, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)))
+		Check(r.site.T, os.RemoveAll(path))
+		if text != "" {
+			Check(r.site.T, testenv.WriteFile(path, text))
 		}
 	}
 	r.Git("add", "--all")

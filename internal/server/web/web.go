@@ -20,8 +20,11 @@ var assets embed.FS
 
 // mediaTypes does not depend on the machine's mime.types.
 var mediaTypes = map[string]string{
-	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
-	".txt": "text/plain; charset=utf-8",
+	".html": "text/html; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".svg":  "image/svg+xml",
+	".txt":  "text/plain; charset=utf-8",
 }
 
 // file is an asset that has been asked for.
@@ -68,7 +71,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	body, tag, header := f.plain, `"`+f.sum+`"`, w.Header()
+	header := w.Header()
+	body, tag := f.plain, `"`+f.sum+`"`
 	packed := takesGzip(r.Header.Get("Accept-Encoding"))
 	if packed {
 		body, tag = f.packed, `"`+f.sum+`-gzip"`
@@ -76,11 +80,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A browser asks again each time, so that an upgrade shows at once.
 	header.Set("Cache-Control", "no-cache")
 	header.Set("Vary", "Accept-Encoding")
-	if header.Set("ETag", tag); status == http.StatusOK && strings.Contains(r.Header.Get("If-None-Match"), tag) {
+	header.Set("ETag", tag)
+	if status == http.StatusOK && strings.Contains(r.Header.Get("If-None-Match"), tag) {
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}
-	if header.Set("Content-Type", mediaTypes[path.Ext(name)]); packed {
+	header.Set("Content-Type", mediaTypes[path.Ext(name)])
+	if packed {
 		header.Set("Content-Encoding", "gzip")
 	}
 	header.Set("Content-Length", strconv.Itoa(len(body)))

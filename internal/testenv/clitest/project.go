@@ -4,7 +4,6 @@ package clitest
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,12 +43,7 @@ func (p *Project) Setenv(entries ...string) { p.Env = proc.MergeEnv(p.Env, entri
 // Write writes a file of the project. One that starts with #! is made executable.
 func (p *Project) Write(name, content string) {
 	p.T.Helper()
-	path := filepath.Join(p.Dir, name)
-	mode := os.FileMode(0o644)
-	if strings.HasPrefix(content, "#!") {
-		mode = 0o755
-	}
-	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode))
+	err := testenv.WriteFile(filepath.Join(p.Dir, name), content)
 	if err != nil {
 		p.T.Fatal(err)
 	}

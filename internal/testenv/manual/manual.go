@@ -40,7 +40,8 @@ func Pages(t testing.TB, root string) (pages []Page) {
 	err := fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && path != "." && (d.Name()[0] == '.' || d.Name() == "testdata" || path == "dist") {
 			return fs.SkipDir
-		} else if err != nil || !strings.HasSuffix(path, ".md") {
+		}
+		if err != nil || !strings.HasSuffix(path, ".md") {
 			return err
 		}
 		text, err := os.ReadFile(filepath.Join(root, path))
@@ -64,7 +65,12 @@ func parse(path, text string) Page {
 			language = "text"
 		}
 		count[language]++
-		page.Blocks = append(page.Blocks, Block{language + strconv.Itoa(count[language]), language, lineAt(text, at[4]), text[at[4]:at[5]]})
+		page.Blocks = append(page.Blocks, Block{
+			Name:     language + strconv.Itoa(count[language]),
+			Language: language,
+			Line:     lineAt(text, at[4]),
+			Text:     text[at[4]:at[5]],
+		})
 	}
 	return page
 }

@@ -42,16 +42,22 @@ func New(t testing.TB, flags ...string) *Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	passwordFile, data, port := filepath.Join(dir, "password"), filepath.Join(dir, "data"), testenv.FreePort(t)
+	passwordFile := filepath.Join(dir, "password")
+	data := filepath.Join(dir, "data")
+	port := testenv.FreePort(t)
 	if err := os.WriteFile(passwordFile, []byte(Password), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if out, err := command(t, dir, "initdb", "-D", data, "-U", "corbel", "--pwfile", passwordFile, "-A", "password", "--no-sync", "--no-locale", "-E", "UTF8").CombinedOutput(); err != nil {
+	initdb := command(t, dir, "initdb", "-D", data, "-U", "corbel", "--pwfile", passwordFile, "-A", "password",
+		"--no-sync", "--no-locale", "-E", "UTF8")
+	if out, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
 	s := &Server{
-		URL: fmt.Sprintf("postgres://corbel:%s@127.0.0.1:%d/postgres?sslmode=disable", Password, port),
-		t:   t, dir: dir, flags: append([]string{"-D", data, "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", ""}, flags...),
+		URL:   fmt.Sprintf("postgres://corbel:%s@127.0.0.1:%d/postgres?sslmode=disable", Password, port),
+		t:     t,
+		dir:   dir,
+		flags: append([]string{"-D", data, "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", ""}, flags...),
 	}
 	t.Cleanup(s.Stop)
 	s.Start()
@@ -71,7 +77,8 @@ func (s *Server) Start() {
 		if err == nil {
 			_ = conn.Close(s.t.Context())
 			return
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			s.t.Fatalf("PostgreSQL did not start: %v", err)
 		}
 	}
@@ -97,7 +104,8 @@ func command(t testing.TB, dir, program string, args ...string) *exec.Cmd {
 		if err := os.Chown(dir, nobody, nobody); err != nil {
 			t.Fatal(err)
 		}
-		cmd = exec.Command(testenv.Tool(t, "setpriv"), append([]string{"--reuid=nobody", "--regid=nogroup", "--clear-groups", path}, args...)...)
+		asNobody := []string{"--reuid=nobody", "--regid=nogroup", "--clear-groups", path}
+		cmd = exec.Command(testenv.Tool(t, "setpriv"), append(asNobody, args...)...)
 	}
 	cmd.Dir = dir
 	return cmd

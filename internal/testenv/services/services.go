@@ -33,7 +33,12 @@ func Start(t testing.TB) *Services {
 	for _, tool := range []string{"tofu", "pulumi", "pulumi-language-yaml"} {
 		testenv.Tool(t, tool)
 	}
-	return &Services{AWS: cfntest.Moto(t), Host: sshtest.Start(t, sshtest.Options{}), Cluster: kubetest.Shared(t), Passphrase: rand.Text()}
+	return &Services{
+		AWS:        cfntest.Moto(t),
+		Host:       sshtest.Start(t, sshtest.Options{}),
+		Cluster:    kubetest.Shared(t),
+		Passphrase: rand.Text(),
+	}
 }
 
 // Launch is Start outside a test. moto gets the environment env.
@@ -43,12 +48,14 @@ func Launch(env []string) (*Services, error) {
 	var all sync.WaitGroup
 	all.Go(func() { s.AWS, s.stops[0], errs[0] = cfntest.LaunchMoto(env) })
 	all.Go(func() {
-		if s.Host, errs[1] = sshtest.Listen(sshtest.Options{}); errs[1] == nil {
+		s.Host, errs[1] = sshtest.Listen(sshtest.Options{})
+		if errs[1] == nil {
 			s.stops[1] = s.Host.Stop
 		}
 	})
 	all.Go(func() {
-		if s.Cluster, errs[2] = kubetest.Launch(); errs[2] == nil {
+		s.Cluster, errs[2] = kubetest.Launch()
+		if errs[2] == nil {
 			s.stops[2] = s.Cluster.Stop
 		}
 	})

@@ -37,23 +37,31 @@ type Page struct {
 // Open starts a browser that can reach nothing but loopback, and ends it with the test.
 func Open(t testing.TB) *Page {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testenv.Tool(t, "chromium")),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.StartTimeout(patience))
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.StartTimeout(patience),
+	)
 	browser, endBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, endTab := chromedp.NewContext(browser)
 	t.Cleanup(func() { endTab(); endBrowser() })
 	p := &Page{t: t, ctx: ctx}
 	p.Resize(1280, 800)
-	messages, read := chromedp.Console(ctx), make(chan struct{})
+	messages := chromedp.Console(ctx)
+	read := make(chan struct{})
 	const last = "the test has ended"
 	go func() {
 		defer close(read)
 		for m, err := range messages {
 			if err != nil || m.Text == last {
 				return
-			} else if m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleWarning || m.IsException() {
+			}
+			if m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleWarning || m.IsException() {
 				p.mu.Lock()
 				p.console = append(p.console, m.String()+" at "+m.URL)
 				p.mu.Unlock()
@@ -132,8 +140,10 @@ func (p *Page) Until(expression string, args ...any) {
 		holds, err := evaluate[bool](p, "Boolean("+expression+")", args...)
 		if holds {
 			return
-		} else if time.Now().After(deadline) {
-			p.t.Fatalf("waited in vain for %s with %q (%v). The page:\n%s", expression, args, err, Eval[string](p, `location.href + '\n' + document.body.innerText`))
+		}
+		if time.Now().After(deadline) {
+			p.t.Fatalf("waited in vain for %s with %q (%v). The page:\n%s",
+				expression, args, err, Eval[string](p, `location.href + '\n' + document.body.innerText`))
 		}
 	}
 }
