@@ -53,5 +53,7 @@ func (s *Stack) CheckLocalState(setting ...string) error {
 	if s.Hosting == nil {
 		return nil
 	}
-	return s.Errorf(setting, "State on one worker's disk", "%s would keep its state in a file that no other worker has, and that may go with the checkout. Give it a shared location or, if its kind has a default, none.", s.Address)
+	return s.Errorf(setting, "State on one worker's disk",
+		"%s would keep its state in a file that no other worker has, and that may go with the checkout. Give it a shared location or, if its kind has a default, none.",
+		s.Address)
 }

@@ -26,7 +26,8 @@ func ReadStored(data []byte, newest int, into any) error {
 	err := json.Unmarshal(data, &head)
 	if head.Version > newest {
 		return ErrNewer
-	} else if err != nil || head.Version < 1 || json.Unmarshal(data, into) != nil {
+	}
+	if err != nil || head.Version < 1 || json.Unmarshal(data, into) != nil {
 		return ErrDamaged
 	}
 	return nil
@@ -46,10 +47,13 @@ func (s *Session) Recall(ctx context.Context, newest int, into any) error {
 	if err != nil || len(data) == 0 {
 		return err
 	}
-	if err = ReadStored(data, newest, into); errors.Is(err, ErrNewer) {
+	err = ReadStored(data, newest, into)
+	if errors.Is(err, ErrNewer) {
 		return Held("the record of its last run %v; upgrade corbel", err)
-	} else if err != nil {
-		return Held("the record of its last run %v; restore the ledger, or drop the record with `corbel forget /%s`, after which its commands run again", err, s.Stack.Address)
+	}
+	if err != nil {
+		return Held("the record of its last run %v; restore the ledger, or drop the record with `corbel forget /%s`, after which its commands run again",
+			err, s.Stack.Address)
 	}
 	return nil
 }

@@ -239,20 +239,25 @@ func (s *Set) deleteOwned(ctx context.Context, ref Ref, live manifest.Fields) er
 		if err != nil {
 			return err
 		}
-		_, err = s.Client.do(ctx, request{method: http.MethodDelete, path: r.path(ref.Namespace, ref.Name), body: manifest.Fields{
-			"propagationPolicy": "Background",
-			"preconditions": manifest.Fields{
-				"uid":             manifest.Get(live, "metadata", "uid"),
-				"resourceVersion": manifest.Get(live, "metadata", "resourceVersion"),
+		_, err = s.Client.do(ctx, request{
+			method: http.MethodDelete,
+			path:   r.path(ref.Namespace, ref.Name),
+			body: manifest.Fields{
+				"propagationPolicy": "Background",
+				"preconditions": manifest.Fields{
+					"uid":             manifest.Get(live, "metadata", "uid"),
+					"resourceVersion": manifest.Get(live, "metadata", "resourceVersion"),
+				},
 			},
-		}}, nil)
+		}, nil)
 		if err == nil || notFound(err) {
 			break
 		}
 		if status(err).Code != http.StatusConflict || attempt == maxAttempts {
 			return fmt.Errorf("deleting %s: %w", ref, err)
 		}
-		if live, err = s.Client.Get(ctx, ref); err != nil {
+		live, err = s.Client.Get(ctx, ref)
+		if err != nil {
 			return err
 		}
 	}

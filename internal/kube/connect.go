@@ -63,7 +63,8 @@ func Connect(conn Connection) (*Client, error) {
 	names := slices.Sorted(maps.Keys(config.Contexts))
 	name := conn.Context
 	if name == "" {
-		if name = config.CurrentContext; name == "" && len(names) == 1 {
+		name = config.CurrentContext
+		if name == "" && len(names) == 1 {
 			name = names[0]
 		}
 	}
@@ -92,7 +93,8 @@ func Connect(conn Connection) (*Client, error) {
 func newClient(settings *rest.Config, env []string) (*Client, error) {
 	settings.UserAgent = "corbel"
 	if plugin := settings.ExecProvider; plugin != nil {
-		plugin.StdinUnavailable, plugin.StdinUnavailableMessage = true, "corbel runs stacks side by side, so sign in first"
+		plugin.StdinUnavailable = true
+		plugin.StdinUnavailableMessage = "corbel runs stacks side by side, so sign in first"
 		var given []api.ExecEnvVar
 		for _, entry := range env {
 			name, value, _ := strings.Cut(entry, "=")
@@ -118,7 +120,8 @@ func newClient(settings *rest.Config, env []string) (*Client, error) {
 
 func (conn Connection) load() (config *api.Config, where string, err error) {
 	if conn.Kubeconfig != "" {
-		if config, err = clientcmd.Load([]byte(conn.Kubeconfig)); err != nil {
+		config, err = clientcmd.Load([]byte(conn.Kubeconfig))
+		if err != nil {
 			// The parser's message can quote credentials.
 			return nil, "", errors.New("kubeconfig does not hold a kubeconfig's content; for a path, use kubeconfig_file with context")
 		}
@@ -128,13 +131,16 @@ func (conn Connection) load() (config *api.Config, where string, err error) {
 		return nil, "", errors.New("set kubeconfig or context: corbel never uses whichever context is current")
 	}
 	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: conn.File}
-	if where = conn.File; where == "" {
-		if where = conn.getenv("KUBECONFIG"); where == "" {
+	where = conn.File
+	if where == "" {
+		where = conn.getenv("KUBECONFIG")
+		if where == "" {
 			where = filepath.Join(conn.getenv("HOME"), ".kube", "config")
 		}
 		rules.Precedence = filepath.SplitList(where)
 	}
-	if config, err = rules.Load(); errors.Is(err, os.ErrNotExist) {
+	config, err = rules.Load()
+	if errors.Is(err, os.ErrNotExist) {
 		return nil, "", fmt.Errorf("the kubeconfig file %s does not exist", where)
 	}
 	return config, where, err

@@ -144,7 +144,8 @@ func (c *Client) everything(ctx context.Context) ([]resource, error) {
 			mu.Lock()
 			for _, r := range resources {
 				if !seen[r.Kind] {
-					seen[r.Kind], all = true, append(all, r)
+					seen[r.Kind] = true
+					all = append(all, r)
 				}
 			}
 			mu.Unlock()
@@ -184,7 +185,8 @@ func (c *Client) Locate(ctx context.Context, id ID, namespace string, known []Re
 	}
 	if len(matches) == 0 {
 		all, err := c.everything(ctx)
-		if consider(all); len(matches) == 0 {
+		consider(all)
+		if len(matches) == 0 {
 			return Ref{}, cmp.Or(err, fmt.Errorf("%w %s", ErrNotServed, id.Kind))
 		}
 	}
@@ -192,14 +194,16 @@ func (c *Client) Locate(ctx context.Context, id ID, namespace string, known []Re
 		return matches[i], nil
 	}
 	if len(matches) > 1 {
-		return Ref{}, fmt.Errorf("%s could be %s or %s; write one of those", id, matches[0].Qualified(), matches[1].Qualified())
+		return Ref{}, fmt.Errorf("%s could be %s or %s; write one of those",
+			id, matches[0].Qualified(), matches[1].Qualified())
 	}
 	return matches[0], nil
 }
 
 func (r resource) ref(namespace, name string) Ref {
 	ref := RefOf(map[string]any{"apiVersion": r.apiVersion, "kind": r.Kind})
-	if ref.Name = name; r.Namespaced {
+	ref.Name = name
+	if r.Namespaced {
 		ref.Namespace = namespace
 	}
 	return ref

@@ -42,7 +42,8 @@ func (s *Set) holds(ctx context.Context, steps []Step) (reasons []string, err er
 		}
 		contents, err := s.contents(ctx, step.Ref)
 		if code := status(err).Code; code == http.StatusForbidden || code == http.StatusServiceUnavailable {
-			reasons = append(reasons, fmt.Sprintf("%s may contain objects that others made, and that cannot be checked: %v", step.ID, firstLine(err)))
+			reasons = append(reasons, fmt.Sprintf("%s may contain objects that others made, and that cannot be checked: %v",
+				step.ID, firstLine(err)))
 			continue
 		}
 		if err != nil {
@@ -99,7 +100,8 @@ func (s *Set) contents(ctx context.Context, container Ref) (map[ID]manifest.Fiel
 	var namespace string
 	if container.isNamespace() {
 		namespace = container.Name
-		if resources, err = s.Client.everything(ctx); err != nil {
+		resources, err = s.Client.everything(ctx)
+		if err != nil {
 			return nil, err
 		}
 		resources = slices.DeleteFunc(resources, func(r resource) bool {
@@ -136,7 +138,11 @@ func (s *Set) contents(ctx context.Context, container Ref) (map[ID]manifest.Fiel
 }
 
 // transient kinds record what happened, and hold nothing that anyone would miss.
-var transient = map[groupKind]bool{{"", "Event"}: true, {"events.k8s.io", "Event"}: true, {"coordination.k8s.io", "Lease"}: true}
+var transient = map[groupKind]bool{
+	{"", "Event"}:                    true,
+	{"events.k8s.io", "Event"}:       true,
+	{"coordination.k8s.io", "Lease"}: true,
+}
 
 // fate works out which objects go when the doomed ones are deleted.
 type fate struct {
@@ -174,11 +180,13 @@ func (f fate) goes(ctx context.Context, o manifest.Fields, depth int) (bool, err
 	}
 	for _, owner := range owners(o) {
 		ref := RefOf(manifest.Map(owner))
-		ref.Namespace, ref.Name = id.Namespace, manifest.Text(owner, "name")
+		ref.Namespace = id.Namespace
+		ref.Name = manifest.Text(owner, "name")
 		live := f.known[ref.ID]
 		if live == nil {
 			var err error
-			if live, err = f.set.Client.Get(ctx, ref); err != nil {
+			live, err = f.set.Client.Get(ctx, ref)
+			if err != nil {
 				return false, err
 			}
 		}

@@ -75,28 +75,40 @@ func (s *Set) readInventory(ctx context.Context) (*inventory, error) {
 	inv := &inventory{resourceVersion: manifest.Text(fields, "metadata", "resourceVersion")}
 	err = json.Unmarshal([]byte(manifest.Text(fields, "data", inventoryKey)), inv)
 	if inv.Version > inventoryVersion {
-		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s was written by a newer corbel; upgrade corbel", ref)}}
+		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s was written by a newer corbel; upgrade corbel",
+			ref)}}
 	}
 	if err != nil || inv.Version < 1 || slices.ContainsFunc(inv.Objects, func(e entry) bool { return e.Name == "" || e.Version == "" }) {
-		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s is damaged; delete it, and the next apply lists the declared objects again", ref)}}
+		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s is damaged; delete it, and the next apply lists the declared objects again",
+			ref)}}
 	}
 	return inv, nil
 }
 
 // writeInventory stores inv, unless someone else has since it was read.
 func (s *Set) writeInventory(ctx context.Context, inv *inventory, query url.Values) error {
-	inv.Version, inv.Title = inventoryVersion, s.Title
+	inv.Version = inventoryVersion
+	inv.Title = s.Title
 	text, err := json.Marshal(inv)
 	if err != nil {
 		return err
 	}
 	ref := s.Inventory()
 	metadata := manifest.Fields{"name": ref.Name, "labels": manifest.Fields{InventoryLabel: s.Name}}
-	req := request{method: http.MethodPost, path: configMaps.path(ref.Namespace, ""), query: query, body: manifest.Fields{
-		"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": manifest.Fields{inventoryKey: string(text)},
-	}}
+	req := request{
+		method: http.MethodPost,
+		path:   configMaps.path(ref.Namespace, ""),
+		query:  query,
+		body: manifest.Fields{
+			"apiVersion": "v1",
+			"kind":       "ConfigMap",
+			"metadata":   metadata,
+			"data":       manifest.Fields{inventoryKey: string(text)},
+		},
+	}
 	if inv.resourceVersion != "" {
-		req.method, req.path = http.MethodPut, configMaps.path(ref.Namespace, ref.Name)
+		req.method = http.MethodPut
+		req.path = configMaps.path(ref.Namespace, ref.Name)
 		metadata["resourceVersion"] = inv.resourceVersion
 	}
 	var stored manifest.Fields
@@ -113,7 +125,11 @@ func (s *Set) deleteInventory(ctx context.Context, inv *inventory) error {
 	}
 	ref := s.Inventory()
 	options := manifest.Fields{"preconditions": manifest.Fields{"resourceVersion": inv.resourceVersion}}
-	_, err := s.Client.do(ctx, request{method: http.MethodDelete, path: configMaps.path(ref.Namespace, ref.Name), body: options}, nil)
+	_, err := s.Client.do(ctx, request{
+		method: http.MethodDelete,
+		path:   configMaps.path(ref.Namespace, ref.Name),
+		body:   options,
+	}, nil)
 	if err != nil && !notFound(err) {
 		return s.inventoryError(err)
 	}
@@ -125,9 +141,11 @@ func (s *Set) inventoryError(err error) error {
 	case 0, http.StatusUnauthorized:
 		return err
 	case http.StatusConflict:
-		return fmt.Errorf("another apply of this stack changed the inventory %s; let it finish, then plan again", s.Inventory())
+		return fmt.Errorf("another apply of this stack changed the inventory %s; let it finish, then plan again",
+			s.Inventory())
 	case http.StatusForbidden, http.StatusNotFound:
-		return fmt.Errorf("the inventory %s: %w; set inventory_namespace to a namespace that exists and in which you may write ConfigMaps", s.Inventory(), err)
+		return fmt.Errorf("the inventory %s: %w; set inventory_namespace to a namespace that exists and in which you may write ConfigMaps",
+			s.Inventory(), err)
 	}
 	return fmt.Errorf("the inventory %s: %w", s.Inventory(), err)
 }
@@ -141,7 +159,8 @@ func (s *Set) Applied(ctx context.Context) (refs []Ref, sensitive map[ID][]strin
 	}
 	sensitive = map[ID][]string{}
 	for _, e := range inv.Objects {
-		refs, sensitive[e.ID] = append(refs, e.Ref), e.Sensitive
+		refs = append(refs, e.Ref)
+		sensitive[e.ID] = e.Sensitive
 	}
 	return refs, sensitive, nil
 }

@@ -92,7 +92,8 @@ func (s *Set) Plan(ctx context.Context, objects []Object) (*Plan, error) {
 	} else if err := s.writeInventory(ctx, &inventory{}, dryRun()); err != nil {
 		return nil, err
 	}
-	trials, byID := make([]*trial, len(objects)), map[ID]*trial{}
+	trials := make([]*trial, len(objects))
+	byID := map[ID]*trial{}
 	for i, o := range objects {
 		trials[i] = &trial{Object: o, live: listed[o.Ref.ID]}
 		byID[o.Ref.ID] = trials[i]
@@ -146,12 +147,14 @@ func (s *Set) try(ctx context.Context, t *trial) error {
 		if err != nil && status(err).Code == 0 && !errors.Is(err, ErrNotServed) {
 			return err
 		}
-		if t.result, t.refusal = result, err; created || missingNamespace(err) != "" {
+		t.result, t.refusal = result, err
+		if created || missingNamespace(err) != "" {
 			t.live = nil
 			return nil
 		}
 		if t.live == nil || err == nil && !sameVersion(t.live, result) {
-			if t.live, err = s.Client.Get(ctx, t.Ref); err != nil {
+			t.live, err = s.Client.Get(ctx, t.Ref)
+			if err != nil {
 				return t.refused(err)
 			}
 		}
@@ -180,9 +183,11 @@ func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, e
 	case deleting(t.live):
 		return change, t.Errorf("%s is being deleted%s; plan again when it has gone", t.Ref, finalizers(t.live))
 	case len(immutable) > 0:
-		change.Action, change.Reason = plan.Replace, "cannot change "+strings.Join(immutable, ", ")+" in place"
+		change.Action = plan.Replace
+		change.Reason = "cannot change " + strings.Join(immutable, ", ") + " in place"
 		if !s.owns(t.live) {
-			return change, t.Errorf("%s: %s, and this stack did not make the object, so will not replace it; delete it yourself, or match it", t.Ref, change.Reason)
+			return change, t.Errorf("%s: %s, and this stack did not make the object, so will not replace it; delete it yourself, or match it",
+				t.Ref, change.Reason)
 		}
 		if err := s.checkReplacement(ctx, t.Object, t.live); err != nil && ground.explains(t.Object, err) == "" {
 			return change, t.refused(err)
@@ -197,7 +202,8 @@ func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, e
 		}
 	case t.live != nil:
 		_, withStatus := t.Fields["status"]
-		change.Before, change.After = s.shown(t.live, withStatus), s.shown(t.result, withStatus)
+		change.Before = s.shown(t.live, withStatus)
+		change.After = s.shown(t.result, withStatus)
 		switch owner := ownerOf(t.live); {
 		case owner == "":
 			change.Reason = "it exists, and becomes this stack's"
@@ -217,7 +223,8 @@ func (s *Set) shown(fields manifest.Fields, withStatus bool) manifest.Fields {
 		delete(fields, "status")
 	}
 	labels := manifest.Map(fields, "metadata", "labels")
-	if delete(labels, OwnerLabel); len(labels) == 0 {
+	delete(labels, OwnerLabel)
+	if len(labels) == 0 {
 		delete(manifest.Map(fields, "metadata"), "labels")
 	}
 	return fields
@@ -240,7 +247,8 @@ func project(live, declared any, managed manifest.Fields) any {
 	case manifest.Fields:
 		out := manifest.Fields{}
 		for key, v := range live {
-			want, own := manifest.Get(declared, key), manifest.Map(managed, "f:"+key)
+			want := manifest.Get(declared, key)
+			own := manifest.Map(managed, "f:"+key)
 			if own != nil && (len(own) == 0 || want == nil) {
 				out[key] = v
 			} else if want != nil {
@@ -271,7 +279,8 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 		return err
 	}
 	for _, e := range slices.Backward(entries) {
-		change, live := Change{Step: Step{e.Ref, plan.Forget}}, found[e.ID]
+		change := Change{Step: Step{e.Ref, plan.Forget}}
+		live := found[e.ID]
 		newOwner := ""
 		if s.NewOwner != nil {
 			newOwner = s.NewOwner(ctx, e.ID)
@@ -290,11 +299,14 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 		case e.isNamespace() && e.Name == s.InventoryNamespace:
 			change.Reason = "it holds the inventory"
 		default:
-			change.Action, change.Before, change.Sensitive = plan.Delete, s.shown(live, false), SensitivePaths(e.ID, e.Sensitive)
+			change.Action = plan.Delete
+			change.Before = s.shown(live, false)
+			change.Sensitive = SensitivePaths(e.ID, e.Sensitive)
 		}
 		p.Changes = append(p.Changes, change)
 	}
-	if p.Holds, err = s.holds(ctx, p.Steps()); err != nil {
+	p.Holds, err = s.holds(ctx, p.Steps())
+	if err != nil {
 		return fmt.Errorf("checking what the deletions would take with them: %w", err)
 	}
 	return nil

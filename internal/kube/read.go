@@ -35,7 +35,8 @@ func (c *Client) Select(ctx context.Context, ref Ref, labels map[string]string) 
 	r, err := c.served(ctx, ref)
 	if errors.Is(err, ErrNotServed) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if !r.Namespaced {
@@ -69,7 +70,11 @@ func (c *Client) Select(ctx context.Context, ref Ref, labels map[string]string) 
 // list returns a whole collection, or with metadataOnly the metadata of each
 // object. An empty namespace means all.
 func (c *Client) list(ctx context.Context, r resource, namespace, selector string, metadataOnly bool) ([]manifest.Fields, error) {
-	req := request{method: http.MethodGet, path: r.path(namespace, ""), query: url.Values{"limit": {"1000"}, "labelSelector": {selector}}}
+	req := request{
+		method: http.MethodGet,
+		path:   r.path(namespace, ""),
+		query:  url.Values{"limit": {"1000"}, "labelSelector": {selector}},
+	}
 	if metadataOnly {
 		req.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,"
 	}
@@ -84,7 +89,8 @@ func (c *Client) list(ctx context.Context, r resource, namespace, selector strin
 		}
 		for _, item := range page.Items {
 			if item != nil {
-				item["apiVersion"], item["kind"] = r.apiVersion, r.Kind
+				item["apiVersion"] = r.apiVersion
+				item["kind"] = r.Kind
 				all = append(all, item)
 			}
 		}
@@ -102,7 +108,8 @@ func (s *Set) listOwned(ctx context.Context, refs []Ref) map[ID]manifest.Fields 
 	var collections []Ref
 	for _, ref := range refs {
 		ref.Name = ""
-		if counts[ref]++; counts[ref] == listFrom {
+		counts[ref]++
+		if counts[ref] == listFrom {
 			collections = append(collections, ref)
 		}
 	}

@@ -59,7 +59,8 @@ func (s *Set) DeleteRecord(ctx context.Context) error {
 
 func (s *Set) recordError(err error) error {
 	if code := status(err).Code; code == http.StatusForbidden || code == http.StatusNotFound {
-		return fmt.Errorf("the record %s: %w; set inventory_namespace to a namespace that exists and in which you may write Secrets", s.Record(), err)
+		return fmt.Errorf("the record %s: %w; set inventory_namespace to a namespace that exists and in which you may write Secrets",
+			s.Record(), err)
 	}
 	return err
 }

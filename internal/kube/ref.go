@@ -55,7 +55,8 @@ func ParseID(text string) (ID, error) {
 		return ID{}, fmt.Errorf(`%q does not name an object; write "Kind/namespace/name" or "Kind/name"`, text)
 	}
 	id := ID{Name: parts[len(parts)-1]}
-	if id.Kind, id.Group, _ = strings.Cut(parts[0], "."); len(parts) == 3 {
+	id.Kind, id.Group, _ = strings.Cut(parts[0], ".")
+	if len(parts) == 3 {
 		id.Namespace = parts[1]
 	}
 	return id, nil

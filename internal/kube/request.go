@@ -68,7 +68,8 @@ type request struct {
 func (c *Client) do(ctx context.Context, r request, into any) (code int, err error) {
 	var body []byte
 	if r.body != nil {
-		if body, err = json.Marshal(r.body); err != nil {
+		body, err = json.Marshal(r.body)
+		if err != nil {
 			return 0, err
 		}
 		body = escapeForYAML(body)
@@ -165,8 +166,10 @@ func (c *Client) refusal(code int, answer []byte) error {
 	if json.Unmarshal(answer, refusal) != nil || refusal.Message == "" {
 		refusal.Message = fmt.Sprintf("%s answered %d %s", c.Server, code, http.StatusText(code))
 	}
-	if refusal.Code = code; code == http.StatusUnauthorized {
-		refusal.Message = fmt.Sprintf("the cluster at %s does not accept the kubeconfig's credentials (Unauthorized); they may have expired", c.Server)
+	refusal.Code = code
+	if code == http.StatusUnauthorized {
+		refusal.Message = fmt.Sprintf("the cluster at %s does not accept the kubeconfig's credentials (Unauthorized); they may have expired",
+			c.Server)
 	}
 	return refusal
 }

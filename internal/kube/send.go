@@ -25,7 +25,12 @@ func (s *Set) patch(ctx context.Context, o Object, query url.Values) (stored man
 	if s.ForceConflicts {
 		query.Set("force", "true")
 	}
-	code, err := s.Client.do(ctx, request{method: http.MethodPatch, path: r.path(o.Ref.Namespace, o.Ref.Name), query: query, body: o.Fields}, &stored)
+	code, err := s.Client.do(ctx, request{
+		method: http.MethodPatch,
+		path:   r.path(o.Ref.Namespace, o.Ref.Name),
+		query:  query,
+		body:   o.Fields,
+	}, &stored)
 	return stored, code == http.StatusCreated, err
 }
 
@@ -85,7 +90,12 @@ func (s *Set) checkReplacement(ctx context.Context, o Object, live manifest.Fiel
 	if err != nil {
 		return err
 	}
-	_, err = s.Client.do(ctx, request{method: http.MethodPost, path: r.path(o.Ref.Namespace, ""), query: dryRun(), body: o.Fields}, nil)
+	_, err = s.Client.do(ctx, request{
+		method: http.MethodPost,
+		path:   r.path(o.Ref.Namespace, ""),
+		query:  dryRun(),
+		body:   o.Fields,
+	}, nil)
 	refusal := status(err)
 	if refusal.Reason == "AlreadyExists" || refusal.Code == http.StatusForbidden && strings.Contains(refusal.Message, "exceeded quota") {
 		return nil

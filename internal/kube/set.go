@@ -102,7 +102,8 @@ func (s *Set) Resolve(ctx context.Context, declared []manifest.Object) ([]Object
 			namespaced = r.Namespaced
 		}
 		object, err := s.prepare(o, namespaced)
-		objects, faults = append(objects, object), append(faults, err)
+		objects = append(objects, object)
+		faults = append(faults, err)
 	}
 	if err := join(append(faults, duplicates(objects)...)); err != nil {
 		return nil, err
@@ -114,9 +115,11 @@ func (s *Set) Resolve(ctx context.Context, declared []manifest.Object) ([]Object
 // CheckDeclared finds the faults of Resolve that need no cluster to see.
 func CheckDeclared(declared []manifest.Object, namespace string) error {
 	s := &Set{Namespace: namespace}
-	objects, faults := make([]Object, len(declared)), make([]error, len(declared))
+	objects := make([]Object, len(declared))
+	faults := make([]error, len(declared))
 	for i, o := range declared {
-		if objects[i], faults[i] = s.prepare(o, true); o.Namespace() == "" && objects[i].Ref.stage() == stageDefinitions {
+		objects[i], faults[i] = s.prepare(o, true)
+		if o.Namespace() == "" && objects[i].Ref.stage() == stageDefinitions {
 			objects[i].Ref.Namespace = ""
 		}
 	}
@@ -127,7 +130,8 @@ func duplicates(objects []Object) (faults []error) {
 	first := map[ID]string{}
 	for _, o := range objects {
 		if origin, seen := first[o.Ref.ID]; seen {
-			faults = append(faults, o.Errorf("%s %q is a duplicate of the one at %s; remove or rename one", o.Kind(), o.Name(), origin))
+			faults = append(faults, o.Errorf("%s %q is a duplicate of the one at %s; remove or rename one",
+				o.Kind(), o.Name(), origin))
 		} else {
 			first[o.Ref.ID] = o.Origin
 		}
@@ -164,7 +168,8 @@ func authored(fields manifest.Fields) manifest.Fields {
 	for _, key := range serverMetadata {
 		delete(metadata, key)
 	}
-	if delete(manifest.Map(metadata, "annotations"), lastApplied); len(manifest.Map(metadata, "annotations")) == 0 {
+	delete(manifest.Map(metadata, "annotations"), lastApplied)
+	if len(manifest.Map(metadata, "annotations")) == 0 {
 		delete(metadata, "annotations")
 	}
 	return fields
@@ -187,7 +192,8 @@ func (s *Set) prepare(o manifest.Object, namespaced bool) (Object, error) {
 	}
 	for key, v := range manifest.Map(o.Fields, "data") {
 		if _, err := base64.StdEncoding.DecodeString(manifest.Text(v)); err != nil {
-			return object, o.Errorf("%s of Secret %q is not base64; put plain text under stringData", manifest.Keys("data", key), o.Name())
+			return object, o.Errorf("%s of Secret %q is not base64; put plain text under stringData",
+				manifest.Keys("data", key), o.Name())
 		}
 	}
 	// The server does not track stringData, so a key taken out of it would stay for ever.

@@ -114,7 +114,8 @@ func (s *Set) closerLook(ctx context.Context, o Obstacle) string {
 	var latest, text string
 	for _, event := range list.Items {
 		if event.LastTimestamp >= latest {
-			latest, text = event.LastTimestamp, " ("+sentence(event.Reason, event.Message)+")"
+			latest = event.LastTimestamp
+			text = " (" + sentence(event.Reason, event.Message) + ")"
 		}
 	}
 	return text

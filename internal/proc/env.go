@@ -61,7 +61,8 @@ func LookPath(name, dir string, env []string) (string, error) {
 		}
 	}
 	if strings.Contains(name, " ") {
-		return "", fmt.Errorf("cannot start %q: no such program on PATH; give each argument as its own element, or use [\"sh\", \"-c\", \"...\"]", name)
+		return "", fmt.Errorf("cannot start %q: no such program on PATH; give each argument as its own element, or use [\"sh\", \"-c\", \"...\"]",
+			name)
 	}
 	return "", fmt.Errorf("cannot start %s: no such program on PATH; install it, or give its path", name)
 }

@@ -137,7 +137,9 @@ func (r *Runner) Attach(ctx context.Context, c Command, stdin io.Reader, stdout,
 	if err != nil {
 		return err
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.WaitDelay = time.Second // a daemon may keep a pipe open
 	exited, err := r.start(cmd, c)
 	if err != nil {

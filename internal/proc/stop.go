@@ -73,7 +73,8 @@ func (r *Runner) supervise(ctx context.Context, pid int, script bool, exited <-c
 	defer endGroup(pid)
 	target, grace := pid, toolGrace
 	if script {
-		target, grace = -pid, scriptGrace
+		target = -pid
+		grace = scriptGrace
 	}
 	var overdue <-chan time.Time
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -52,7 +52,8 @@ func spool(dir string, content []byte) (*os.File, error) {
 	}
 	defer named.Close()
 	f, err := os.OpenFile(named.Name(), os.O_RDWR|os.O_APPEND, 0)
-	if err = errors.Join(err, os.Remove(named.Name())); err == nil && len(content) > 0 {
+	err = errors.Join(err, os.Remove(named.Name()))
+	if err == nil && len(content) > 0 {
 		_, err = named.Write(content)
 	}
 	return f, err
@@ -67,7 +68,8 @@ func (r *Runner) openStreams(cmd *exec.Cmd, c Command) (*streams, error) {
 		s.stdin, errs[2] = spool(r.SpoolDir, c.Stdin)
 		cmd.Stdin = s.stdin
 	}
-	s.stdout.reserve, s.stderr.reserve = max(c.Reserve, leastReserve), leastReserve
+	s.stdout.reserve = max(c.Reserve, leastReserve)
+	s.stderr.reserve = leastReserve
 	err := cmp.Or(errs[:]...)
 	if err == nil {
 		err = cmp.Or(s.stdout.setAside(), s.stderr.setAside())
@@ -76,7 +78,8 @@ func (r *Runner) openStreams(cmd *exec.Cmd, c Command) (*streams, error) {
 		s.close()
 		return nil, err
 	}
-	cmd.Stdout, cmd.Stderr = s.stdout.file, s.stderr.file
+	cmd.Stdout = s.stdout.file
+	cmd.Stderr = s.stderr.file
 	keep := cmp.Or(c.TailLines, tailLines)
 	s.stdout.to = c.Capture
 	if c.Capture == nil {

@@ -85,7 +85,8 @@ func (a *application) converge(ctx context.Context) (*draft, error) {
 		}
 		sent = d
 	}
-	return nil, fmt.Errorf("the script still changes its objects after %d rounds; look for a field that is computed from its own observed value", maxResends)
+	return nil, fmt.Errorf("the script still changes its objects after %d rounds; look for a field that is computed from its own observed value",
+		maxResends)
 }
 
 // next waits until the script makes other objects than those sent, or until all is done.
@@ -96,7 +97,8 @@ func (a *application) next(ctx context.Context, sent *draft) (d *draft, err erro
 		if err != nil {
 			return nil, err // Await knows which of the server's errors pass
 		}
-		if d, fault = a.compose(ctx, live); fault != nil && ctx.Err() == nil {
+		d, fault = a.compose(ctx, live)
+		if fault != nil && ctx.Err() == nil {
 			// A kind may have been installed since the cluster's were listed.
 			a.set.Client.Rediscover()
 			d, fault = a.compose(ctx, live)
@@ -158,7 +160,8 @@ func (a *application) send(ctx context.Context, d *draft) error {
 	}
 	for _, change := range found.Changes {
 		if !a.allows(change.Step) {
-			return fmt.Errorf("%s must now be replaced (%s), which the plan did not show; plan again", change.ID, change.Reason)
+			return fmt.Errorf("%s must now be replaced (%s), which the plan did not show; plan again",
+				change.ID, change.Reason)
 		}
 	}
 	for id, wave := range a.waves(ctx, d) {
@@ -181,10 +184,12 @@ func (a *application) finish(ctx context.Context, d *draft) (cty.Value, error) {
 	for _, step := range found.Steps() {
 		if step.Action != plan.Delete && step.Action != plan.Forget {
 			continue
-		} else if a.allows(step) {
+		}
+		if a.allows(step) {
 			steps = append(steps, step)
 		} else {
-			a.s.Warnf("%s is no longer composed, but the plan did not show its deletion, so it stays. Plan again to delete it.", step.ID)
+			a.s.Warnf("%s is no longer composed, but the plan did not show its deletion, so it stays. Plan again to delete it.",
+				step.ID)
 		}
 	}
 	if err := a.set.Remove(ctx, steps); err != nil {

@@ -95,7 +95,8 @@ func (c *composer) find(ctx context.Context, s pythonic.Selector) ([]manifest.Fi
 		return found, nil
 	}
 	ref := kube.RefOf(manifest.Fields{"apiVersion": s.APIVersion, "kind": s.Kind})
-	if ref.Namespace, ref.Name = s.Namespace, s.Name; s.Name != "" {
+	ref.Namespace, ref.Name = s.Namespace, s.Name
+	if s.Name != "" {
 		ref.Namespace = cmp.Or(s.Namespace, c.set.Namespace)
 	}
 	found, err := c.set.Client.Select(ctx, ref, s.Labels)
@@ -135,10 +136,12 @@ func (c *composer) compose(ctx context.Context, live world) (*draft, error) {
 	const attempts = 4
 	for range attempts {
 		var err error
-		if d.Response, err = c.run(ctx, &c.runner, d.observed); err != nil {
+		d.Response, err = c.run(ctx, &c.runner, d.observed)
+		if err != nil {
 			return nil, err
 		}
-		if d.objects, err = c.resolve(ctx, d); err != nil {
+		d.objects, err = c.resolve(ctx, d)
+		if err != nil {
 			return nil, err
 		}
 		settled := true
@@ -147,7 +150,8 @@ func (c *composer) compose(ctx context.Context, live world) (*draft, error) {
 			if kube.RefOf(d.observed[name]).ID == kube.RefOf(actual).ID {
 				continue
 			}
-			if d.observed[name], settled = actual, false; actual == nil {
+			d.observed[name], settled = actual, false
+			if actual == nil {
 				delete(d.observed, name)
 			}
 		}
@@ -216,7 +220,8 @@ func (c *composer) check(d *draft) error {
 	for _, r := range d.Results {
 		if r.Reason == "DesiredUnknowns" || r.Reason == "ObservedUnknowns" {
 			continue // the plan says more
-		} else if r.Severity == fnv1.Severity_SEVERITY_WARNING {
+		}
+		if r.Severity == fnv1.Severity_SEVERITY_WARNING {
 			c.once(c.s.Log.Warn, r.String())
 		} else {
 			c.once(c.s.Log.Stdout, r.String())
@@ -226,13 +231,16 @@ func (c *composer) check(d *draft) error {
 		for _, u := range d.Resources[name].Unknowns {
 			field := pythonic.Origin{Resource: name, Path: u.Path}
 			if _, composed := d.Resources[u.Source.Resource]; u.Source.Given() {
-				return fmt.Errorf("%s: %s takes %s, which is not set; set it, or give the script a default: self.%[3]s or DEFAULT", c.script.file, field, u.Source)
+				return fmt.Errorf("%s: %s takes %s, which is not set; set it, or give the script a default: self.%[3]s or DEFAULT",
+					c.script.file, field, u.Source)
 			} else if u.Source.Resource != "" && !composed {
-				return fmt.Errorf("%s: %s takes %s, but the script composes no resource %q", c.script.file, field, u.Source, u.Source.Resource)
+				return fmt.Errorf("%s: %s takes %s, but the script composes no resource %q",
+					c.script.file, field, u.Source, u.Source.Resource)
 			}
 		}
 		if cycle := d.cycle(name, nil, map[string]bool{}); cycle != nil {
-			return fmt.Errorf("%s: these resources wait for each other, so none can be made: %s", c.script.file, strings.Join(cycle, " -> "))
+			return fmt.Errorf("%s: these resources wait for each other, so none can be made: %s",
+				c.script.file, strings.Join(cycle, " -> "))
 		}
 	}
 	return nil
@@ -240,7 +248,8 @@ func (c *composer) check(d *draft) error {
 
 // cycle returns a chain of withheld resources that leads from name back to itself.
 func (d *draft) cycle(name string, chain []string, visited map[string]bool) []string {
-	if chain = append(chain, name); len(chain) > 1 && chain[0] == name {
+	chain = append(chain, name)
+	if len(chain) > 1 && chain[0] == name {
 		return chain
 	}
 	if visited[name] || d.Resources[name].Fields != nil {
@@ -276,16 +285,20 @@ func (c *composer) outputs(d *draft) cty.Value {
 // That finds an order which hides in an if statement, too.
 func (c *composer) waves(ctx context.Context, d *draft) map[string]int {
 	quiet := pythonic.Runner{Path: c.runner.Path}
-	waves, shown, last := map[string]int{}, map[string]manifest.Fields{}, 0
+	waves := map[string]int{}
+	shown := map[string]manifest.Fields{}
+	last := 0
 	for grew := true; grew && len(waves) < len(d.objects); last++ {
 		rsp, err := c.run(ctx, &quiet, shown)
-		if grew = false; err != nil {
+		grew = false
+		if err != nil {
 			continue // the script cannot start from nothing; what is left goes last
 		}
 		for _, o := range d.objects {
 			name, id := nameOf(o.Fields), o.Ref.Qualified()
 			if _, placed := waves[id]; !placed && rsp.Resources[name].Fields != nil {
-				if waves[id], grew = last, true; d.observed[name] != nil {
+				waves[id], grew = last, true
+				if d.observed[name] != nil {
 					shown[name] = d.observed[name]
 				}
 			}

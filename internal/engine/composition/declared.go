@@ -24,17 +24,20 @@ func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Plac
 // exist, whoever owns them, for as long as that makes it name more.
 func composedObjects(ctx context.Context, s *engine.Session, set *kube.Set) []kube.ID {
 	st, session := *s.Stack, *s
-	st.Settings, session.Stack = value.Store(value.KnownPart(st.Settings.Value)), &st
+	st.Settings = value.Store(value.KnownPart(st.Settings.Value))
+	session.Stack = &st
 	c, err := newComposer(&session, set, &record{})
 	if err != nil {
 		return nil
 	}
 	c.required = map[string][]manifest.Fields{}
 	quiet := pythonic.Runner{Path: c.runner.Path}
-	ids, observed := map[kube.ID]bool{}, map[string]manifest.Fields{}
+	ids := map[kube.ID]bool{}
+	observed := map[string]manifest.Fields{}
 	for round, grew := 0, true; grew && round < maxResends; round++ {
 		rsp, err := c.run(ctx, &quiet, observed)
-		if grew = false; err != nil {
+		grew = false
+		if err != nil {
 			break // a fault there is that stack's to report
 		}
 		for name, res := range rsp.Resources {

@@ -66,15 +66,21 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 	}
 	c.addWaiting(ctx, p, d)
 	for _, u := range d.awaited() {
-		p.Pending, p.Notes = true, append(p.Notes, "the output "+u.Path+" waits for "+u.Source.String())
+		p.Pending = true
+		p.Notes = append(p.Notes, "the output "+u.Path+" waits for "+u.Source.String())
 	}
-	if p.PriorOutputs = last.Outputs; p.HasWork() {
+	p.PriorOutputs = last.Outputs
+	if p.HasWork() {
 		// The script may make its outputs from anything that the apply changes.
-		p.Outputs = value.Store(cty.ObjectVal(map[string]cty.Value{"status": cty.DynamicVal, "connection": cty.DynamicVal.Mark(value.Sensitive)}))
+		p.Outputs = value.Store(cty.ObjectVal(map[string]cty.Value{
+			"status":     cty.DynamicVal,
+			"connection": cty.DynamicVal.Mark(value.Sensitive),
+		}))
 	} else if last.Outputs.IsZero() || !value.Same(last.Outputs.Value, p.Outputs.Value) {
 		p.Pending = true
 	} else if waves := c.waves(ctx, d); d.allReady() && !inOrder(last.Waves, waves) {
-		p.Pending, p.Notes = true, append(p.Notes, "the order among the objects has changed, and will be recorded")
+		p.Pending = true
+		p.Notes = append(p.Notes, "the order among the objects has changed, and will be recorded")
 	}
 	return p, nil
 }
@@ -109,7 +115,8 @@ func (c *composer) forecast(ctx context.Context) (d *draft, found *kube.Plan, er
 			return next, found, err
 		}
 		d = next
-		if found, err = c.set.Plan(ctx, d.objects); err != nil {
+		found, err = c.set.Plan(ctx, d.objects)
+		if err != nil {
 			return nil, nil, err
 		}
 		expected = maps.Clone(live)
@@ -151,14 +158,21 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 			id = kube.RefOf(d.observed[name]).ID
 		}
 		sensitive := kube.SensitivePaths(id, o.Sensitive)
-		change := plan.Change{Address: id.String(), Type: id.Kind, Action: plan.Create, Reason: waitsFor(res.Unknowns), After: manifest.Stored(o.Fields, sensitive)}
+		change := plan.Change{
+			Address: id.String(),
+			Type:    id.Kind,
+			Action:  plan.Create,
+			Reason:  waitsFor(res.Unknowns),
+			After:   manifest.Stored(o.Fields, sensitive),
+		}
 		if i := slices.IndexFunc(p.Changes, func(c plan.Change) bool { return c.Address == change.Address && c.Action != plan.Delete }); i >= 0 {
 			p.Changes[i].Reason = strings.TrimPrefix(p.Changes[i].Reason+"; "+change.Reason, "; ")
 			continue
 		}
 		if res.Fields != nil {
 			kept := c.object(name, res.Fields)
-			change.Action, change.Before = plan.Update, manifest.Stored(kept.Fields, kube.SensitivePaths(id, kept.Sensitive))
+			change.Action = plan.Update
+			change.Before = manifest.Stored(kept.Fields, kube.SensitivePaths(id, kept.Sensitive))
 		}
 		p.Changes = append(p.Changes, change)
 	}
@@ -169,10 +183,15 @@ func (c *composer) identify(ctx context.Context, o manifest.Object) kube.Ref {
 	ref := kube.RefOf(o.Fields)
 	_, namespaceUnknown := manifest.Get(o.Fields, "metadata", "namespace").(cty.Value)
 	if ref.Name == "" || namespaceUnknown {
-		ref.Name, ref.Namespace = "("+nameOf(o.Fields)+")", ""
+		ref.Name = "(" + nameOf(o.Fields) + ")"
+		ref.Namespace = ""
 		return ref
 	}
-	bare := manifest.Fields{"apiVersion": o.APIVersion(), "kind": o.Kind(), "metadata": manifest.Fields{"name": ref.Name, "namespace": ref.Namespace}}
+	bare := manifest.Fields{
+		"apiVersion": o.APIVersion(),
+		"kind":       o.Kind(),
+		"metadata":   manifest.Fields{"name": ref.Name, "namespace": ref.Namespace},
+	}
 	// Its kind may not be served yet, and then the namespace stays as it was written.
 	if resolved, err := c.set.Resolve(ctx, []manifest.Object{{Fields: bare}}); err == nil {
 		return resolved[0].Ref

@@ -40,7 +40,8 @@ func open(ctx context.Context, s *engine.Session) (*kube.Set, *record, error) {
 		if err := engine.ReadStored(text, recordVersion, r); errors.Is(err, engine.ErrNewer) {
 			return nil, nil, engine.Held("the record %s %v; upgrade corbel", set.Record(), err)
 		} else if err != nil {
-			return nil, nil, engine.Held("the record %s %v; delete it, and the next apply writes it again", set.Record(), err)
+			return nil, nil, engine.Held("the record %s %v; delete it, and the next apply writes it again",
+				set.Record(), err)
 		}
 	}
 	if r.Waves == nil {
@@ -64,7 +65,8 @@ func (Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error)
 	_, r, err := open(ctx, s)
 	if err != nil {
 		return cty.NilVal, err
-	} else if r.Outputs.IsZero() {
+	}
+	if r.Outputs.IsZero() {
 		return cty.NilVal, engine.ErrNotApplied
 	}
 	return r.Outputs.Value, nil

@@ -23,7 +23,8 @@ func (Engine) Render(ctx context.Context, s *engine.Session) ([]engine.Document,
 		return nil, err
 	}
 	d := &draft{}
-	if d.Response, err = c.run(ctx, &c.runner, nil); err != nil {
+	d.Response, err = c.run(ctx, &c.runner, nil)
+	if err != nil {
 		return nil, err
 	}
 	var documents []manifest.Fields

@@ -47,7 +47,8 @@ func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error
 func (Engine) Validate(_ context.Context, s *engine.Session) (all hcl.Diagnostics) {
 	script, err := readScript(s.Stack)
 	if err == nil {
-		if err = pythonic.Check(script.file, script.text); err != nil {
+		err = pythonic.Check(script.file, script.text)
+		if err != nil {
 			err = s.Stack.Errorf([]string{script.setting}, "Invalid script", "%v", err)
 		}
 	}

@@ -39,7 +39,8 @@ func readScript(st *engine.Stack) (script, error) {
 	case set.Text != "":
 		return script{set.Text, "script", "script"}, nil
 	case set.File == "":
-		return script{}, st.Errorf([]string{"script"}, "No script", "Set script to the script's text, or script_file to its file.")
+		return script{}, st.Errorf([]string{"script"}, "No script",
+			"Set script to the script's text, or script_file to its file.")
 	}
 	text, err := textfile.Read(st.Abs(set.File), python.MaxSource)
 	if err != nil {
@@ -97,7 +98,8 @@ type composer struct {
 func newComposer(s *engine.Session, set *kube.Set, last *record) (*composer, error) {
 	c := &composer{s: s, set: set, said: map[string]bool{}}
 	var err error
-	if c.script, err = readScript(s.Stack); err != nil {
+	c.script, err = readScript(s.Stack)
+	if err != nil {
 		return nil, err
 	}
 	var settings struct {
@@ -115,11 +117,17 @@ func newComposer(s *engine.Session, set *kube.Set, last *record) (*composer, err
 		name = strings.ToLower(plain)
 	}
 	c.input = manifest.Fields{"composite": c.script.text, "step": "composition"}
-	c.composite = manifest.Fields{"apiVersion": "corbel-iac.github.io/v1", "kind": "Composition", "metadata": manifest.Fields{"name": name, "namespace": set.Namespace}}
-	if c.input["parameters"], err = readObject(s, "parameters"); err != nil {
+	c.composite = manifest.Fields{
+		"apiVersion": "corbel-iac.github.io/v1",
+		"kind":       "Composition",
+		"metadata":   manifest.Fields{"name": name, "namespace": set.Namespace},
+	}
+	c.input["parameters"], err = readObject(s, "parameters")
+	if err != nil {
 		return nil, err
 	}
-	if c.composite["spec"], err = readObject(s, "spec"); err != nil {
+	c.composite["spec"], err = readObject(s, "spec")
+	if err != nil {
 		return nil, err
 	}
 	if !last.Outputs.IsZero() {

@@ -125,7 +125,8 @@ func lifecycle(t *testing.T, h *Harness, subject Subject) {
 		}
 		again := h.Plan(plan.Apply)
 		if again.HasWork() || !again.Exists || !value.Same(again.Outputs.Value, outputs) {
-			t.Errorf("after an apply the plan is exists=%v, %v, with outputs %s", again.Exists, Actions(again), JSON(again.Outputs.Value))
+			t.Errorf("after an apply the plan is exists=%v, %v, with outputs %s",
+				again.Exists, Actions(again), JSON(again.Outputs.Value))
 		}
 		checkNoSecret(t, h, again)
 	}

@@ -70,7 +70,8 @@ func New(t testing.TB, e engine.Engine) *Harness {
 // Write puts a file in the project. One that starts with #! is executable.
 func (h *Harness) Write(name, content string) {
 	h.T.Helper()
-	path, mode := filepath.Join(h.Root, name), os.FileMode(0o644)
+	path := filepath.Join(h.Root, name)
+	mode := os.FileMode(0o644)
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
@@ -90,7 +91,8 @@ func (h *Harness) evaluate() (*eval.Result, error) {
 	p, diags := eval.Build(cfg, eval.Options{Engines: engines, Values: h.Vars, AnyVars: true})
 	if diags.HasErrors() {
 		return nil, diags
-	} else if len(p.Nodes) != 1 {
+	}
+	if len(p.Nodes) != 1 {
 		return nil, errors.New("the stack must have one enabled instance")
 	}
 	result, diags := p.Evaluate(p.Nodes[0], nil, eval.Full)
@@ -123,7 +125,8 @@ func (h *Harness) Session(ctx context.Context) (*engine.Session, error) {
 		}
 		got.Resolved(res)
 	}
-	if st.Source, err = (&source.Scanner{Root: h.Root}).Scan(got.Paths); err != nil {
+	st.Source, err = (&source.Scanner{Root: h.Root}).Scan(got.Paths)
+	if err != nil {
 		return nil, err
 	}
 	target, err := h.Engine.Target(ctx, s)

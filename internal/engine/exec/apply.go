@@ -34,7 +34,8 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	}
 	outputs := p.Outputs.Value
 	if len(p.Changes) > 0 {
-		if outputs, err = runOnce(ctx, s, set, m, plan.Apply); err != nil {
+		outputs, err = runOnce(ctx, s, set, m, plan.Apply)
+		if err != nil {
 			return cty.NilVal, err
 		}
 		if s.Settle != nil {
@@ -56,20 +57,26 @@ func runOnce(ctx context.Context, s *engine.Session, set settings, before memory
 		argv, given = set.Destroy, before.Outputs.Value
 	}
 	m := before
-	m.Ran, m.Done, m.Running, m.RunningDigest = true, "", mode, s.Stack.Digest
+	m.Ran = true
+	m.Done = ""
+	m.Running = mode
+	m.RunningDigest = s.Stack.Digest
 	m.RunningOutputs = engine.SalvagePrefix + rand.Text() + ".json"
 	if err := m.save(ctx, s); err != nil {
 		return cty.NilVal, err
 	}
 	path, err := run(ctx, s, set, string(mode), argv, outputsFile{m.RunningOutputs, given})
-	m.Running, m.RunningDigest, m.RunningOutputs = "", "", ""
+	m.Running = ""
+	m.RunningDigest = ""
+	m.RunningOutputs = ""
 	exit, started := errors.AsType[*proc.ExitError](err)
 	switch {
 	case err == nil && mode == plan.Destroy:
 		return cty.NilVal, nil
 	case err == nil:
 		var outputs cty.Value
-		if outputs, err = set.readOutputs(s, path); err == nil {
+		outputs, err = set.readOutputs(s, path)
+		if err == nil {
 			return outputs, nil
 		}
 	case !started:
@@ -102,7 +109,8 @@ func decode(st *engine.Stack) (settings, error) {
 	if set.Inputs.IsNull() {
 		set.Inputs = cty.EmptyObjectVal
 	} else if !value.IsMap(set.Inputs) {
-		return set, st.Errorf([]string{"inputs"}, "Wrong type of value", "inputs must be a map, such as { name = \"x\" }.")
+		return set, st.Errorf([]string{"inputs"}, "Wrong type of value",
+			"inputs must be a map, such as { name = \"x\" }.")
 	}
 	return set, nil
 }
@@ -127,11 +135,13 @@ func command(s *engine.Session, set settings, name string, argv []string, output
 		var data []byte
 		var err error
 		if file.content != cty.NilVal {
-			if data, err = value.JSON(file.content); err != nil {
+			data, err = value.JSON(file.content)
+			if err != nil {
 				return cmd, "", err
 			}
 		}
-		if path, err = s.WriteTemp(file.name, data); err != nil {
+		path, err = s.WriteTemp(file.name, data)
+		if err != nil {
 			return cmd, "", err
 		}
 		cmd.Env = append(cmd.Env, file.variable+"="+path)

@@ -48,12 +48,14 @@ func (set outputSettings) mark(outputs cty.Value) cty.Value {
 func (set outputSettings) readOutputs(s *engine.Session, path string) (cty.Value, error) {
 	outputs, err := parseOutputs(path)
 	if err != nil {
-		return cty.NilVal, fmt.Errorf("the command succeeded, but what it wrote to $CORBEL_OUTPUTS cannot be used: %w", err)
+		return cty.NilVal, fmt.Errorf("the command succeeded, but what it wrote to $CORBEL_OUTPUTS cannot be used: %w",
+			err)
 	}
 	fields := value.Fields(outputs)
 	for _, name := range set.Sensitive {
 		if _, ok := fields[name]; !ok {
-			s.Warnf("sensitive_outputs names %q, which the command did not write.%s", name, suggest.Sentence(name, value.Keys(outputs)))
+			s.Warnf("sensitive_outputs names %q, which the command did not write.%s",
+				name, suggest.Sentence(name, value.Keys(outputs)))
 		}
 	}
 	outputs = set.mark(outputs)
@@ -64,8 +66,10 @@ func (set outputSettings) readOutputs(s *engine.Session, path string) (cty.Value
 func parseOutputs(path string) (cty.Value, error) {
 	data, err := textfile.ReadRaw(path, value.MaxOutputBytes)
 	if errors.Is(err, textfile.ErrTooLarge) {
-		return cty.NilVal, fmt.Errorf("it is over the limit of %d MB; pass on a path instead of the content", value.MaxOutputBytes>>20)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return cty.NilVal, fmt.Errorf("it is over the limit of %d MB; pass on a path instead of the content",
+			value.MaxOutputBytes>>20)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return cty.NilVal, err
 	}
 	return decodeOutputs(data)

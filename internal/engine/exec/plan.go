@@ -35,9 +35,11 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if reason == "" && m.Running == "" {
 		p.Outputs = p.PriorOutputs
 		return p, nil
-	} else if reason == "" {
+	}
+	if reason == "" {
 		if outputs, ok := set.salvagedOutputs(s, m); ok {
-			p.Outputs, p.Pending = value.Store(outputs), true
+			p.Outputs = value.Store(outputs)
+			p.Pending = true
 			p.Notes = []string{"the check passes, so the command whose outcome was unknown counts as done"}
 			return p, nil
 		}
@@ -57,7 +59,8 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 const unknownReason = "the outcome of its last run is unknown"
 
 func holdReason(mode plan.Mode) string {
-	return fmt.Sprintf("the %s command was started earlier and its outcome is unknown, so corbel will not run it again by itself. Find out what it did, then pass --retry-unknown to run it", mode)
+	return fmt.Sprintf("the %s command was started earlier and its outcome is unknown, so corbel will not run it again by itself. Find out what it did, then pass --retry-unknown to run it",
+		mode)
 }
 
 // whyRun says why the command has to run, or "" if it does not.
@@ -109,5 +112,9 @@ func describe(st *engine.Stack, command string) cty.Value {
 	if !st.Env.IsZero() {
 		env = st.Env.Value
 	}
-	return cty.ObjectVal(map[string]cty.Value{"command": st.Setting(command), "inputs": st.Setting("inputs"), "env": env})
+	return cty.ObjectVal(map[string]cty.Value{
+		"command": st.Setting(command),
+		"inputs":  st.Setting("inputs"),
+		"env":     env,
+	})
 }

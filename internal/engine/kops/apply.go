@@ -29,7 +29,8 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 		return cty.EmptyObjectVal, nil
 	}
 	if current.digest() != work.Stored {
-		return cty.NilVal, engine.Held("the cluster's spec in %s has changed since this plan was made; plan again", t.State)
+		return cty.NilVal, engine.Held("the cluster's spec in %s has changed since this plan was made; plan again",
+			t.State)
 	}
 	if p.Mode == plan.Destroy {
 		return cty.EmptyObjectVal, t.do(ctx, "delete", "cluster", "--yes")
@@ -56,7 +57,8 @@ func (t tool) apply(ctx context.Context, work payload, current spec) error {
 	if err != nil {
 		return err
 	}
-	during, after := memory{Unvalidated: true, Sensitive: map[string][]string{}}, memory{Sensitive: map[string][]string{}}
+	during := memory{Unvalidated: true, Sensitive: map[string][]string{}}
+	after := memory{Sensitive: map[string][]string{}}
 	for _, o := range slices.Concat(current, wanted) {
 		if paths := slices.Concat(was.Sensitive[address(o)], o.Sensitive); len(paths) > 0 {
 			during.Sensitive[address(o)] = slices.Compact(slices.Sorted(slices.Values(paths)))

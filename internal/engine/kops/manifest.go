@@ -94,7 +94,8 @@ func (s spec) complete(name string) error {
 		group, version, _ := strings.Cut(o.APIVersion(), "/")
 		switch {
 		case !slices.Contains(kinds, o.Kind()):
-			return o.Errorf("a kops manifest holds a Cluster, InstanceGroups and SSHCredentials, not a %s.%s", o.Kind(), suggest.Sentence(o.Kind(), kinds))
+			return o.Errorf("a kops manifest holds a Cluster, InstanceGroups and SSHCredentials, not a %s.%s",
+				o.Kind(), suggest.Sentence(o.Kind(), kinds))
 		case group != apiGroup && group != "kops" || version == "":
 			return o.Errorf("apiVersion must be %s/v1alpha2, not %q", apiGroup, o.APIVersion())
 		case !objectName.MatchString(o.Name()):
@@ -106,7 +107,8 @@ func (s spec) complete(name string) error {
 	case len(clusters) == 0:
 		return errors.New("the manifest has no document of kind Cluster")
 	case len(clusters) > 1:
-		return clusters[1].Errorf("there is already a Cluster at %s; give each cluster a stack of its own", clusters[0].Origin)
+		return clusters[1].Errorf("there is already a Cluster at %s; give each cluster a stack of its own",
+			clusters[0].Origin)
 	case name != "" && name != s[0].Name():
 		return s[0].Errorf("the Cluster is named %q, but the stack's name is %q; make them the same", s[0].Name(), name)
 	}
@@ -116,7 +118,8 @@ func (s spec) complete(name string) error {
 			return o.Errorf("%s is a duplicate of the one at %s; remove or rename one", address(o), first.Origin)
 		}
 		if label := manifest.Text(o.Fields, "metadata", "labels", clusterLabel); label != "" && label != name {
-			return o.Errorf("the %s label of %s is %q, so kops would put it in that cluster and not in %q", clusterLabel, address(o), label, name)
+			return o.Errorf("the %s label of %s is %q, so kops would put it in that cluster and not in %q",
+				clusterLabel, address(o), label, name)
 		}
 		manifest.Set(o.Fields, name, "metadata", "labels", clusterLabel)
 	}
@@ -142,7 +145,8 @@ func (s spec) over(current spec) spec {
 	if current.cluster().APIVersion() != out.cluster().APIVersion() {
 		return out
 	}
-	to, from := manifest.Map(out[0].Fields, "spec"), manifest.Map(current[0].Fields, "spec")
+	to := manifest.Map(out[0].Fields, "spec")
+	from := manifest.Map(current[0].Fields, "spec")
 	for _, field := range assigned {
 		keys := strings.Split(field, ".")
 		if len(keys) == 1 {

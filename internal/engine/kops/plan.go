@@ -75,20 +75,25 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	}
 	p := planner{tool: t, plan: &plan.Plan{Mode: req.Mode}, work: payload{Version: payloadVersion}}
 	if req.Mode == plan.Apply {
-		if p.wanted, err = readManifest(s.Stack, t.Name); err != nil {
+		p.wanted, err = readManifest(s.Stack, t.Name)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if p.memory, err = recall(ctx, s); err != nil {
+	p.memory, err = recall(ctx, s)
+	if err != nil {
 		return nil, err
 	}
-	if p.work.Kops, err = t.version(ctx); err != nil {
+	p.work.Kops, err = t.version(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if p.current, err = t.get(ctx); err != nil {
+	p.current, err = t.get(ctx)
+	if err != nil {
 		return nil, err
 	}
-	p.plan.Exists, p.work.Stored = len(p.current) > 0, p.current.digest()
+	p.plan.Exists = len(p.current) > 0
+	p.work.Stored = p.current.digest()
 	if req.Mode == plan.Destroy {
 		p.planDestroy(ctx)
 	} else if err := p.planApply(ctx); err != nil {
@@ -119,12 +124,15 @@ func (p *planner) planApply(ctx context.Context) error {
 	var exportErr error
 	var outdated []string
 	if p.plan.Exists {
-		if credentials, err = p.newCredentials(ctx, p.wanted); err != nil {
+		credentials, err = p.newCredentials(ctx, p.wanted)
+		if err != nil {
 			return err
 		}
 		// A cluster that was stored but never built has no CA to sign with yet.
-		if kubeconfig, exportErr = p.export(ctx, p.Lifetime); exportErr == nil && p.RollingUpdate {
-			if outdated, err = p.outdated(ctx); err != nil {
+		kubeconfig, exportErr = p.export(ctx, p.Lifetime)
+		if exportErr == nil && p.RollingUpdate {
+			outdated, err = p.outdated(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -132,7 +140,8 @@ func (p *planner) planApply(ctx context.Context) error {
 	p.planObjects(credentials, outdated)
 	p.planTasks()
 	if p.plan.Exists && p.memory.Unvalidated {
-		p.plan.Pending, p.plan.Notes = true, append(p.plan.Notes, "the cluster did not validate after the last apply, so this one validates it again")
+		p.plan.Pending = true
+		p.plan.Notes = append(p.plan.Notes, "the cluster did not validate after the last apply, so this one validates it again")
 	}
 	if exportErr != nil && (!p.plan.HasWork() || ctx.Err() != nil) {
 		return exportErr
@@ -161,9 +170,11 @@ func (p *planner) add(action plan.Action, before, after manifest.Object, reason 
 
 func (p *planner) planObjects(credentials spec, outdated []string) {
 	for _, written := range p.wanted.only(kindCluster, kindGroup) {
-		before, after := p.current.find(written), p.staged.find(written)
+		before := p.current.find(written)
+		after := p.staged.find(written)
 		if lost := ignored(manifest.Keys("spec"), written.Fields["spec"], after.Fields["spec"]); len(lost) > 0 && written.APIVersion() == after.APIVersion() {
-			p.plan.Notes = append(p.plan.Notes, fmt.Sprintf("%s: kops %s ignores %s; check the spelling", address(written), p.work.Kops, strings.Join(lost, ", ")))
+			p.plan.Notes = append(p.plan.Notes, fmt.Sprintf("%s: kops %s ignores %s; check the spelling",
+				address(written), p.work.Kops, strings.Join(lost, ", ")))
 		}
 		p.work.Store = p.work.Store || !same(before, after)
 		switch why := p.whyRoll(before, after, outdated); {

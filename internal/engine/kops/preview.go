@@ -38,7 +38,8 @@ func (t tool) stage(ctx context.Context, wanted, current spec) (tool, spec, erro
 			fields["configBase"] = t.String()
 		}
 	}
-	t.State, t.kubeconfig = "file://"+dir, t.kubeconfig+".none"
+	t.State = "file://" + dir
+	t.kubeconfig = t.kubeconfig + ".none"
 	if len(current) > 0 {
 		// With the old objects in place, kops refuses here what it may not change.
 		old := slices.DeleteFunc(slices.Clone(current), func(o manifest.Object) bool { return wanted.find(o).Fields == nil })

@@ -43,8 +43,12 @@ func parseDryRun(report string) (tasks []task) {
 			}
 		case match != nil && section.action != "":
 			t := section
-			if t.kind, t.name, field = match[1], strings.TrimSpace(match[2]), ""; t.action == plan.Update {
-				t.before, t.after = manifest.Fields{}, manifest.Fields{}
+			t.kind = match[1]
+			t.name = strings.TrimSpace(match[2])
+			field = ""
+			if t.action == plan.Update {
+				t.before = manifest.Fields{}
+				t.after = manifest.Fields{}
 			}
 			tasks = append(tasks, t)
 		case isDetail && len(tasks) > 0 && section.action == plan.Update && tasks[len(tasks)-1].action == plan.Update:
@@ -74,9 +78,11 @@ func heading(line string) (task, bool) {
 // last, and returns the field that it was about.
 func (t task) addDetail(field, detail string) string {
 	name, text, _ := strings.Cut(detail, "\t")
-	if name = strings.TrimSpace(name); name != "" {
+	name = strings.TrimSpace(name)
+	if name != "" {
 		if before, after, ok := strings.Cut(text, " -> "); ok {
-			t.before[name], t.after[name] = steady(before), steady(after)
+			t.before[name] = steady(before)
+			t.after[name] = steady(after)
 		} else if text != "" {
 			t.after[name] = text
 		}

@@ -72,9 +72,12 @@ func locate(st *engine.Stack) (l location, err error) {
 	if err := st.Decode(&l); err != nil {
 		return l, err
 	}
-	if l.State = strings.TrimRight(l.State, "/"); !strings.Contains(l.State, "://") && !strings.HasPrefix(l.State, "/") {
-		return l, st.Errorf([]string{"state"}, "Invalid state store", "state must be a URL such as s3://BUCKET, not %q.", l.State)
-	} else if strings.HasPrefix(l.State, "/") || strings.HasPrefix(l.State, "file://") {
+	l.State = strings.TrimRight(l.State, "/")
+	if !strings.Contains(l.State, "://") && !strings.HasPrefix(l.State, "/") {
+		return l, st.Errorf([]string{"state"}, "Invalid state store",
+			"state must be a URL such as s3://BUCKET, not %q.", l.State)
+	}
+	if strings.HasPrefix(l.State, "/") || strings.HasPrefix(l.State, "file://") {
 		if err := st.CheckLocalState("state"); err != nil {
 			return l, err
 		}
@@ -87,7 +90,8 @@ func locate(st *engine.Stack) (l location, err error) {
 		l.Name = m.cluster().Name()
 	}
 	if !objectName.MatchString(l.Name) {
-		return l, st.Errorf([]string{"name"}, "Invalid cluster name", "A cluster's name is a DNS name such as prod.k8s.local, not %q.", l.Name)
+		return l, st.Errorf([]string{"name"}, "Invalid cluster name",
+			"A cluster's name is a DNS name such as prod.k8s.local, not %q.", l.Name)
 	}
 	return l, nil
 }
@@ -98,14 +102,17 @@ func decode(st *engine.Stack) (set settings, err error) {
 		return set, err
 	}
 	if set.ValidateCount < 1 {
-		return set, st.Errorf([]string{"validate_count"}, "Invalid count", `validate_count must be 1 or more. To skip validation, set validate_timeout = "0s".`)
+		return set, st.Errorf([]string{"validate_count"}, "Invalid count",
+			`validate_count must be 1 or more. To skip validation, set validate_timeout = "0s".`)
 	}
 	if set.Lifetime < time.Minute {
-		return set, st.Errorf([]string{"kubeconfig_lifetime"}, "Invalid lifetime", "kubeconfig_lifetime must be a minute or more.")
+		return set, st.Errorf([]string{"kubeconfig_lifetime"}, "Invalid lifetime",
+			"kubeconfig_lifetime must be a minute or more.")
 	}
 	for task, lifecycle := range set.Overrides {
 		if !word.MatchString(task) || !word.MatchString(lifecycle) {
-			return set, st.Errorf([]string{"lifecycle_overrides", task}, "Invalid override", `Write one task and one lifecycle, as in SecurityGroup = "Ignore".`)
+			return set, st.Errorf([]string{"lifecycle_overrides", task}, "Invalid override",
+				`Write one task and one lifecycle, as in SecurityGroup = "Ignore".`)
 		}
 	}
 	set.location, err = locate(st)

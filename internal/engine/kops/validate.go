@@ -32,13 +32,16 @@ func (t tool) validate(ctx context.Context, leaving []string) error {
 			if err != nil {
 				return err
 			}
-			if passes++; len(failures) > 0 {
-				passes, delay = 0, min(interval, delay*2)
+			passes++
+			if len(failures) > 0 {
+				passes = 0
+				delay = min(interval, delay*2)
 			} else if passes == t.ValidateCount {
 				t.session.Printf("the cluster is healthy")
 				return nil
 			} else {
-				failures, delay = []string{fmt.Sprintf("validation %d of %d in a row", passes+1, t.ValidateCount)}, interval
+				failures = []string{fmt.Sprintf("validation %d of %d in a row", passes+1, t.ValidateCount)}
+				delay = interval
 			}
 			if !slices.Equal(failures, awaited) {
 				awaited = failures

@@ -35,7 +35,8 @@ type declared struct {
 // of the others, with an error that wraps ErrNotKnown.
 func load(st *engine.Stack) (declared, error) {
 	if st.Setting("manifests").IsNull() && st.Setting("files").IsNull() && st.Setting("kustomize").IsNull() {
-		return declared{}, st.Errorf(nil, "No objects", "Set manifests, files or kustomize. To prune everything, write manifests = [].")
+		return declared{}, st.Errorf(nil, "No objects",
+			"Set manifests, files or kustomize. To prune everything, write manifests = [].")
 	}
 	files, filesErr := loadFiles(st)
 	built, _, builtErr := loadKustomize(st)
@@ -93,14 +94,16 @@ func loadFiles(st *engine.Stack) ([]manifest.Object, error) {
 	var faults []error
 	for _, path := range slices.Compact(paths) {
 		if name := filepath.Base(string(path)); name == "kustomization.yaml" || name == "kustomization.yml" {
-			return nil, st.Errorf([]string{"files"}, "Kustomization in files", "%s is not an object to apply. Name its folder in kustomize instead.", path.Display())
+			return nil, st.Errorf([]string{"files"}, "Kustomization in files",
+				"%s is not an object to apply. Name its folder in kustomize instead.", path.Display())
 		}
 		text, err := textfile.Read(st.Abs(path), maxFileBytes)
 		var objects []manifest.Object
 		if err == nil {
 			objects, err = manifest.Parse(path.Display(), text)
 		}
-		all, faults = append(all, objects...), append(faults, err)
+		all = append(all, objects...)
+		faults = append(faults, err)
 	}
 	return all, errors.Join(faults...)
 }
@@ -131,7 +134,9 @@ func loadKustomize(st *engine.Stack) (all []manifest.Object, read []source.Path,
 	}
 	for _, folder := range folders {
 		objects, files, err := kustomize(st, folder)
-		if all, read = append(all, objects...), append(read, files...); err != nil {
+		all = append(all, objects...)
+		read = append(read, files...)
+		if err != nil {
 			return nil, read, err
 		}
 	}

@@ -80,7 +80,8 @@ func (o outputs) read(ctx context.Context, known []kube.Ref, sensitive map[kube.
 		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", block.name, err)
 		}
-		if readings[i] = (reading{output: block, ref: ref}); !slices.Contains(refs, ref) {
+		readings[i] = (reading{output: block, ref: ref})
+		if !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}
@@ -99,7 +100,8 @@ func (o outputs) read(ctx context.Context, known []kube.Ref, sensitive map[kube.
 // field returns an output's value in one version of its object.
 func (o outputs) field(r reading, object manifest.Fields, sensitive []string) (v cty.Value, missing string) {
 	found, ok := r.path.Find(manifest.Mask(object, kube.SensitivePaths(r.ref.ID, sensitive)))
-	switch v = cty.DynamicVal; {
+	v = cty.DynamicVal
+	switch {
 	case object == nil:
 		missing = "it does not exist"
 	case !ok:
@@ -133,7 +135,8 @@ func sensitiveIn(objects []kube.Object) map[kube.ID][]string {
 
 // predict returns the outputs as they are, and as they will be after a plan.
 func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Plan) (prior, predicted cty.Value, err error) {
-	sensitive, changes := sensitiveIn(objects), map[kube.ID]kube.Change{}
+	sensitive := sensitiveIn(objects)
+	changes := map[kube.ID]kube.Change{}
 	hiddenNow := maps.Clone(sensitive)
 	for _, c := range p.Changes {
 		changes[c.ID], hiddenNow[c.ID] = c, c.Sensitive
@@ -142,7 +145,8 @@ func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Pla
 	if err != nil {
 		return cty.NilVal, cty.NilVal, err
 	}
-	now, after := map[string]cty.Value{}, map[string]cty.Value{}
+	now := map[string]cty.Value{}
+	after := map[string]cty.Value{}
 	for _, r := range readings {
 		if r.missing == "" {
 			now[r.name] = r.value
@@ -166,7 +170,8 @@ func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Pla
 			v, _ := o.field(r, change.After, sensitive[r.ref.ID])
 			written, _ := o.field(r, declared.Fields, nil)
 			kept := change.Action == plan.Update && value.Same(v, r.value)
-			if after[r.name] = v; !kept && (!v.Type().IsPrimitiveType() || !value.Same(v, written) || change.Action != plan.Update && !asWritten(r.ref, r.path)) {
+			after[r.name] = v
+			if !kept && (!v.Type().IsPrimitiveType() || !value.Same(v, written) || change.Action != plan.Update && !asWritten(r.ref, r.path)) {
 				after[r.name] = unknown
 			}
 		}
@@ -205,7 +210,8 @@ func (o outputs) await(ctx context.Context, objects []kube.Object) (cty.Value, e
 	err := o.set.Await(ctx, "give an output", func(ctx context.Context) (obstacles []kube.Obstacle, err error) {
 		readings, err := o.read(ctx, kube.Refs(objects), sensitiveIn(objects))
 		for _, r := range readings {
-			if values[r.name] = r.value; r.missing != "" {
+			values[r.name] = r.value
+			if r.missing != "" {
 				declared, own := find(objects, r.ref.ID)
 				hopeless := !o.set.Wait || own && !mayBeFilledIn(declared, r.path)
 				obstacles = append(obstacles, kube.Obstacle{Ref: r.ref, Readiness: kube.Readiness{
@@ -241,7 +247,8 @@ func (Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, error)
 	}
 	values := map[string]cty.Value{}
 	for _, r := range readings {
-		if values[r.name] = r.value; r.missing != "" {
+		values[r.name] = r.value
+		if r.missing != "" {
 			s.Warnf("the output %q is null: it reads %s, and %s", r.name, r.ref.ID, r.missing)
 			values[r.name] = cty.NullVal(cty.DynamicPseudoType)
 		}

@@ -66,7 +66,8 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 		p.PriorOutputs = value.Store(prior)
 	}
 	if !value.Plain(predicted).IsWhollyKnown() && !p.HasWork() {
-		p.Pending, p.Notes = true, append(p.Notes, "an output's field is not set yet; the apply waits for it")
+		p.Pending = true
+		p.Notes = append(p.Notes, "an output's field is not set yet; the apply waits for it")
 	}
 	return p, err
 }

@@ -41,7 +41,8 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	current, _, err := w.state(ctx)
 	if err != nil {
 		return cty.NilVal, err
-	} else if p.Mode == plan.Destroy {
+	}
+	if p.Mode == plan.Destroy {
 		return cty.EmptyObjectVal, w.destroy(ctx, current, flags)
 	}
 	if err := w.change(ctx, current, slices.Concat([]string{"up"}, flags, w.policyFlags())...); err != nil {
@@ -60,7 +61,8 @@ func (w *workspace) existing(ctx context.Context) (*snapshot, error) {
 	current, _, err := w.state(ctx)
 	if err != nil || current != nil {
 		return current, err
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if err := w.ensurePassphrase(); err != nil {
@@ -85,7 +87,8 @@ func (w *workspace) checkStillCovered(ctx context.Context, approved *plan.Plan, 
 		}
 	}
 	if len(more) > 0 {
-		return engine.Held("it would now do more than was approved (%s); plan again", strings.Join(more[:min(len(more), 10)], ", "))
+		return engine.Held("it would now do more than was approved (%s); plan again",
+			strings.Join(more[:min(len(more), 10)], ", "))
 	}
 	return nil
 }

@@ -32,7 +32,8 @@ func actionOf(s step) plan.Action {
 func sides(s step, pick func(*resource) properties) (before, after cty.Value, err error) {
 	const same, changed = "secret", "changed secret"
 	if s.Old != nil {
-		if before, err = pick(s.Old).decode(cty.StringVal(same)); err != nil {
+		before, err = pick(s.Old).decode(cty.StringVal(same))
+		if err != nil {
 			return before, after, err
 		}
 	}
@@ -59,7 +60,13 @@ func changeOf(s step, action plan.Action, pick func(*resource) properties) (plan
 	if err != nil {
 		return plan.Change{}, fmt.Errorf("reading the preview of %s: %w", addressOf(s.URN), err)
 	}
-	c := plan.Change{Address: addressOf(s.URN), Type: s.Type, Action: action, Before: value.Store(before), After: value.Store(after)}
+	c := plan.Change{
+		Address: addressOf(s.URN),
+		Type:    s.Type,
+		Action:  action,
+		Before:  value.Store(before),
+		After:   value.Store(after),
+	}
 	if action == plan.Replace && len(s.Keys) > 0 {
 		c.Reason = "forced by " + strings.Join(s.Keys, ", ")
 	}
@@ -72,9 +79,11 @@ func fill(p *plan.Plan, steps []step) error {
 	for _, s := range steps {
 		action := actionOf(s)
 		if s.Op == "same" && s.Old != nil && s.New != nil && (s.Old.Protect != s.New.Protect || s.Old.RetainOnDelete != s.New.RetainOnDelete) {
-			p.Pending, p.Notes = true, append(p.Notes, "the options of "+addressOf(s.URN)+" change")
+			p.Pending = true
+			p.Notes = append(p.Notes, "the options of "+addressOf(s.URN)+" change")
 		}
-		if p.Pending = p.Pending || action != ""; action == "" || s.bookkeeping() || changes[s.URN].Action == plan.Replace {
+		p.Pending = p.Pending || action != ""
+		if action == "" || s.bookkeeping() || changes[s.URN].Action == plan.Replace {
 			continue
 		}
 		c, err := changeOf(s, action, func(r *resource) properties { return r.Inputs })

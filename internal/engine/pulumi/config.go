@@ -35,7 +35,8 @@ type encryption struct {
 func (w *workspace) inStub(ctx context.Context, stdin []byte, args ...string) (after stackFile, err error) {
 	path := filepath.Join(w.stub, "Pulumi."+w.shortName()+".yaml")
 	text, err := yaml.Marshal(w.file.encryption)
-	if err = errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(path, text, 0o600))
+	if err != nil {
 		return after, err
 	}
 	cmd, err := w.command(w.stub, args...)
@@ -46,7 +47,8 @@ func (w *workspace) inStub(ctx context.Context, stdin []byte, args ...string) (a
 	if err := w.s.Proc.Run(ctx, cmd); err != nil {
 		return after, w.explain(err)
 	}
-	if text, err = os.ReadFile(path); err != nil {
+	text, err = os.ReadFile(path)
+	if err != nil {
 		return after, err
 	}
 	return after, yaml.Unmarshal(text, &after)
@@ -62,7 +64,8 @@ type encrypter struct {
 func (e *encrypter) encrypt(ctx context.Context, text string) (string, error) {
 	w := e.w
 	key := plan.Sum(w.target().Location, w.file.Provider, w.file.Key, w.file.Salt, text)
-	if e.now[key] = e.known[key]; e.now[key] != "" {
+	e.now[key] = e.known[key]
+	if e.now[key] != "" {
 		return e.now[key], nil
 	}
 	const name = "corbel:value"
@@ -78,7 +81,9 @@ func (e *encrypter) encrypt(ctx context.Context, text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	w.file.encryption, e.now[key], e.known[key] = after.encryption, encrypted.Secure, encrypted.Secure
+	w.file.encryption = after.encryption
+	e.now[key] = encrypted.Secure
+	e.known[key] = encrypted.Secure
 	return encrypted.Secure, nil
 }
 
@@ -122,7 +127,8 @@ func (e *encrypter) node(ctx context.Context, v cty.Value, nested bool) (*yaml.N
 	if value.IsSensitive(v) && !v.IsNull() {
 		secure, err := e.encrypt(ctx, text)
 		return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{textNode("secure"), textNode(secure)}}, err
-	} else if v.IsNull() || nested && v.Type() != cty.String {
+	}
+	if v.IsNull() || nested && v.Type() != cty.String {
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: text}, nil
 	}
 	return textNode(text), nil
@@ -150,7 +156,8 @@ func (w *workspace) writeStackFile(ctx context.Context, current *snapshot) (stri
 	}
 	before := len(e.known)
 	for key, v := range value.Fields(w.Config) {
-		if delete(config, qualified(key)); v.IsNull() {
+		delete(config, qualified(key))
+		if v.IsNull() {
 			continue
 		}
 		node, err := e.node(ctx, v, false)

@@ -95,14 +95,16 @@ func (t *transcript) line(text string) {
 		t.diagnostic(e.Diagnostic.Severity, about(e.Diagnostic.URN, e.Diagnostic.Message))
 	case e.Policy != nil:
 		text := fmt.Sprintf("policy %s of %s: %s", e.Policy.Name, e.Policy.Pack, about(e.Policy.URN, e.Policy.Message))
-		if t.log.Warn(text); e.Policy.Level == "mandatory" {
+		t.log.Warn(text)
+		if e.Policy.Level == "mandatory" {
 			t.denials = append(t.denials, text)
 		}
 	}
 }
 
 func about(urn, message string) string {
-	if message = strings.TrimSpace(message); urn == "" || strings.HasPrefix(addressOf(urn), stackType+"::") {
+	message = strings.TrimSpace(message)
+	if urn == "" || strings.HasPrefix(addressOf(urn), stackType+"::") {
 		return message
 	}
 	return addressOf(urn) + ": " + message
@@ -118,7 +120,8 @@ func (t *transcript) diagnostic(severity, text string) {
 		t.log.Warn(text)
 	case severity == "error", severity == "info#err":
 		// What a program prints to its standard error is often the only cause given.
-		if t.log.Stderr(text); !slices.Contains(t.faults, text) {
+		t.log.Stderr(text)
+		if !slices.Contains(t.faults, text) {
 			t.faults = append(t.faults[max(0, len(t.faults)-maxFaults+1):], text)
 		}
 	default:
@@ -134,7 +137,8 @@ func (w *workspace) operate(ctx context.Context, stackFile string, args ...strin
 	if err != nil {
 		return t, err
 	}
-	cmd.Stdout, cmd.MaxLine = t.line, 4*value.MaxOutputBytes
+	cmd.Stdout = t.line
+	cmd.MaxLine = 4 * value.MaxOutputBytes
 	cmd.Stderr = func(line string) {
 		if strings.Contains(line, "from $PATH at") || strings.TrimSpace(line) == "" {
 			w.s.Log.Debug(line)

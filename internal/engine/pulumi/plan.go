@@ -44,7 +44,8 @@ func (Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request) (
 	if err != nil {
 		return nil, err
 	}
-	if p.Payload, err = json.Marshal(payload{payloadVersion, req.Targets, req.Replace}); err != nil {
+	p.Payload, err = json.Marshal(payload{payloadVersion, req.Targets, req.Replace})
+	if err != nil {
 		return nil, err
 	}
 	_, err = s.WriteTemp(previewedNote, digestOf(s, p))
@@ -60,9 +61,16 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 	if err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{Mode: req.Mode, Exists: current.applied(), StateMissing: current == nil && w.backendDir != "", PriorOutputs: value.Store(prior), Outputs: value.Store(cty.EmptyObjectVal)}
+	p := &plan.Plan{
+		Mode:         req.Mode,
+		Exists:       current.applied(),
+		StateMissing: current == nil && w.backendDir != "",
+		PriorOutputs: value.Store(prior),
+		Outputs:      value.Store(cty.EmptyObjectVal),
+	}
 	if left := w.leftByCrash(current); left != "" {
-		return nil, engine.Held("%s. If that run is dead, check what it was doing; then `corbel state repair /%s` clears this, after a backup", left, w.Address)
+		return nil, engine.Held("%s. If that run is dead, check what it was doing; then `corbel state repair /%s` clears this, after a backup",
+			left, w.Address)
 	}
 	if req.Mode == plan.Destroy && !p.Exists {
 		p.Pending = current != nil // an empty stack is removed too
@@ -70,7 +78,8 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 	}
 	in := w
 	if current == nil {
-		if in, err = w.rehearsal(ctx); err != nil {
+		in, err = w.rehearsal(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +100,8 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 	err = w.preview(ctx, p, stackFile, flags)
 	if err == nil && req.Drift && p.Exists {
 		var t *transcript
-		if t, err = w.operate(ctx, stackFile, "refresh", "--preview-only"); err == nil {
+		t, err = w.operate(ctx, stackFile, "refresh", "--preview-only")
+		if err == nil {
 			p.Drift, err = driftOf(t.finished)
 		}
 	}
@@ -145,7 +155,8 @@ func predicted(t *transcript, savedPlan string) (cty.Value, error) {
 	var outputs properties
 	for _, s := range t.finished {
 		if s.Type == stackType && s.New != nil && s.New.Parent == "" {
-			if outputs = s.New.Outputs; len(saved.Resources[s.URN].State) == len(outputs) {
+			outputs = s.New.Outputs
+			if len(saved.Resources[s.URN].State) == len(outputs) {
 				outputs = saved.Resources[s.URN].State
 			}
 		}
@@ -161,7 +172,8 @@ func (w *workspace) addressFlags(targets, replace []string) (flags []string, err
 			flag = "--replace="
 		}
 		if kind, name, _ := strings.Cut(addressOfAny(address), "::"); !strings.Contains(kind, ":") || name == "" {
-			return nil, fmt.Errorf("%q is not the address of a resource, such as aws:s3/bucket:Bucket::logs, nor its URN", address)
+			return nil, fmt.Errorf("%q is not the address of a resource, such as aws:s3/bucket:Bucket::logs, nor its URN",
+				address)
 		}
 		if !strings.HasPrefix(address, "urn:pulumi:") {
 			address = "urn:pulumi:" + w.shortName() + "::" + w.project.Name + "::" + address

@@ -59,7 +59,8 @@ func (st *stack) readYAML(base string, into any) error {
 		text, err := textfile.Read(base+ending, maxFileBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err == nil {
+		}
+		if err == nil {
 			err = yaml.Unmarshal(text, into)
 		}
 		if err != nil {
@@ -81,15 +82,20 @@ func load(es *engine.Stack, stateDir string) (*stack, error) {
 	st.dir = st.Abs(st.Folder)
 	switch err := st.readYAML(filepath.Join(st.dir, "Pulumi"), &st.project); {
 	case errors.Is(err, fs.ErrNotExist), err == nil && st.project.Name == "":
-		return nil, st.Errorf([]string{"source"}, "Not a Pulumi project", "%s has no Pulumi.yaml with a name. Point source at the project's folder.", st.Folder.Display())
+		return nil, st.Errorf([]string{"source"}, "Not a Pulumi project",
+			"%s has no Pulumi.yaml with a name. Point source at the project's folder.", st.Folder.Display())
 	case err != nil:
 		return nil, err
 	}
 	if v := st.Config; v.IsKnown() && !v.IsNull() && !value.IsMap(v) {
-		return nil, st.Errorf([]string{"config"}, "Wrong type of value", `config must be a map, such as { size = 2, "aws:region" = "eu-west-1" }.`)
+		return nil, st.Errorf([]string{"config"}, "Wrong type of value",
+			`config must be a map, such as { size = 2, "aws:region" = "eu-west-1" }.`)
 	}
-	if st.StackName = cmp.Or(st.StackName, st.DashedName()); !stackName.MatchString(st.StackName) {
-		return nil, st.Errorf([]string{"stack_name"}, "Invalid stack name", "Pulumi cannot name a stack %q. Set stack_name to at most 100 letters, digits, dashes, underscores and dots.", st.StackName)
+	st.StackName = cmp.Or(st.StackName, st.DashedName())
+	if !stackName.MatchString(st.StackName) {
+		return nil, st.Errorf([]string{"stack_name"}, "Invalid stack name",
+			"Pulumi cannot name a stack %q. Set stack_name to at most 100 letters, digits, dashes, underscores and dots.",
+			st.StackName)
 	}
 	return st, st.placeBackend(stateDir)
 }
@@ -101,18 +107,23 @@ func (st *stack) shortName() string { return path.Base(st.StackName) }
 func (st *stack) placeBackend(stateDir string) (err error) {
 	from := st.FolderOf("backend")
 	if st.Backend == "" {
-		st.Backend, from = cmp.Or(proc.Getenv(st.Environ(), "PULUMI_BACKEND_URL"), st.project.Backend.URL), st.Folder.Abs(st.ProjectRoot())
+		st.Backend = cmp.Or(proc.Getenv(st.Environ(), "PULUMI_BACKEND_URL"), st.project.Backend.URL)
+		from = st.Folder.Abs(st.ProjectRoot())
 	}
-	if st.ownBackend = st.Backend == ""; st.ownBackend {
-		if st.database, err = st.Database(); st.database != nil {
+	st.ownBackend = st.Backend == ""
+	if st.ownBackend {
+		st.database, err = st.Database()
+		if st.database != nil {
 			st.Backend = st.database.URL
 		} else {
-			st.backendDir, st.Backend = stateDir, fileURL(stateDir)
+			st.backendDir = stateDir
+			st.Backend = fileURL(stateDir)
 		}
 		return err
 	}
 	if !strings.Contains(st.Backend, "://") {
-		return st.Errorf([]string{"backend"}, "Invalid backend", "backend must be a URL, such as s3://BUCKET or file://FOLDER.")
+		return st.Errorf([]string{"backend"}, "Invalid backend",
+			"backend must be a URL, such as s3://BUCKET or file://FOLDER.")
 	}
 	if rest, ok := strings.CutPrefix(st.Backend, "file://"); ok {
 		folder, query, _ := strings.Cut(rest, "?")
@@ -138,13 +149,17 @@ func (st *stack) target() engine.Target {
 		// What follows the path says how to get in, except an endpoint.
 		place, _, _ = strings.Cut(st.Backend, "?")
 		if u, err := url.Parse(st.Backend); err == nil {
-			if place = u.Scheme + "://" + u.Host + strings.TrimSuffix(u.Path, "/"); u.Query().Has("endpoint") {
+			place = u.Scheme + "://" + u.Host + strings.TrimSuffix(u.Path, "/")
+			if u.Query().Has("endpoint") {
 				place += " at " + u.Query().Get("endpoint")
 			}
 		}
 	}
 	name := strings.TrimPrefix(st.StackName, "organization/") // the one organisation of a self-managed backend
-	return engine.Target{Location: fmt.Sprintf("pulumi(%s, project=%s, stack=%s)", place, st.project.Name, strings.TrimPrefix(name, st.project.Name+"/")), Exclusive: true}
+	return engine.Target{
+		Location:  fmt.Sprintf("pulumi(%s, project=%s, stack=%s)", place, st.project.Name, strings.TrimPrefix(name, st.project.Name+"/")),
+		Exclusive: true,
+	}
 }
 
 // Target is the backend, the project and the stack's name.
@@ -173,13 +188,15 @@ func (Engine) Resolve(_ context.Context, s *engine.Session) (res engine.Resoluti
 	}
 	for _, pack := range st.PolicyPacks {
 		if err := st.readYAML(filepath.Join(st.Abs(pack), "PulumiPolicy"), &yaml.Node{}); errors.Is(err, fs.ErrNotExist) {
-			return res, st.Errorf([]string{"policy_packs"}, "Not a policy pack", "%s has no PulumiPolicy.yaml. Name the pack's folder.", pack.Display())
+			return res, st.Errorf([]string{"policy_packs"}, "Not a policy pack",
+				"%s has no PulumiPolicy.yaml. Name the pack's folder.", pack.Display())
 		} else if err != nil {
 			return res, err
 		}
 	}
 	if n := len(st.PolicyConfigs); n > 0 && n != len(st.PolicyPacks) {
-		return res, st.Errorf([]string{"policy_configs"}, "Wrong number of policy configs", "There are %d, for %d packs. Give one for each pack, or none.", n, len(st.PolicyPacks))
+		return res, st.Errorf([]string{"policy_configs"}, "Wrong number of policy configs",
+			"There are %d, for %d packs. Give one for each pack, or none.", n, len(st.PolicyPacks))
 	}
 	for _, outside := range []string{st.project.Main, st.project.StackConfigDir} {
 		if outside != "" && !filepath.IsLocal(outside) && !filepath.IsAbs(outside) {
@@ -195,7 +212,8 @@ func (Engine) Describe(_ context.Context, s *engine.Session) (d engine.Descripti
 	st, err := load(s.Stack, s.StateDir())
 	if errors.Is(err, engine.ErrNotKnown) {
 		return d, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return d, err
 	}
 	d.Summary = st.project.Description
@@ -233,7 +251,13 @@ func describeConfig(name string, node *yaml.Node) engine.Field {
 	} else if declared.Default.IsZero() {
 		declared.Default = declared.Value
 	}
-	f := engine.Field{Name: name, Type: declared.Type, Description: declared.Description, Sensitive: declared.Secret, Required: declared.Default.IsZero()}
+	f := engine.Field{
+		Name:        name,
+		Type:        declared.Type,
+		Description: declared.Description,
+		Sensitive:   declared.Secret,
+		Required:    declared.Default.IsZero(),
+	}
 	if !f.Required {
 		declared.Default.Style |= yaml.FlowStyle
 		text, _ := yaml.Marshal(&declared.Default)

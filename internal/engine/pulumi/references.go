@@ -35,7 +35,8 @@ func (w *workspace) rehearse(ctx context.Context, trial *workspace, p *plan.Plan
 			p.Notes = []string{"it has a StackReference, so it can be previewed only once it exists: this apply creates the empty stack and is held, and the next plan shows the rest"}
 			p.Outputs = value.Store(cty.DynamicVal)
 			return nil
-		} else if found == nil || copied[found[1]] {
+		}
+		if found == nil || copied[found[1]] {
 			return err
 		}
 		copied[found[1]] = true
@@ -53,15 +54,19 @@ func (w *workspace) copyStack(ctx context.Context, reference, dir string) error 
 	if len(parts) == 3 {
 		project.Name = parts[1]
 	}
-	st.StackName, st.project, other.stack = reference, project, &st
+	st.StackName = reference
+	st.project = project
+	other.stack = &st
 	if err := other.makeStub("reference-stub"); err != nil {
 		return err
 	}
 	data, err := other.export(ctx)
 	if err != nil {
 		return fmt.Errorf("reading the stack %s, which it refers to: %w", reference, err)
-	} else if data == nil {
-		return fmt.Errorf("it has a StackReference to %s, which is not in its backend; apply that stack first, and name it in depends_on", reference)
+	}
+	if data == nil {
+		return fmt.Errorf("it has a StackReference to %s, which is not in its backend; apply that stack first, and name it in depends_on",
+			reference)
 	}
 	var exported struct {
 		Version    int             `json:"version"`
@@ -81,7 +86,8 @@ func (w *workspace) copyStack(ctx context.Context, reference, dir string) error 
 		Checkpoint checkpoint `json:"checkpoint"`
 	}{exported.Version, exported.Features, checkpoint{"organization/" + project.Name + "/" + st.shortName(), exported.Deployment}})
 	folder := filepath.Join(dir, ".pulumi", "stacks", project.Name)
-	if err = errors.Join(err, os.MkdirAll(folder, 0o700)); err != nil {
+	err = errors.Join(err, os.MkdirAll(folder, 0o700))
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(folder, st.shortName()+".json"), data, 0o600)

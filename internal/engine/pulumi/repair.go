@@ -25,7 +25,8 @@ type stateLock struct {
 }
 
 func (l stateLock) String() string {
-	return fmt.Sprintf("its state has been locked by %s@%s (pid %d) since %s", l.User, l.Host, l.PID, l.Since.Local().Format(time.DateTime))
+	return fmt.Sprintf("its state has been locked by %s@%s (pid %d) since %s",
+		l.User, l.Host, l.PID, l.Since.Local().Format(time.DateTime))
 }
 
 // locks lists the locks of a backend on this machine. Those of any other show
@@ -54,7 +55,8 @@ func (st *stack) leftByCrash(current *snapshot) string {
 	}
 	if current != nil {
 		for _, op := range current.Pending {
-			parts = append(parts, fmt.Sprintf("a run left a pending operation: it was %s %s", op.Type, addressOf(op.Resource.URN)))
+			parts = append(parts, fmt.Sprintf("a run left a pending operation: it was %s %s",
+				op.Type, addressOf(op.Resource.URN)))
 		}
 	}
 	return strings.Join(parts, "; ")
@@ -74,7 +76,8 @@ func (Engine) Repair(ctx context.Context, s *engine.Session) error {
 	data, err := w.export(ctx)
 	if err != nil {
 		return err
-	} else if data == nil {
+	}
+	if data == nil {
 		return errNoState
 	}
 	backup := filepath.Join(s.StateDir(), "before-repair-"+time.Now().UTC().Format("20060102-150405.000")+".json")
@@ -90,11 +93,13 @@ func (Engine) Repair(ctx context.Context, s *engine.Session) error {
 	var state, deployment map[string]json.RawMessage
 	var before snapshot
 	err = json.Unmarshal(data, &state)
-	if err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment), json.Unmarshal(state["deployment"], &before)); err != nil || len(before.Pending) == 0 {
+	err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment), json.Unmarshal(state["deployment"], &before))
+	if err != nil || len(before.Pending) == 0 {
 		return err
 	}
 	delete(deployment, "pending_operations")
-	if state["deployment"], err = json.Marshal(deployment); err == nil {
+	state["deployment"], err = json.Marshal(deployment)
+	if err == nil {
 		data, err = json.Marshal(state)
 	}
 	if err == nil {
@@ -104,7 +109,8 @@ func (Engine) Repair(ctx context.Context, s *engine.Session) error {
 		return err
 	}
 	for _, op := range before.Pending {
-		s.Warnf("Pulumi was %s %s, and may have finished. If it now exists and the plan would create it, adopt it; otherwise run `corbel refresh`.", op.Type, addressOf(op.Resource.URN))
+		s.Warnf("Pulumi was %s %s, and may have finished. If it now exists and the plan would create it, adopt it; otherwise run `corbel refresh`.",
+			op.Type, addressOf(op.Resource.URN))
 	}
 	return nil
 }

@@ -125,7 +125,8 @@ func (w *workspace) state(ctx context.Context) (*snapshot, cty.Value, error) {
 	var sum string
 	if certain {
 		stored, _ := json.Marshal(current.outputs()) // it was JSON a moment ago
-		if sum = plan.Sum(string(stored)); bytes.Contains(stored, []byte(secretSignature)) {
+		sum = plan.Sum(string(stored))
+		if bytes.Contains(stored, []byte(secretSignature)) {
 			w.recall("outputs", &clear)
 		} else {
 			clear = revealed{sum, current.outputs()}
@@ -142,7 +143,8 @@ func (w *workspace) state(ctx context.Context) (*snapshot, cty.Value, error) {
 		if err := json.NewDecoder(bytes.NewReader(data)).Decode(&exported); err != nil {
 			return nil, cty.NilVal, fmt.Errorf("pulumi stack export did not print a state: %w", err)
 		}
-		current, clear = &exported.Deployment, revealed{sum, exported.Deployment.outputs()}
+		current = &exported.Deployment
+		clear = revealed{sum, exported.Deployment.outputs()}
 		if certain {
 			w.remember("outputs", clear)
 		}

@@ -43,7 +43,8 @@ func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, for
 		return err
 	}
 	if w.hasServersPassphrase() && pushed.Deployment.Secrets.Type == "passphrase" && !hasCiphertext(data) {
-		if data, err = w.forOwnPassphrase(ctx, data); err != nil {
+		data, err = w.forOwnPassphrase(ctx, data)
+		if err != nil {
 			return err
 		}
 	} else if there, err := w.export(ctx); err != nil {
@@ -93,12 +94,14 @@ func (w *workspace) forOwnPassphrase(ctx context.Context, data []byte) ([]byte, 
 	// Raw fields, so that all else in the state stays just as it is.
 	var state, deployment map[string]json.RawMessage
 	err = json.Unmarshal(data, &state)
-	if err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment)); err != nil || salt == "" {
+	err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment))
+	if err != nil || salt == "" {
 		return data, err
 	}
 	quoted, _ := json.Marshal(salt) // strings always encode
 	deployment["secrets_providers"] = json.RawMessage(`{"type":"passphrase","state":{"salt":` + string(quoted) + `}}`)
-	if state["deployment"], err = json.Marshal(deployment); err != nil {
+	state["deployment"], err = json.Marshal(deployment)
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(state)
@@ -118,7 +121,8 @@ func (Engine) Refresh(ctx context.Context, s *engine.Session) error {
 	current, _, err := w.state(ctx)
 	if err != nil {
 		return err
-	} else if !current.applied() {
+	}
+	if !current.applied() {
 		return engine.ErrNotApplied
 	}
 	return w.change(ctx, current, "refresh")
@@ -139,7 +143,8 @@ func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (st
 		return err
 	}
 	if len(list.Resources) == 0 || slices.ContainsFunc(list.Resources, func(r importedResource) bool { return r.Type == "" || r.Name == "" }) {
-		return s.Stack.Errorf([]string{"imports"}, "Nothing to adopt", `List what exists already, each with its type and name: imports = [{ type = "aws:s3/bucket:Bucket", name = "logs", id = "my-logs" }]`)
+		return s.Stack.Errorf([]string{"imports"}, "Nothing to adopt",
+			`List what exists already, each with its type and name: imports = [{ type = "aws:s3/bucket:Bucket", name = "logs", id = "my-logs" }]`)
 	}
 	w, err := open(s)
 	if err != nil {
@@ -158,9 +163,11 @@ func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (st
 	})
 	for i := range list.Resources {
 		if r := &list.Resources[i]; r.ID == "" {
-			if r.ID, err = ask("The id of " + r.Type + "::" + r.Name + ":"); err != nil {
+			r.ID, err = ask("The id of " + r.Type + "::" + r.Name + ":")
+			if err != nil {
 				return err
-			} else if r.ID == "" {
+			}
+			if r.ID == "" {
 				return fmt.Errorf("no id was given for %s::%s", r.Type, r.Name)
 			}
 		}
@@ -192,7 +199,8 @@ func (Engine) Shell(ctx context.Context, s *engine.Session, argv []string) (proc
 	}
 	dir := filepath.Join(s.Dirs.Temp, "shell", filepath.Base(w.dir))
 	found, readErr := os.ReadDir(w.dir)
-	if err = errors.Join(err, readErr, os.MkdirAll(dir, 0o700)); err != nil {
+	err = errors.Join(err, readErr, os.MkdirAll(dir, 0o700))
+	if err != nil {
 		return proc.Command{}, err
 	}
 	own := "Pulumi." + w.shortName()
@@ -203,7 +211,8 @@ func (Engine) Shell(ctx context.Context, s *engine.Session, argv []string) (proc
 	}
 	if err == nil && current != nil {
 		var stackFile string
-		if stackFile, err = w.writeStackFile(ctx, current); err == nil {
+		stackFile, err = w.writeStackFile(ctx, current)
+		if err == nil {
 			err = os.Rename(stackFile, filepath.Join(dir, own+".yaml"))
 		}
 	}

@@ -55,14 +55,16 @@ func interpret(v, hidden cty.Value) (_ cty.Value, err error) {
 	case value.IsMap(v):
 		delete(fields, signatureKey)
 		for key, field := range fields {
-			if fields[key], err = interpret(field, hidden); err != nil {
+			fields[key], err = interpret(field, hidden)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}
 		return cty.ObjectVal(fields), nil
 	case value.IsList(v):
 		for i, e := range elements {
-			if elements[i], err = interpret(e, hidden); err != nil {
+			elements[i], err = interpret(e, hidden)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}

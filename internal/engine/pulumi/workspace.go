@@ -54,7 +54,8 @@ func open(s *engine.Session) (*workspace, error) {
 }
 
 func (w *workspace) makeStub(name string) (err error) {
-	if w.stub, err = w.s.TempPath(name); err != nil {
+	w.stub, err = w.s.TempPath(name)
+	if err != nil {
 		return err
 	}
 	text := "name: " + value.Quote(w.project.Name) + "\nruntime: yaml\n"
@@ -74,11 +75,13 @@ func (w *workspace) loadPassphrase() error {
 	text, err := os.ReadFile(w.passphrasePath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		w.passphrase, err = w.s.Keys.DecryptText(string(text))
 	}
 	if err != nil {
-		return fmt.Errorf("reading the stack's passphrase in %s: %w", source.Rel(w.ProjectRoot(), w.passphrasePath()).Display(), err)
+		return fmt.Errorf("reading the stack's passphrase in %s: %w",
+			source.Rel(w.ProjectRoot(), w.passphrasePath()).Display(), err)
 	}
 	w.s.Secrets.Add(w.passphrase)
 	if key, err := w.s.Keys.Get(); err == nil && !strings.Contains(string(text), key.Recipient()) {
@@ -93,7 +96,8 @@ func (w *workspace) savePassphrase() error {
 		return err
 	}
 	text, err := secret.EncryptText([]byte(w.passphrase), []string{key.Recipient()})
-	if err = errors.Join(err, os.MkdirAll(w.s.StateDir(), 0o700)); err != nil {
+	err = errors.Join(err, os.MkdirAll(w.s.StateDir(), 0o700))
+	if err != nil {
 		return err
 	}
 	return textfile.WriteAtomic(w.passphrasePath(), []byte(text+"\n"), 0o600)
@@ -115,7 +119,8 @@ func (w *workspace) lacksPassphrase() bool {
 // passphrase kept in one checkout would lock everyone else out of a shared state.
 func (w *workspace) checkPassphrase() error {
 	if w.lacksPassphrase() && (!w.ownBackend || w.file.Salt != "") {
-		return w.Errorf([]string{"backend"}, "No passphrase", "A stack with a backend or a salt of its own needs its passphrase. Give it as credentials = { PULUMI_CONFIG_PASSPHRASE = ... }, or set secrets_provider.")
+		return w.Errorf([]string{"backend"}, "No passphrase",
+			"A stack with a backend or a salt of its own needs its passphrase. Give it as credentials = { PULUMI_CONFIG_PASSPHRASE = ... }, or set secrets_provider.")
 	}
 	return nil
 }
@@ -156,10 +161,13 @@ func (w *workspace) rehearsal(ctx context.Context) (*workspace, error) {
 	st, trial := *w.stack, *w
 	trial.stack = &st
 	st.backendDir = filepath.Join(w.s.Dirs.Temp, "rehearsal")
-	st.Backend, st.StackName, st.SecretsProvider = fileURL(st.backendDir), st.shortName(), ""
+	st.Backend = fileURL(st.backendDir)
+	st.StackName = st.shortName()
+	st.SecretsProvider = ""
 	if w.file.Salt == "" && w.file.Key == "" {
 		// A passphrase that is given may also open the stacks that this one refers to.
-		if trial.file.Provider = ""; trial.lacksPassphrase() {
+		trial.file.Provider = ""
+		if trial.lacksPassphrase() {
 			trial.passphrase = rand.Text()
 		}
 	}

@@ -16,7 +16,8 @@ import (
 // parseAddress checks the address of a module, resource or instance, and returns
 // it as the tool prints it. With managed set it must be a managed resource's.
 func parseAddress(text string, managed bool) (string, error) {
-	invalid := fmt.Errorf(`%q is not the address of a resource, such as aws_instance.vm or 'module.app.aws_instance.vm["Team A"]' (a shell needs those single quotes)`, text)
+	invalid := fmt.Errorf(`%q is not the address of a resource, such as aws_instance.vm or 'module.app.aws_instance.vm["Team A"]' (a shell needs those single quotes)`,
+		text)
 	traversal, diags := hclsyntax.ParseTraversalAbs([]byte(text), "", hcl.InitialPos)
 	if diags.HasErrors() {
 		return "", invalid
@@ -35,14 +36,16 @@ func parseAddress(text string, managed bool) (string, error) {
 			if step.Key.Type() != cty.String && step.Key.Type() != cty.Number {
 				return "", invalid
 			}
-			shape, printed = shape+"k", printed+printKey(step.Key)
+			shape = shape + "k"
+			printed = printed + printKey(step.Key)
 			continue
 		}
 		letter := "n"
 		if atStart := strings.NewReplacer("mnk", "", "mn", "").Replace(shape) == ""; atStart && (name == "module" || name == "data") {
 			letter = name[:1]
 		}
-		shape, printed = shape+letter, printed+"."+name
+		shape = shape + letter
+		printed = printed + "." + name
 	}
 	allowed := []string{"nn", "nnk"}
 	if !managed {
@@ -69,7 +72,8 @@ func addressFlags(flag string, addresses []string) (args, printed []string, err 
 		if err != nil {
 			return nil, nil, fmt.Errorf("--%s: %w", flag, err)
 		}
-		args, printed = append(args, "-"+flag+"="+address), append(printed, address)
+		args = append(args, "-"+flag+"="+address)
+		printed = append(printed, address)
 	}
 	return args, printed, nil
 }
@@ -89,7 +93,8 @@ func checkMatched(wanted, known []string) error {
 		if !slices.ContainsFunc(known, func(k string) bool {
 			return k == address || strings.HasPrefix(k, address+".") || strings.HasPrefix(k, address+"[")
 		}) {
-			return fmt.Errorf("%s is neither in the stack's state nor in its plan.%s", address, suggest.OrList(address, slices.Compact(slices.Sorted(slices.Values(known))), "addresses"))
+			return fmt.Errorf("%s is neither in the stack's state nor in its plan.%s",
+				address, suggest.OrList(address, slices.Compact(slices.Sorted(slices.Values(known))), "addresses"))
 		}
 	}
 	return nil

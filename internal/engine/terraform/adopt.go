@@ -27,7 +27,8 @@ func (e *Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) 
 	}
 	at := []string{"imports"}
 	if len(set.Imports) == 0 {
-		return s.Stack.Errorf(at, "Nothing to adopt", `List what exists already: imports = [{ type = "aws_vpc", name = "main", id = "vpc-123" }]`)
+		return s.Stack.Errorf(at, "Nothing to adopt",
+			`List what exists already: imports = [{ type = "aws_vpc", name = "main", id = "vpc-123" }]`)
 	}
 	w, err := e.open(ctx, s, initOptions{})
 	if err == nil {
@@ -49,14 +50,17 @@ func (e *Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) 
 		address, err := parseAddress(object.Address, true)
 		if err != nil {
 			return s.Stack.Errorf(at, "Invalid import", "%v.", err)
-		} else if slices.Contains(current.addresses(), address) {
+		}
+		if slices.Contains(current.addresses(), address) {
 			s.Printf("%s is in the state already", address)
 			continue
 		}
 		if object.ID == "" {
-			if object.ID, err = ask("The id of " + address + ":"); err != nil {
+			object.ID, err = ask("The id of " + address + ":")
+			if err != nil {
 				return err
-			} else if object.ID == "" {
+			}
+			if object.ID == "" {
 				return fmt.Errorf("no id was given for %s", address)
 			}
 		}

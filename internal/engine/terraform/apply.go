@@ -29,7 +29,8 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 		return cty.NilVal, engine.Held("its plan reaches its local state by a path that leads elsewhere from here; apply it in the checkout where it was made, or plan again")
 	}
 	path, err := s.WriteTemp("tfplan", load.Plan)
-	if err = errors.Join(err, w.checkErrored(), w.mirror.restore(load.Files)); err != nil {
+	err = errors.Join(err, w.checkErrored(), w.mirror.restore(load.Files))
+	if err != nil {
 		return cty.NilVal, err
 	}
 	args := slices.Concat([]string{"apply", "-json", "-input=false"}, w.lockFlags(), []string{path})
@@ -54,8 +55,10 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 func (w *workdir) explainFailure(ctx context.Context, err error) error {
 	if rescueErr := w.rescueErrored(); rescueErr != nil {
 		return errors.Join(err, rescueErr)
-	} else if held := w.checkErrored(); held != nil && w.Hosting != nil {
-		return errors.Join(fmt.Errorf("%w\nIts state could not be saved; the next plan writes it to the backend", err), w.shareErrored(ctx))
+	}
+	if held := w.checkErrored(); held != nil && w.Hosting != nil {
+		return errors.Join(fmt.Errorf("%w\nIts state could not be saved; the next plan writes it to the backend",
+			err), w.shareErrored(ctx))
 	} else if held != nil {
 		return fmt.Errorf("%w\n%s", err, held.Error())
 	}

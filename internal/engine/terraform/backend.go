@@ -86,7 +86,8 @@ func (st *stack) backend(stateDir string) (*backend, error) {
 		b.kind = b.text(engine.LabelKey)
 		delete(b.arguments, engine.LabelKey)
 		if !hclsyntax.ValidIdentifier(b.kind) {
-			return nil, st.Errorf([]string{"backend"}, "Invalid backend", "%q is not a type of backend, such as \"s3\" or \"pg\".", b.kind)
+			return nil, st.Errorf([]string{"backend"}, "Invalid backend",
+				"%q is not a type of backend, such as \"s3\" or \"pg\".", b.kind)
 		}
 	case declared != nil:
 		b.kind, b.own = declared.kind, true
@@ -94,7 +95,8 @@ func (st *stack) backend(stateDir string) (*backend, error) {
 			b.arguments[name] = st.static(e)
 		}
 	case len(st.BackendConfig) > 0:
-		return nil, st.Errorf([]string{"backend_config"}, "No backend to configure", "Neither the stack nor its module has a backend block. Add one, even if it is empty: backend \"s3\" {}")
+		return nil, st.Errorf([]string{"backend_config"}, "No backend to configure",
+			"Neither the stack nor its module has a backend block. Add one, even if it is empty: backend \"s3\" {}")
 	}
 	fromFiles, err := st.backendFiles()
 	if err != nil {
@@ -123,7 +125,8 @@ func (st *stack) backendFiles() (map[string]cty.Value, error) {
 		body, diags := parseBody(p.Display(), src)
 		for name, e := range argumentsOf(body) {
 			v, more := e.Value(nil)
-			if diags = append(diags, more...); slices.Contains(backendCredentials, name) {
+			diags = append(diags, more...)
+			if slices.Contains(backendCredentials, name) {
 				v = v.Mark(value.Sensitive)
 			}
 			arguments[name] = v
@@ -139,7 +142,8 @@ func (st *stack) backendFiles() (map[string]cty.Value, error) {
 // the mirror. The module's own are from its real folder, as without corbel.
 func (st *stack) placeLocal(b *backend, stateDir string, fromFiles map[string]cty.Value) error {
 	if !value.Known(cty.ObjectVal(b.arguments)) {
-		return st.Errorf(nil, "State path cannot be told", "The module's local backend has a path that only the tool can work out. Give the stack a backend \"local\" block with that path.")
+		return st.Errorf(nil, "State path cannot be told",
+			"The module's local backend has a path that only the tool can work out. Give the stack a backend \"local\" block with that path.")
 	}
 	moduleDir := stateDir
 	if !st.isRemote() {
@@ -155,9 +159,11 @@ func (st *stack) placeLocal(b *backend, stateDir string, fromFiles map[string]ct
 		}
 		return filepath.Join(stateDir, fallback)
 	}
-	path, workspaces := resolve("path", "terraform.tfstate"), resolve("workspace_dir", "terraform.tfstate.d")
+	path := resolve("path", "terraform.tfstate")
+	workspaces := resolve("workspace_dir", "terraform.tfstate.d")
 	b.own, b.statePath = false, path
-	b.arguments["path"], b.arguments["workspace_dir"] = cty.StringVal(path), cty.StringVal(workspaces)
+	b.arguments["path"] = cty.StringVal(path)
+	b.arguments["workspace_dir"] = cty.StringVal(workspaces)
 	if st.Workspace != "default" {
 		b.statePath = filepath.Join(workspaces, st.Workspace, "terraform.tfstate")
 	}
@@ -182,7 +188,8 @@ func (b *backend) overrideFile() extraFile {
 		switch v := value.Plain(b.arguments[name]); {
 		case b.kind == "pg" && name == "conn_str":
 		case name == "workspaces" || name == "exec" || name == "assume_role" && b.kind != "s3":
-			nested, fields := body.AppendNewBlock(name, nil).Body(), value.Fields(v)
+			nested := body.AppendNewBlock(name, nil).Body()
+			fields := value.Fields(v)
 			for _, key := range value.Keys(v) {
 				if hclsyntax.ValidIdentifier(key) {
 					nested.SetAttributeValue(key, fields[key])
@@ -238,7 +245,8 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 	st := e.justResolved(s.Stack)
 	if st == nil {
 		var err error
-		if st, err = e.load(ctx, s); err != nil {
+		st, err = e.load(ctx, s)
+		if err != nil {
 			return engine.Target{}, err
 		}
 	}
@@ -283,7 +291,8 @@ func (e *Engine) readOffline(es *engine.Stack) *stack {
 	if err != nil {
 		return nil
 	}
-	if st.module = (&module{}); st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
+	st.module = (&module{})
+	if st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
 		return nil
 	}
 	return st

@@ -46,7 +46,8 @@ func (w *workdir) rescueErrored() error {
 	// Renaming needs no room on the disk, but the work folder may be on another.
 	if errors.Join(os.Chmod(left, 0o600), os.Rename(left, w.erroredPath())) != nil {
 		if err := textfile.WriteAtomic(w.erroredPath(), data, 0o600); err != nil {
-			return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w", left, err)
+			return fmt.Errorf("the only copy of the stack's state is %s, and it cannot be moved to safety: %w",
+				left, err)
 		}
 	}
 	return errors.Join(os.RemoveAll(left), w.makeWayForErrored())
@@ -88,9 +89,11 @@ func (w *workdir) checkErrored() error {
 	}
 	path := source.Rel(w.ProjectRoot(), w.erroredPath()).Display()
 	if isTorn(w.erroredPath()) {
-		return engine.Held("an apply could not save its state, and only a part of it reached %s, as on a full disk. Import what that apply made into the backend's copy (or, for a local state, its .backup), and then delete the file", path)
+		return engine.Held("an apply could not save its state, and only a part of it reached %s, as on a full disk. Import what that apply made into the backend's copy (or, for a local state, its .backup), and then delete the file",
+			path)
 	}
-	return engine.Held("an apply could not save its state, so the backend's copy is out of date. The newer one is %s: when the backend works again, run `corbel state push /%s %[1]s` from the root", path, w.Address)
+	return engine.Held("an apply could not save its state, so the backend's copy is out of date. The newer one is %s: when the backend works again, run `corbel state push /%s %[1]s` from the root",
+		path, w.Address)
 }
 
 // checkEmptied holds a stack whose local state the tool emptied and could not
@@ -100,5 +103,6 @@ func (w *workdir) checkEmptied() error {
 	if info, err := os.Stat(path); err != nil || info.Size() > 0 || !source.Exists(path+".backup") {
 		return nil
 	}
-	return engine.Held("its state file, %s, is empty, as a full disk leaves it. Copy the state from before the last apply, %[1]s.backup, over it, and import what that apply made", source.Rel(w.ProjectRoot(), path).Display())
+	return engine.Held("its state file, %s, is empty, as a full disk leaves it. Copy the state from before the last apply, %[1]s.backup, over it, and import what that apply made",
+		source.Rel(w.ProjectRoot(), path).Display())
 }

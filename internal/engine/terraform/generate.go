@@ -26,7 +26,8 @@ func (st *stack) generatedFiles() (files []extraFile, err error) {
 	for _, g := range st.Generate {
 		at := []string{"generate", g.Name}
 		if g.Name != filepath.Base(g.Name) || !filepath.IsLocal(g.Name) || g.Name == "." || source.Ignored(g.Name) || g.Name >= ownPrefix && (isOverride(g.Name) || isAutoVars(g.Name)) {
-			return nil, st.Errorf(at, "Invalid file name", "%q cannot be generated. Give a plain file name, such as \"provider.tf\".", g.Name)
+			return nil, st.Errorf(at, "Invalid file name",
+				"%q cannot be generated. Give a plain file name, such as \"provider.tf\".", g.Name)
 		}
 		f := extraFile{name: g.Name, sensitive: value.IsSensitive(g.Content)}
 		text, isText := value.Text(g.Content)
@@ -37,7 +38,8 @@ func (st *stack) generatedFiles() (files []extraFile, err error) {
 		case isText:
 			f.content = append([]byte{}, text...)
 		case !strings.HasSuffix(g.Name, ".json"):
-			return nil, st.Errorf(at, "Object in a file that is not JSON", "An object is written as JSON, so name the file %q, or give its content as text.", g.Name+".json")
+			return nil, st.Errorf(at, "Object in a file that is not JSON",
+				"An object is written as JSON, so name the file %q, or give its content as text.", g.Name+".json")
 		case isConfigFile(g.Name, true):
 			f.content, err = value.JSON(withoutTemplates(g.Content))
 		default:
@@ -64,13 +66,15 @@ func withoutTemplates(v cty.Value) cty.Value {
 				fields[escapeTemplate(key)] = escape(field)
 			}
 			return cty.ObjectVal(fields)
-		} else if value.IsList(v) {
+		}
+		if value.IsList(v) {
 			elements := value.Elements(v)
 			for i, e := range elements {
 				elements[i] = escape(e)
 			}
 			return cty.TupleVal(elements)
-		} else if text, ok := value.Text(v); ok && v.Type() == cty.String {
+		}
+		if text, ok := value.Text(v); ok && v.Type() == cty.String {
 			return cty.StringVal(escapeTemplate(text))
 		}
 		return v

@@ -32,7 +32,8 @@ func parseGitSource(text string) (gitSource, error) {
 		switch name, v, _ := strings.Cut(pair, "="); name {
 		case "ref":
 			var err error
-			if src.ref, err = url.PathUnescape(v); err != nil {
+			src.ref, err = url.PathUnescape(v)
+			if err != nil {
 				return src, fmt.Errorf("its ref is not valid: %w", err)
 			}
 		case "", "depth":
@@ -45,7 +46,8 @@ func parseGitSource(text string) (gitSource, error) {
 		afterScheme = i + len("://")
 	}
 	if i := strings.Index(rest[afterScheme:], "//"); i >= 0 {
-		src.url, src.dir = rest[:afterScheme+i], rest[afterScheme+i+2:]
+		src.url = rest[:afterScheme+i]
+		src.dir = rest[afterScheme+i+2:]
 	}
 	switch {
 	case src.dir != "" && !filepath.IsLocal(src.dir):
@@ -64,7 +66,8 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 		return "", st.Errorf([]string{"source"}, "Invalid source", "source cannot be used: %v.", err)
 	}
 	if value.IsSensitive(st.Setting("source")) {
-		return "", st.Errorf([]string{"source"}, "Sensitive value in a command", "git would get this URL on its command line. Pass the token in env or credentials, for a credential helper or GIT_ASKPASS to read.")
+		return "", st.Errorf([]string{"source"}, "Sensitive value in a command",
+			"git would get this URL on its command line. Pass the token in env or credentials, for a credential helper or GIT_ASKPASS to read.")
 	}
 	if u, err := url.Parse(src.url); err == nil && u.User != nil {
 		password, _ := u.User.Password()
@@ -73,7 +76,8 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 	if strings.HasPrefix(src.url, ".") {
 		src.url = filepath.Join(st.FolderOf("source"), src.url)
 	}
-	client, commit := git.Client{Proc: s.Proc}, st.Pins["commit"]
+	client := git.Client{Proc: s.Proc}
+	commit := st.Pins["commit"]
 	if st.Hosting != nil {
 		client.Allow = st.Hosting.AllowRepo
 	}
@@ -91,7 +95,8 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 			defer os.RemoveAll(scratch)
 			return client.Fetch(ctx, src.url, src.ref, scratch)
 		}))
-		if commit, err = look.(func() (string, error))(); err != nil {
+		commit, err = look.(func() (string, error))()
+		if err != nil {
 			return "", fmt.Errorf("cannot find the commit of its source: %w", err)
 		}
 	}

@@ -37,8 +37,12 @@ func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err err
 	}
 	// The server has made the schema, with the table "states" that the pg backend wants.
 	return cty.ObjectVal(map[string]cty.Value{
-		engine.LabelKey: cty.StringVal("pg"), "conn_str": cty.StringVal(db.URL).Mark(value.Sensitive), "schema_name": cty.StringVal(db.Schema),
-		"skip_schema_creation": cty.True, "skip_table_creation": cty.True, "skip_index_creation": cty.True,
+		engine.LabelKey:        cty.StringVal("pg"),
+		"conn_str":             cty.StringVal(db.URL).Mark(value.Sensitive),
+		"schema_name":          cty.StringVal(db.Schema),
+		"skip_schema_creation": cty.True,
+		"skip_table_creation":  cty.True,
+		"skip_index_creation":  cty.True,
 	}), nil, nil
 }
 
@@ -62,7 +66,8 @@ func (w *workdir) shareErrored(ctx context.Context) error {
 func (w *workdir) unsaved(ctx context.Context) ([]byte, error) {
 	if w.Hosting == nil {
 		return nil, nil
-	} else if err := w.shareErrored(ctx); err != nil {
+	}
+	if err := w.shareErrored(ctx); err != nil {
 		return nil, err
 	}
 	return w.s.Memory.Load(ctx)
@@ -76,7 +81,8 @@ func (w *workdir) pushErrored(ctx context.Context) error {
 	}
 	w.s.Warnf("An earlier apply could not save its state, which is now written to the backend.")
 	if err := w.push(ctx, data, false); err != nil {
-		return engine.Held("an apply could not save its state, and the backend still does not take it: %v. An admin gets it from the deployment's /state, and can PUT it, or another, with force", err)
+		return engine.Held("an apply could not save its state, and the backend still does not take it: %v. An admin gets it from the deployment's /state, and can PUT it, or another, with force",
+			err)
 	}
 	return w.s.Memory.Save(ctx, nil)
 }

@@ -94,7 +94,8 @@ func (w *workdir) init(ctx context.Context, opts initOptions) error {
 	}
 	if w.backend.sensitive() {
 		path, err := w.s.WriteTemp("backend.tfstate", []byte(`{"version": 3}`))
-		if err = errors.Join(err, os.Symlink(path, stored)); err != nil {
+		err = errors.Join(err, os.Symlink(path, stored))
+		if err != nil {
 			return err
 		}
 	}
@@ -127,7 +128,8 @@ func (w *workdir) initialised(stampPath, inputs string, opts initOptions) bool {
 
 func (w *workdir) runInit(ctx context.Context, opts initOptions) (stamp initStamp, err error) {
 	given, err := w.givenLock(opts)
-	if err = errors.Join(err, os.RemoveAll(w.mirrorLock())); err == nil && given != nil {
+	err = errors.Join(err, os.RemoveAll(w.mirrorLock()))
+	if err == nil && given != nil {
 		err = os.WriteFile(w.mirrorLock(), given, 0o644)
 	}
 	if err != nil {

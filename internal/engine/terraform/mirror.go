@@ -60,7 +60,12 @@ func newMirror(st *stack, work string) (*mirror, error) {
 			top = filepath.Dir(top)
 		}
 	}
-	mi := &mirror{top: top, root: filepath.Join(work, "tree", filepath.Base(top)), manifest: filepath.Join(work, "tree.json"), entries: map[string]entry{}}
+	mi := &mirror{
+		top:      top,
+		root:     filepath.Join(work, "tree", filepath.Base(top)),
+		manifest: filepath.Join(work, "tree.json"),
+		entries:  map[string]entry{},
+	}
 	mi.dir = mi.place(m.dir)
 	for _, dir := range m.dirs {
 		if err := mi.addCopies(dir, dir == m.dir); err != nil {
@@ -109,7 +114,10 @@ func (mi *mirror) addCopies(dir string, isRoot bool) error {
 				return err
 			}
 		default:
-			mi.entries[mi.place(path)] = entry{Stamp: fmt.Sprint(info.Size(), info.ModTime().UnixNano(), info.Mode()), from: path}
+			mi.entries[mi.place(path)] = entry{
+				Stamp: fmt.Sprint(info.Size(), info.ModTime().UnixNano(), info.Mode()),
+				from:  path,
+			}
 		}
 	}
 	return nil

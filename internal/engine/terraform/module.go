@@ -88,7 +88,8 @@ func (e *Engine) readFolder(st *stack, dir string, extra map[string][]byte) (fil
 			}
 			src, ok := extra[name]
 			if !ok {
-				if src, err = textfile.Read(filepath.Join(dir, name), 256<<20); err != nil {
+				src, err = textfile.Read(filepath.Join(dir, name), 256<<20)
+				if err != nil {
 					return nil, nil, err
 				}
 			}
@@ -117,20 +118,28 @@ func (e *Engine) readModule(st *stack, dir string) error {
 	}
 	texts := map[string][]byte{}
 	for _, g := range extra {
-		texts[g.name], m.open = g.content, m.open || g.content == nil
+		texts[g.name] = g.content
+		m.open = m.open || g.content == nil
 	}
 	files, names, err := e.readFolder(st, dir, texts)
 	if err != nil {
 		return st.Errorf([]string{"source"}, "Unreadable module", "%v. source must be a folder of .tf files.", err)
-	} else if len(files) == 0 {
-		return st.Errorf([]string{"source"}, "Empty module", "%s has no .tf files. Point source at the module's folder.", st.display(dir))
+	}
+	if len(files) == 0 {
+		return st.Errorf([]string{"source"}, "Empty module",
+			"%s has no .tf files. Point source at the module's folder.", st.display(dir))
 	}
 	for _, name := range names {
 		if _, clash := texts[name]; clash {
-			return st.Errorf([]string{"generate", name}, "Generated file exists", "The module has a file %s of its own. Generate one of another name.", name)
-		} else if name >= ownPrefix && (isAutoVars(name) || isOverride(name) && isConfigFile(name, true)) {
-			return st.Errorf([]string{"source"}, "File loaded too late", "The tool would load %s after corbel's own %s* files, so that it would overrule the stack's backend or inputs. Give it a name that sorts earlier.", st.display(filepath.Join(dir, name)), ownPrefix)
-		} else if isAutoVars(name) {
+			return st.Errorf([]string{"generate", name}, "Generated file exists",
+				"The module has a file %s of its own. Generate one of another name.", name)
+		}
+		if name >= ownPrefix && (isAutoVars(name) || isOverride(name) && isConfigFile(name, true)) {
+			return st.Errorf([]string{"source"}, "File loaded too late",
+				"The tool would load %s after corbel's own %s* files, so that it would overrule the stack's backend or inputs. Give it a name that sorts earlier.",
+				st.display(filepath.Join(dir, name)), ownPrefix)
+		}
+		if isAutoVars(name) {
 			m.tfvars = append(m.tfvars, filepath.Join(dir, name))
 		}
 	}
@@ -163,9 +172,12 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 		for _, text := range f.forInit {
 			m.all.forInit = append(m.all.forInit, rel+" "+text)
 		}
-		m.all.initUsesVars, m.all.usesProviders = m.all.initUsesVars || f.initUsesVars, m.all.usesProviders || f.usesProviders
-		m.all.readsState, m.all.climbs = m.all.readsState || f.readsState, max(m.all.climbs, f.climbs)
-		m.all.diags, m.all.encrypts = append(m.all.diags, f.diags...), m.all.encrypts || f.encrypts
+		m.all.initUsesVars = m.all.initUsesVars || f.initUsesVars
+		m.all.usesProviders = m.all.usesProviders || f.usesProviders
+		m.all.readsState = m.all.readsState || f.readsState
+		m.all.climbs = max(m.all.climbs, f.climbs)
+		m.all.diags = append(m.all.diags, f.diags...)
+		m.all.encrypts = m.all.encrypts || f.encrypts
 		for _, p := range f.outside {
 			if info, err := os.Stat(filepath.Join(dir, p)); err == nil && info.Mode().IsRegular() {
 				m.outside = append(m.outside, filepath.Join(dir, p))
@@ -177,7 +189,8 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 			if !strings.HasPrefix(written, "./") && !strings.HasPrefix(written, "../") {
 				m.all.usesProviders = true // a remote module may need any
 				continue
-			} else if slices.Contains(m.dirs, child) {
+			}
+			if slices.Contains(m.dirs, child) {
 				continue
 			}
 			// The tool has the better message for a child that is not there.

@@ -128,13 +128,16 @@ func (f *file) add(block *hcl.Block, src []byte) {
 			f.outputs = append(f.outputs, field)
 			return
 		}
-		field.Type, field.Default, field.Required = text(attrs["type"]), text(attrs["default"]), attrs["default"] == nil
+		field.Type = text(attrs["type"])
+		field.Default = text(attrs["default"])
+		field.Required = attrs["default"] == nil
 		f.variables = append(f.variables, variable{field, constant(attrs["default"])})
 	case "module":
 		attrs := attributes(block.Body, "source", "version")
 		f.forInit = append(f.forInit, "module "+block.Labels[0]+text(attrs["source"])+text(attrs["version"]))
 		for name, attr := range attrs {
-			if f.initUsesVars = f.initUsesVars || len(attr.Expr.Variables()) > 0; name == "source" {
+			f.initUsesVars = f.initUsesVars || len(attr.Expr.Variables()) > 0
+			if name == "source" {
 				f.calls = append(f.calls, attr.Expr)
 			}
 		}
@@ -145,7 +148,8 @@ func (f *file) add(block *hcl.Block, src []byte) {
 		attrs := attributes(block.Body, "provider", "version")
 		f.usesProviders = f.usesProviders || provider != "terraform"
 		f.readsState = f.readsState || block.Labels[0] == "terraform_remote_state" || block.Labels[0] == "tfe_outputs"
-		if f.forInit = append(f.forInit, "provider "+provider+text(attrs["provider"])); block.Type == "provider" {
+		f.forInit = append(f.forInit, "provider "+provider+text(attrs["provider"]))
+		if block.Type == "provider" {
 			f.forInit = append(f.forInit, "version "+provider+text(attrs["version"]))
 		}
 	}
@@ -161,7 +165,8 @@ func (f *file) addSettings(block *hcl.Block, src []byte) {
 		{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}, {Type: "required_providers"}, {Type: "encryption"},
 	}})
 	for _, inner := range content.Blocks {
-		f.usesProviders, f.encrypts = f.usesProviders || inner.Type == "required_providers", f.encrypts || inner.Type == "encryption"
+		f.usesProviders = f.usesProviders || inner.Type == "required_providers"
+		f.encrypts = f.encrypts || inner.Type == "encryption"
 		if inner.Type != "backend" && inner.Type != "cloud" {
 			continue
 		}

@@ -63,7 +63,8 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if err != nil {
 		return nil, err
 	}
-	if load.Plan, err = os.ReadFile(path); err != nil {
+	load.Plan, err = os.ReadFile(path)
+	if err != nil {
 		return nil, err
 	}
 	p := &plan.Plan{Mode: req.Mode, Exact: true, Pending: hasWork, ReadsOthers: w.module.all.readsState}
@@ -82,10 +83,12 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if !hasWork || req.Drift {
 		return p, nil
 	}
-	if load.Lock, err = readIfThere(w.mirrorLock()); err != nil {
+	load.Lock, err = readIfThere(w.mirrorLock())
+	if err != nil {
 		return nil, err
 	}
-	if load.Files, err = w.mirror.written(); err != nil {
+	load.Files, err = w.mirror.written()
+	if err != nil {
 		return nil, err
 	}
 	p.Payload, err = json.Marshal(load)
@@ -94,7 +97,8 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 
 func (w *workdir) runPlan(ctx context.Context, req engine.Request, opts initOptions, lineage string, more []string) (path string, hasWork bool, err error) {
 	const statusChanges = 2
-	if path, err = w.s.WriteTemp("tfplan", nil); err != nil {
+	path, err = w.s.WriteTemp("tfplan", nil)
+	if err != nil {
 		return "", false, err
 	}
 	args := slices.Concat([]string{"plan", "-json", "-input=false", "-detailed-exitcode", "-out=" + path}, w.lockFlags(), more)
@@ -122,9 +126,11 @@ func (w *workdir) runPlan(ctx context.Context, req engine.Request, opts initOpti
 
 // readPlan fills p in, and returns the addresses in the state and the plan.
 func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planFile []byte, drift bool) (known []string, err error) {
-	before, current := stateInPlan(planFile, "tfstate-prev"), stateInPlan(planFile, "tfstate")
+	before := stateInPlan(planFile, "tfstate-prev")
+	current := stateInPlan(planFile, "tfstate")
 	if before != nil {
-		p.Exists, known = before.exists(), before.addresses()
+		p.Exists = before.exists()
+		known = before.addresses()
 	}
 	if path := w.backend.statePath; path != "" {
 		p.StateMissing = !source.Exists(path)
@@ -133,7 +139,8 @@ func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planF
 	}
 	if before != nil && current != nil && !p.Pending && !drift {
 		outputs, err := w.outputsOf(current)
-		p.Outputs, p.PriorOutputs = value.Store(outputs), value.Store(outputs)
+		p.Outputs = value.Store(outputs)
+		p.PriorOutputs = value.Store(outputs)
 		return append(known, current.addresses()...), err
 	}
 	doc, err := w.document(ctx, "format_version", "show", "-json", "-no-color", path)
@@ -199,5 +206,6 @@ func (w *workdir) stateLeftInModule() string {
 	if old := parseState(data); path == w.backend.statePath || len(data) == 0 || old != nil && !old.exists() {
 		return ""
 	}
-	return fmt.Sprintf("its state is empty, but its module has one of its own, %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else", w.display(path), w.Address)
+	return fmt.Sprintf("its state is empty, but its module has one of its own, %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else",
+		w.display(path), w.Address)
 }

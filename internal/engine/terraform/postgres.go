@@ -49,12 +49,19 @@ func withEnvironment(connection string, env []string) string {
 		text := proc.Getenv(env, "PG"+strings.ToUpper(strings.Replace(key, "dbname", "database", 1)))
 		if text == "" {
 			continue
-		} else if !isURL {
+		}
+		if !isURL {
 			connection = key + "='" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + "' " + connection
 			continue
 		}
 		password, _ := u.User.Password()
-		inURL := map[string]string{"host": u.Hostname(), "port": u.Port(), "dbname": strings.TrimPrefix(u.Path, "/"), "user": u.User.Username(), "password": password}
+		inURL := map[string]string{
+			"host":     u.Hostname(),
+			"port":     u.Port(),
+			"dbname":   strings.TrimPrefix(u.Path, "/"),
+			"user":     u.User.Username(),
+			"password": password,
+		}
 		if query := u.Query(); inURL[key] == "" && !query.Has(key) {
 			query.Set(key, text)
 			u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
@@ -115,13 +122,15 @@ func (p *postgres) tableName() string { return pgx.Identifier{p.schema, p.table}
 // withRow calls f with a row in place for the state, and removes the row again if
 // the tool has not written to it. lineage is that of the empty state in it.
 func (p *postgres) withRow(ctx context.Context, log engine.Log, lineage string, f func() error) error {
-	empty := fmt.Sprintf(`{"version":4,"terraform_version":"1.0.0","serial":0,"lineage":%q,"outputs":{},"resources":[]}`, lineage)
+	empty := fmt.Sprintf(`{"version":4,"terraform_version":"1.0.0","serial":0,"lineage":%q,"outputs":{},"resources":[]}`,
+		lineage)
 	execute := func(ctx context.Context, statement string) (rows int64) {
 		conn, err := p.connect(ctx)
 		if err == nil {
 			defer conn.Close(ctx)
 			tag, execErr := conn.Exec(ctx, statement, p.workspace, empty)
-			rows, err = tag.RowsAffected(), execErr
+			rows = tag.RowsAffected()
+			err = execErr
 		}
 		if err != nil {
 			log.Debug("not preparing the state's row: " + err.Error())

@@ -26,19 +26,22 @@ func (w *workdir) reserve() (*spareRoom, error) {
 		s.size += info.Size()
 	}
 	var err error
-	if s.file, err = os.OpenFile(filepath.Join(w.s.Dirs.Work, "spare"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	s.file, err = os.OpenFile(filepath.Join(w.s.Dirs.Work, "spare"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
 		return nil, err
 	}
 	if err := textfile.Reserve(s.file, 0, s.size); err != nil {
 		s.release()
-		return nil, fmt.Errorf("nothing was applied, because %d MB could not be set aside for saving the state: %w", s.size>>20, err)
+		return nil, fmt.Errorf("nothing was applied, because %d MB could not be set aside for saving the state: %w",
+			s.size>>20, err)
 	}
 	return s, nil
 }
 
 func (s *spareRoom) save(state []byte, path string) error {
 	_, err := s.file.Write(state)
-	if err = errors.Join(err, s.file.Sync()); err != nil {
+	err = errors.Join(err, s.file.Sync())
+	if err != nil {
 		return err
 	}
 	return errors.Join(os.Rename(s.file.Name(), path), s.file.Truncate(int64(len(state))))

@@ -37,7 +37,8 @@ func decode(es *engine.Stack, env []string) (*stack, error) {
 		return nil, err
 	}
 	if v := st.Inputs; v.IsKnown() && !v.IsNull() && !value.IsMap(v) {
-		return nil, es.Errorf([]string{"inputs"}, "Wrong type of value", "inputs must be a map, such as { name = \"x\" }.")
+		return nil, es.Errorf([]string{"inputs"}, "Wrong type of value",
+			"inputs must be a map, such as { name = \"x\" }.")
 	}
 	if st.Workspace == "" {
 		st.Workspace = proc.Getenv(es.Environ(), "TF_WORKSPACE")
@@ -45,7 +46,8 @@ func decode(es *engine.Stack, env []string) (*stack, error) {
 	if st.Workspace == "" {
 		st.Workspace = "default"
 	} else if !workspaceName.MatchString(st.Workspace) {
-		return nil, es.Errorf([]string{"workspace"}, "Invalid workspace", "%q cannot be a workspace's name. Use letters, digits, - and _.", st.Workspace)
+		return nil, es.Errorf([]string{"workspace"}, "Invalid workspace",
+			"%q cannot be a workspace's name. Use letters, digits, - and _.", st.Workspace)
 	}
 	st.followLink()
 	return st, nil
@@ -77,7 +79,8 @@ func (e *Engine) load(ctx context.Context, s *engine.Session) (*stack, error) {
 	}
 	dir := st.Abs(st.Module)
 	if st.isRemote() {
-		if dir, err = e.checkOut(ctx, s, st); err != nil {
+		dir, err = e.checkOut(ctx, s, st)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +113,8 @@ func (e *Engine) Resolve(ctx context.Context, s *engine.Session) (engine.Resolut
 	}
 	e.resolved.Store(st.ID, st)
 	m := st.module
-	if res.Pins = st.Pins; !st.isRemote() {
+	res.Pins = st.Pins
+	if !st.isRemote() {
 		for _, abs := range slices.Concat(m.dirs, m.outside) {
 			rel, _ := filepath.Rel(m.dir, abs) // both are absolute
 			res.Source = append(res.Source, st.Module.Join(rel))
@@ -159,7 +163,9 @@ func (e *Engine) Validate(ctx context.Context, s *engine.Session) hcl.Diagnostic
 	inFiles := variablesIn(files)
 	for name, v := range st.module.variables {
 		if _, ok := given[name]; v.Required && !ok && inFiles[name] == "" && st.Inputs.IsKnown() && proc.Getenv(st.env, "TF_VAR_"+name) == "" {
-			missing := st.Errorf(nil, "Missing input", "The module %s needs a value for %q. Add it to inputs, unless TF_VAR_%[2]s will be set.", st.display(st.module.dir), name)
+			missing := st.Errorf(nil, "Missing input",
+				"The module %s needs a value for %q. Add it to inputs, unless TF_VAR_%[2]s will be set.",
+				st.display(st.module.dir), name)
 			missing[0].Severity = hcl.DiagWarning
 			diags = append(diags, missing...)
 		}
@@ -196,7 +202,8 @@ func (e *Engine) Describe(ctx context.Context, s *engine.Session) (engine.Descri
 	st, err := e.load(ctx, s)
 	if errors.Is(err, engine.ErrNotKnown) {
 		return d, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return d, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(st.module.variables)) {

@@ -14,7 +14,8 @@ func (e *Engine) Resources(ctx context.Context, s *engine.Session) ([]engine.Res
 	}
 	current := w.localState()
 	if current == nil {
-		if w, err = e.open(ctx, s, initOptions{keepLock: true}); err == nil {
+		w, err = e.open(ctx, s, initOptions{keepLock: true})
+		if err == nil {
 			current, err = w.currentState(ctx)
 		}
 		if err != nil {

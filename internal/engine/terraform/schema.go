@@ -37,7 +37,12 @@ var backendCredentials = []string{
 var schema = sync.OnceValue(func() *engine.Schema {
 	var credentials []engine.Attribute
 	for _, name := range backendCredentials {
-		credentials = append(credentials, engine.Attribute{Name: name, Type: cty.String, Credential: true, Doc: "For the backends that take it."})
+		credentials = append(credentials, engine.Attribute{
+			Name:       name,
+			Type:       cty.String,
+			Credential: true,
+			Doc:        "For the backends that take it.",
+		})
 	}
 	credentials[0].Doc = "For `pg`. It reaches the tool in the environment alone."
 	paths := cty.List(cty.String)

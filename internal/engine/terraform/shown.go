@@ -101,7 +101,8 @@ func overlay(v, mask cty.Value, f func(cty.Value) cty.Value) cty.Value {
 func (c shownChange) values() (before, after cty.Value, err error) {
 	var parts [5]cty.Value
 	for i, data := range []json.RawMessage{c.Before, c.BeforeSensitive, c.After, c.AfterUnknown, c.AfterSensitive} {
-		if parts[i], err = untyped(data); err != nil {
+		parts[i], err = untyped(data)
+		if err != nil {
 			return before, after, err
 		}
 	}
@@ -161,7 +162,8 @@ func convertChanges(all []resourceChange) (changes []plan.Change, notes []string
 		action := r.Change.action()
 		if r.Mode != "managed" {
 			continue
-		} else if action == "" {
+		}
+		if action == "" {
 			if r.PreviousAddress != "" {
 				notes = append(notes, r.PreviousAddress+" has moved to "+r.Address)
 			}
@@ -174,22 +176,32 @@ func convertChanges(all []resourceChange) (changes []plan.Change, notes []string
 		if r.Deposed != "" {
 			r.Address += " (deposed " + r.Deposed + ")"
 		}
-		changes = append(changes, plan.Change{Address: r.Address, Type: r.Type, Action: action, Reason: r.reason(), Before: value.Store(before), After: value.Store(after)})
+		changes = append(changes, plan.Change{
+			Address: r.Address,
+			Type:    r.Type,
+			Action:  action,
+			Reason:  r.reason(),
+			Before:  value.Store(before),
+			After:   value.Store(after),
+		})
 	}
 	return changes, notes, nil
 }
 
 func (s *shownPlan) fill(p *plan.Plan, drift bool) (err error) {
-	if p.Changes, p.Notes, err = convertChanges(s.ResourceChanges); err != nil {
+	p.Changes, p.Notes, err = convertChanges(s.ResourceChanges)
+	if err != nil {
 		return err
 	}
 	if drift {
-		if p.Drift, _, err = convertChanges(s.ResourceDrift); err != nil {
+		p.Drift, _, err = convertChanges(s.ResourceDrift)
+		if err != nil {
 			return err
 		}
 		p.Drift = slices.DeleteFunc(p.Drift, onlyFilledIn)
 	}
-	prior, outputs := map[string]cty.Value{}, map[string]cty.Value{}
+	prior := map[string]cty.Value{}
+	outputs := map[string]cty.Value{}
 	for name, c := range s.OutputChanges {
 		before, after, err := c.values()
 		if typed := s.PlannedValues.Outputs[name]; err == nil && typed.Type != nil && value.Known(after) {
@@ -198,20 +210,23 @@ func (s *shownPlan) fill(p *plan.Plan, drift bool) (err error) {
 		if err != nil {
 			return fmt.Errorf("reading the planned output %s: %w", name, err)
 		}
-		if prior[name] = before; c.action() != plan.Delete {
+		prior[name] = before
+		if c.action() != plan.Delete {
 			outputs[name] = after
 		}
 	}
 	// A targeted plan has no change for the outputs that it does not reach.
 	for name, typed := range s.PlannedValues.Outputs {
 		if _, ok := s.OutputChanges[name]; !ok && typed.Type != nil {
-			if outputs[name], err = typed.decode(); err != nil {
+			outputs[name], err = typed.decode()
+			if err != nil {
 				return err
 			}
 			prior[name] = outputs[name]
 		}
 	}
-	p.PriorOutputs, p.Outputs = value.Store(cty.ObjectVal(prior)), value.Store(cty.ObjectVal(outputs))
+	p.PriorOutputs = value.Store(cty.ObjectVal(prior))
+	p.Outputs = value.Store(cty.ObjectVal(outputs))
 	return nil
 }
 

@@ -128,7 +128,8 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	}
 	current := w.localState()
 	if current == nil {
-		if err = w.build(); err == nil {
+		err = w.build()
+		if err == nil {
 			err = w.init(ctx, initOptions{keepLock: true})
 		}
 		if err == nil {
@@ -136,7 +137,8 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 		}
 		if err != nil && !value.Known(s.Stack.Settings.Value) {
 			return cty.NilVal, fmt.Errorf("%w; a setting that it may need is %w", err, engine.ErrNotKnown)
-		} else if err != nil {
+		}
+		if err != nil {
 			return cty.NilVal, err
 		}
 	}
@@ -158,7 +160,8 @@ func (e *Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, erro
 	doc, err := w.pull(ctx)
 	if current := parseState(doc); err == nil && (doc == nil || current != nil && current.Lineage == "") {
 		return nil, errors.New("the stack has no state yet")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return append(doc, '\n'), nil

@@ -99,7 +99,8 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 	var spare *spareRoom
 	if args[0] == "apply" {
 		var err error
-		if spare, err = w.reserve(); err != nil {
+		spare, err = w.reserve()
+		if err != nil {
 			return err
 		}
 		defer spare.release()
@@ -115,7 +116,8 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 		case m.State != nil:
 			dumped = m.State
 		case d != nil && d.Severity == "error":
-			if log.Stderr("Error: " + d.String()); len(failure.faults) < maxFaults {
+			log.Stderr("Error: " + d.String())
+			if len(failure.faults) < maxFaults {
 				failure.faults = append(failure.faults, d)
 			}
 		case d != nil:
@@ -129,14 +131,16 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 	err := w.s.Proc.Run(ctx, cmd)
 	if dumped != nil && spare != nil {
 		if err := spare.save(dumped, filepath.Join(w.mirror.dir, erroredName)); err != nil {
-			return fmt.Errorf("the tool could save its state nowhere, and nor can corbel; what this apply made must be imported: %w", err)
+			return fmt.Errorf("the tool could save its state nowhere, and nor can corbel; what this apply made must be imported: %w",
+				err)
 		}
 	}
 	exit, exited := errors.AsType[*proc.ExitError](err)
 	if exited && len(failure.faults) > 0 {
 		failure.exit = err
 		return failure
-	} else if exited {
+	}
+	if exited {
 		exit.Tail = slices.DeleteFunc(exit.Tail, func(line string) bool { return strings.HasPrefix(line, `{"@level"`) })
 	}
 	return err

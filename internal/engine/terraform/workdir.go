@@ -37,7 +37,8 @@ func (e *Engine) locate(ctx context.Context, s *engine.Session) (*workdir, error
 		return nil, err
 	}
 	w := &workdir{stack: st, s: s, dataDir: filepath.Join(s.Dirs.Work, "data")}
-	if w.backend, err = st.backend(s.StateDir()); err != nil {
+	w.backend, err = st.backend(s.StateDir())
+	if err != nil {
 		return nil, err
 	}
 	s.Secrets.AddValue(cty.ObjectVal(w.backend.arguments))
@@ -62,16 +63,19 @@ func (e *Engine) open(ctx context.Context, s *engine.Session, opts initOptions) 
 
 // build brings the mirror and the environment up to date.
 func (w *workdir) build() (err error) {
-	if w.tool, err = w.binary(); err != nil {
+	w.tool, err = w.binary()
+	if err != nil {
 		return err
 	}
 	if err := w.rescueErrored(); err != nil {
 		return err
 	}
-	if w.mirror, err = newMirror(w.stack, w.s.Dirs.Work); err != nil {
+	w.mirror, err = newMirror(w.stack, w.s.Dirs.Work)
+	if err != nil {
 		return err
 	}
-	if w.extras, err = w.generatedFiles(); err != nil {
+	w.extras, err = w.generatedFiles()
+	if err != nil {
 		return err
 	}
 	if err := w.relateLocalState(); err != nil {
@@ -146,7 +150,8 @@ func (w *workdir) variableFiles() (files []extraFile, err error) {
 		if strings.HasSuffix(path, ".json") {
 			f.name += ".json"
 		}
-		if f.content, err = textfile.Read(path, value.MaxOutputBytes); err != nil {
+		f.content, err = textfile.Read(path, value.MaxOutputBytes)
+		if err != nil {
 			return nil, err
 		}
 		f.content = append(f.content, '\n')
@@ -189,7 +194,13 @@ func (w *workdir) providerCache() string { return filepath.Join(w.s.Dirs.Cache, 
 
 func (w *workdir) command(args ...string) proc.Command {
 	w.s.Log.Debug("$ " + filepath.Base(w.tool) + " " + strings.Join(args, " "))
-	return proc.Command{Argv: append([]string{w.tool}, args...), Dir: w.mirror.dir, Env: w.toolEnv, Stderr: w.s.Log.Stderr, TailLines: 30}
+	return proc.Command{
+		Argv:      append([]string{w.tool}, args...),
+		Dir:       w.mirror.dir,
+		Env:       w.toolEnv,
+		Stderr:    w.s.Log.Stderr,
+		TailLines: 30,
+	}
 }
 
 // lockFlags turn state locking on, whatever TF_CLI_ARGS says. Taking any lock of

@@ -65,7 +65,8 @@ func DecodePlacement(st *engine.Stack) (Placement, error) {
 	}
 	for _, setting := range [][2]string{{"namespace", p.Namespace}, {"inventory_namespace", p.InventoryNamespace}} {
 		if !namespaceName.MatchString(setting[1]) {
-			return p, st.Errorf(setting[:1], "Invalid namespace", "%s must be 1 to 63 lowercase letters, digits and inner dashes, not %q.", setting[0], setting[1])
+			return p, st.Errorf(setting[:1], "Invalid namespace",
+				"%s must be 1 to 63 lowercase letters, digits and inner dashes, not %q.", setting[0], setting[1])
 		}
 	}
 	return p, nil
@@ -86,7 +87,11 @@ func CheckConnection(st *engine.Stack) error {
 }
 
 var pastTense = map[plan.Action]string{
-	plan.Create: "created", plan.Update: "updated", plan.Replace: "replaced", plan.Delete: "deleted", plan.Import: "imported",
+	plan.Create:  "created",
+	plan.Update:  "updated",
+	plan.Replace: "replaced",
+	plan.Delete:  "deleted",
+	plan.Import:  "imported",
 }
 
 // Open returns the stack's set of objects, from its Attributes. It sends no request.
@@ -97,7 +102,8 @@ func Open(s *engine.Session) (*kube.Set, error) {
 	}
 	set := clusterSettings{Prune: true, Wait: true, WaitTimeout: 10 * time.Minute}
 	var err error
-	if set.Placement, err = DecodePlacement(st); err != nil {
+	set.Placement, err = DecodePlacement(st)
+	if err != nil {
 		return nil, err
 	}
 	if err := st.Decode(&set); err != nil {
@@ -105,11 +111,17 @@ func Open(s *engine.Session) (*kube.Set, error) {
 	}
 	at := []string{"context"}
 	if !st.Setting("kubeconfig").IsNull() {
-		if at[0] = "kubeconfig"; set.Kubeconfig == "" {
+		at[0] = "kubeconfig"
+		if set.Kubeconfig == "" {
 			return nil, st.Errorf(at, "Unusable kubeconfig", "kubeconfig is empty.")
 		}
 	}
-	client, err := kube.Connect(kube.Connection{Kubeconfig: set.Kubeconfig, File: st.Abs(set.File), Context: set.Context, Env: s.Proc.Env})
+	client, err := kube.Connect(kube.Connection{
+		Kubeconfig: set.Kubeconfig,
+		File:       st.Abs(set.File),
+		Context:    set.Context,
+		Env:        s.Proc.Env,
+	})
 	if err != nil {
 		return nil, st.Errorf(at, "Unusable kubeconfig", "%v.", err)
 	}

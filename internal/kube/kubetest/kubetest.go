@@ -55,7 +55,8 @@ func Launch() (c *Cluster, err error) {
 	// Another process can take a port between choosing it and listening on it.
 	for range 3 {
 		c = &Cluster{}
-		if err = c.launch(); err == nil {
+		err = c.launch()
+		if err == nil {
 			return c, nil
 		}
 		c.Stop()
@@ -64,15 +65,18 @@ func Launch() (c *Cluster, err error) {
 }
 
 func (c *Cluster) launch() (err error) {
-	if c.dir, err = os.MkdirTemp("", "kubetest"); err != nil {
+	c.dir, err = os.MkdirTemp("", "kubetest")
+	if err != nil {
 		return err
 	}
 	addresses, err := freeAddresses(3)
 	if err != nil {
 		return err
 	}
-	etcd, peer := "http://"+addresses[0].String(), "http://"+addresses[1].String()
-	c.URL, c.KubeconfigFile = "https://"+addresses[2].String(), c.path("kubeconfig")
+	etcd := "http://" + addresses[0].String()
+	peer := "http://" + addresses[1].String()
+	c.URL = "https://" + addresses[2].String()
+	c.KubeconfigFile = c.path("kubeconfig")
 	if err := c.writeCredentials(); err != nil {
 		return err
 	}
@@ -132,7 +136,10 @@ func (c *Cluster) writeCredentials() error {
 	c.CA = certificate
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.CA)
-	c.client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	c.client = &http.Client{
+		Timeout:   time.Minute,
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
+	}
 	for name, data := range map[string][]byte{
 		"tls.crt":      certificate,
 		"tls.key":      key,

@@ -49,17 +49,25 @@ func (c call) update(stored *cluster) error {
 	return c.inCloud(c.yes, func(now *cloud) error {
 		var creates, updates string
 		for _, group := range stored.groupNames() {
-			template, size, name := stored.template(group), manifest.Int(stored.Groups[group], 1, "spec", "maxSize"), group+"."+c.name
+			template := stored.template(group)
+			size := manifest.Int(stored.Groups[group], 1, "spec", "maxSize")
+			name := group + "." + c.name
 			if old := now.Templates[group]; old == "" {
-				creates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t%d\n\n  LaunchTemplate/%s\n\n", name, "MaxSize", size, name)
-				now.Running[group], now.Sizes[group] = template, size
+				creates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t%d\n\n  LaunchTemplate/%s\n\n",
+					name, "MaxSize", size, name)
+				now.Running[group] = template
+				now.Sizes[group] = size
 			} else if old != template {
-				updates += fmt.Sprintf("  LaunchTemplate/%s\n  \t%-20s\n  \t%20s\t- Hash: %s\n  \t%20s\t+ Hash: %s\n\n", name, "UserData", "", old, "", template)
+				updates += fmt.Sprintf("  LaunchTemplate/%s\n  \t%-20s\n  \t%20s\t- Hash: %s\n  \t%20s\t+ Hash: %s\n\n",
+					name, "UserData", "", old, "", template)
 			}
 			if now.Sizes[group] != size {
-				updates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t %d -> %d\n\n", name, "MaxSize", now.Sizes[group], size)
+				updates += fmt.Sprintf("  AutoscalingGroup/%s\n  \t%-20s\t %d -> %d\n\n",
+					name, "MaxSize", now.Sizes[group], size)
 			}
-			now.Templates[group], now.Sizes[group], now.Validations = template, size, 0
+			now.Templates[group] = template
+			now.Sizes[group] = size
+			now.Validations = 0
 		}
 		switch {
 		case c.yes:
@@ -112,7 +120,8 @@ func (c call) export(*cluster) error {
 		}
 		text := []byte("apiVersion: v1\nkind: Config\n")
 		if path := os.Getenv(KubeconfigVar); path != "" {
-			if text, err = os.ReadFile(path); err != nil {
+			text, err = os.ReadFile(path)
+			if err != nil {
 				return err
 			}
 		}

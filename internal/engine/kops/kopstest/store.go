@@ -28,7 +28,8 @@ func (c call) storeFile() (string, error) {
 	}
 	dir := filepath.Join(c.dir, "buckets", bucket)
 	if _, err := os.Stat(dir); err != nil {
-		return "", fmt.Errorf("error reading cluster configuration %q: NoSuchBucket: bucket %q not found", c.name, bucket)
+		return "", fmt.Errorf("error reading cluster configuration %q: NoSuchBucket: bucket %q not found",
+			c.name, bucket)
 	}
 	return filepath.Join(dir, c.name+".json"), nil
 }
