@@ -99,14 +99,14 @@ stack "composition" "second" {
 
 	// Each time, the stack that loses the object is applied first.
 	for _, move := range []struct {
-		composed                    bool
-		ofManifests, ofScript, heir string
+		composed                        bool
+		ofManifests, ofScript, newOwner string
 	}{{true, "", "stack.first", "second"}, {false, "stack.second", "", "first"}} {
 		configure(move.composed, move.ofManifests, move.ofScript)
-		p.says(p.run("apply --yes", 0, "applied applied"), "it is moving to "+move.heir)
+		p.says(p.run("apply --yes", 0, "applied applied"), "it is moving to "+move.newOwner)
 		now := cluster.Get(t, path)
-		if manifest.Text(now, "metadata", "uid") != uid || !strings.Contains(manifest.Text(now, "metadata", "labels", kube.OwnerLabel), move.heir) {
-			t.Fatalf("after its move to %s, the object with the uid %q is %v", move.heir, uid, now)
+		if manifest.Text(now, "metadata", "uid") != uid || !strings.Contains(manifest.Text(now, "metadata", "labels", kube.OwnerLabel), move.newOwner) {
+			t.Fatalf("after its move to %s, the object with the uid %q is %v", move.newOwner, uid, now)
 		}
 		p.run("plan --detailed-exitcode", 0, "unchanged unchanged")
 	}

@@ -23,8 +23,8 @@ type Session struct {
 	// that is known without running anything, so that an engine can see that an object
 	// has moved to one of them. It is slow in a large project, and may be nil.
 	Peers func(ctx context.Context, place Place) []Peer
-	// Orphan is true if the stack is no longer configured, so that what its peers
-	// declare is theirs even in a destroy.
+	// Orphan is true if the stack is no longer configured. Its destroy then leaves
+	// the objects that its peers declare.
 	Orphan bool
 	Log    Log
 	// Memory is the record that the engine last saved for this stack.
@@ -37,8 +37,9 @@ type Session struct {
 	// Salvaged, if set, returns a file that a killed corbel left in Dirs.Temp with
 	// a name that starts with SalvagePrefix. Only the same checkout has it.
 	Salvaged func(name string) ([]byte, error)
-	// Settle, if set during Apply, takes the files that a LocalCommand wrote and
-	// also names into Stack.Source and Stack.Digest, so that they are no change.
+	// Settle may be set during Apply. An engine calls it after a LocalCommand that may
+	// have written a file which its own arguments name. It updates Stack.Source and
+	// Stack.Digest, so that the next plan does not count that file as a change.
 	Settle func()
 }
 

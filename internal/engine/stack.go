@@ -168,9 +168,10 @@ func (s *Stack) FolderOf(setting ...string) string {
 	return filepath.Join(s.ProjectRoot(), path.Dir(s.Origin(setting...).Range.Filename))
 }
 
-// Command returns a command of the user's that runs in dir. Of a stack that is
-// restored from a snapshot it still runs in the checkout, where what it made is,
-// and only the files that it names that have changed or gone come from the copy.
+// Command returns a command of the user's that runs in dir. If the stack is restored
+// from a snapshot, the command still runs in the checkout, where its earlier work is.
+// A file that it names comes from the restored copy only if that file has since
+// changed or gone.
 func (s *Stack) Command(argv []string, dir source.Path) proc.Command {
 	cmd := proc.Command{Argv: slices.Clone(argv), Dir: dir.Abs(s.Root), Script: true}
 	if s.Checkout == "" {
@@ -184,10 +185,14 @@ func (s *Stack) Command(argv []string, dir source.Path) proc.Command {
 	}
 	for i, arg := range argv {
 		p := source.Resolve(s.Checkout, home, arg)
-		if file, ok := s.Source.Find(p); ok && (i > 0 || strings.Contains(arg, "/")) {
-			if now, err := os.ReadFile(p.Abs(s.Checkout)); err != nil || source.Hash(now) != file.Hash || cmd.Dir != home {
-				cmd.Argv[i] = p.Abs(s.Root)
-			}
+		file, inSource := s.Source.Find(p)
+		foundOnPATH := i == 0 && !strings.Contains(arg, "/")
+		if !inSource || foundOnPATH {
+			continue
+		}
+		now, err := os.ReadFile(p.Abs(s.Checkout))
+		if err != nil || source.Hash(now) != file.Hash || cmd.Dir != home {
+			cmd.Argv[i] = p.Abs(s.Root)
 		}
 	}
 	return cmd

@@ -36,7 +36,7 @@ func ReadStored(data []byte, newest int, into any) error {
 // ReadPayload decodes a plan's payload, or returns a *HeldError.
 func ReadPayload(p *plan.Plan, newest int, into any) error {
 	if err := ReadStored(p.Payload, newest, into); err != nil {
-		return Held("its plan %v; plan again", err)
+		return Held("the stack's saved plan %v; plan again", err)
 	}
 	return nil
 }
@@ -49,10 +49,10 @@ func (s *Session) Recall(ctx context.Context, newest int, into any) error {
 	}
 	err = ReadStored(data, newest, into)
 	if errors.Is(err, ErrNewer) {
-		return Held("the record of its last run %v; upgrade corbel", err)
+		return Held("the record of the stack's last run %v; upgrade corbel", err)
 	}
 	if err != nil {
-		return Held("the record of its last run %v; restore the ledger, or drop the record with `corbel forget /%s`, after which its commands run again",
+		return Held("the record of the stack's last run %v; restore the ledger, or drop the record with `corbel forget /%s`, after which its commands run again",
 			err, s.Stack.Address)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
@@ -60,13 +61,13 @@ func (s *Set) Apply(ctx context.Context, objects []Object, steps []Step, also fu
 
 // Destroy carries out the steps of PlanDestroy, and deletes the inventory.
 func (s *Set) Destroy(ctx context.Context, steps []Step) error {
-	if err := s.guard(ctx, steps); err != nil {
+	if err := s.checkDeletions(ctx, steps); err != nil {
 		return err
 	}
 	if err := s.Remove(ctx, steps); err != nil {
 		return err
 	}
-	inv, err := s.settled(ctx, nil, steps)
+	inv, err := s.inventoryAfter(ctx, nil, steps)
 	if err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (s *Set) Destroy(ctx context.Context, steps []Step) error {
 // Send lists objects in the inventory, and then carries out the steps that
 // create, update and replace them. It returns those objects as stored.
 func (s *Set) Send(ctx context.Context, objects []Object, steps []Step) (map[ID]manifest.Fields, error) {
-	if err := s.guard(ctx, steps); err != nil {
+	if err := s.checkDeletions(ctx, steps); err != nil {
 		return nil, err
 	}
 	if err := s.begin(ctx, objects); err != nil {
@@ -89,7 +90,7 @@ func (s *Set) Send(ctx context.Context, objects []Object, steps []Step) (map[ID]
 	for _, step := range steps {
 		actions[step.ID] = step.Action
 	}
-	ground := groundworkOf(objects, func(id ID) (bool, bool) { return actions[id] == plan.Create, actions[id] != "" })
+	needs := prerequisitesOf(objects, func(id ID) (bool, bool) { return actions[id] == plan.Create, actions[id] != "" })
 	changed := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return actions[o.Ref.ID] == "" })
 	var mu sync.Mutex
 	stored := map[ID]manifest.Fields{}
@@ -97,11 +98,11 @@ func (s *Set) Send(ctx context.Context, objects []Object, steps []Step) (map[ID]
 		err := each(ctx, stage, func(o Object) error {
 			step := Step{o.Ref, actions[o.Ref.ID]}
 			if step.Action == plan.Replace {
-				if err := s.makeWay(ctx, o, ground); err != nil {
+				if err := s.deleteReplaced(ctx, o, needs); err != nil {
 					return err
 				}
 			}
-			result, err := s.sendOne(ctx, o, ground)
+			result, err := s.sendOne(ctx, o, needs)
 			if err != nil {
 				return err
 			}
@@ -132,7 +133,9 @@ func stages[T any](items []T, id func(T) ID) [][]T {
 	return slices.DeleteFunc(groups, func(group []T) bool { return len(group) == 0 })
 }
 
-func (s *Set) sendOne(ctx context.Context, o Object, ground groundwork) (manifest.Fields, error) {
+// sendOne applies an object, and tries again for a while if the server's refusal may
+// only mean that it has not caught up with the rest of this apply.
+func (s *Set) sendOne(ctx context.Context, o Object, needs prerequisites) (manifest.Fields, error) {
 	deadline := time.Now().Add(min(settleTime, s.Timeout))
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		stored, _, err := s.patch(ctx, o, url.Values{})
@@ -140,25 +143,26 @@ func (s *Set) sendOne(ctx context.Context, o Object, ground groundwork) (manifes
 			return stored, nil
 		}
 		refusal := status(err)
-		lagging := ground.explains(o, err) != "" || strings.Contains(refusal.Message, "failed calling webhook")
+		lagging := needs.missingFor(o, err) != "" || strings.Contains(refusal.Message, "failed calling webhook")
 		// A definition that was changed is in force within moments, and
 		// after that an object that breaks it is simply wrong.
 		const moments = time.Second
-		if invalid := refusal.Code == http.StatusUnprocessableEntity || strings.Contains(refusal.Message, "typed patch"); invalid && delay > moments {
+		invalid := refusal.Code == http.StatusUnprocessableEntity || strings.Contains(refusal.Message, "typed patch")
+		if invalid && delay > moments {
 			lagging = false
 		}
 		if !lagging || time.Now().After(deadline) {
 			return nil, o.refused(err)
 		}
-		if err := sleep(ctx, delay); err != nil {
+		if err := clock.Sleep(ctx, delay); err != nil {
 			return nil, err
 		}
 		s.Client.Rediscover()
 	}
 }
 
-// makeWay deletes the object that o replaces, and waits until it has gone.
-func (s *Set) makeWay(ctx context.Context, o Object, ground groundwork) error {
+// deleteReplaced deletes the object that o replaces, and waits until it has gone.
+func (s *Set) deleteReplaced(ctx context.Context, o Object, needs prerequisites) error {
 	live, err := s.Client.Get(ctx, o.Ref)
 	if err != nil || live == nil {
 		return err
@@ -169,7 +173,7 @@ func (s *Set) makeWay(ctx context.Context, o Object, ground groundwork) error {
 	if _, _, err := s.patch(ctx, o, dryRun()); err == nil && !deleting(live) {
 		return nil // an earlier run of this plan has replaced it
 	}
-	if err := s.checkReplacement(ctx, o, live); err != nil && ground.explains(o, err) == "" {
+	if err := s.checkReplacement(ctx, o, live); err != nil && needs.missingFor(o, err) == "" {
 		return o.refused(err)
 	}
 	if err := s.deleteOwned(ctx, o.Ref, live); err != nil {
@@ -181,11 +185,11 @@ func (s *Set) makeWay(ctx context.Context, o Object, ground groundwork) error {
 // Remove carries out the steps that delete, stage by stage in reverse. An object
 // that is no longer the set's is left alone.
 func (s *Set) Remove(ctx context.Context, steps []Step) error {
-	doomed := slices.DeleteFunc(slices.Clone(steps), func(step Step) bool { return step.Action != plan.Delete })
-	batches := s.batches(doomed)
+	toDelete := slices.DeleteFunc(slices.Clone(steps), func(step Step) bool { return step.Action != plan.Delete })
+	batches := s.batches(toDelete)
 	for at, stage := range slices.Backward(batches) {
 		if stage[0].stage() == stageDefinitions {
-			if err := s.guard(ctx, doomed); err != nil {
+			if err := s.checkDeletions(ctx, toDelete); err != nil {
 				return err
 			}
 		}
@@ -207,7 +211,8 @@ func (s *Set) Remove(ctx context.Context, steps []Step) error {
 		if err != nil {
 			return err
 		}
-		if s.Wait || s.Rank != nil && at > 0 {
+		lowerRankFollows := s.Rank != nil && at > 0
+		if s.Wait || lowerRankFollows {
 			if err := s.awaitGone(ctx, refs); err != nil {
 				return err
 			}
@@ -235,7 +240,7 @@ func (s *Set) batches(steps []Step) (batches [][]Step) {
 // deleteOwned deletes an object only in a version that has the set's label.
 func (s *Set) deleteOwned(ctx context.Context, ref Ref, live manifest.Fields) error {
 	for attempt := 1; s.owns(live) && !deleting(live); attempt++ {
-		r, err := s.Client.reach(ctx, ref)
+		r, err := s.Client.servedInAnyVersion(ctx, ref)
 		if err != nil {
 			return err
 		}
@@ -281,15 +286,15 @@ func (s *Set) begin(ctx context.Context, objects []Object) error {
 
 // Finish records in the inventory that the steps are done and objects are ready.
 func (s *Set) Finish(ctx context.Context, objects []Object, steps []Step) error {
-	inv, err := s.settled(ctx, objects, steps)
+	inv, err := s.inventoryAfter(ctx, objects, steps)
 	if err != nil {
 		return err
 	}
 	return s.writeInventory(ctx, inv, nil)
 }
 
-// settled returns the inventory as it should be after the steps.
-func (s *Set) settled(ctx context.Context, objects []Object, steps []Step) (*inventory, error) {
+// inventoryAfter returns the inventory as it should be after the steps.
+func (s *Set) inventoryAfter(ctx context.Context, objects []Object, steps []Step) (*inventory, error) {
 	inv, err := s.readInventory(ctx)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/corbel-iac/corbel/internal/proc"
 )
 
 // Connection says how to reach a cluster: Kubeconfig, or Context. The current
@@ -79,7 +81,8 @@ func Connect(conn Connection) (*Client, error) {
 	if cluster := config.Clusters[config.Contexts[name].Cluster]; cluster == nil || cluster.Server == "" {
 		return nil, fmt.Errorf("the context %q in %s names no cluster with a server", name, where)
 	}
-	settings, err := clientcmd.NewNonInteractiveClientConfig(*config, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	chosen := clientcmd.NewNonInteractiveClientConfig(*config, name, &clientcmd.ConfigOverrides{}, nil)
+	settings, err := chosen.ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", where, err)
 	}
@@ -133,9 +136,9 @@ func (conn Connection) load() (config *api.Config, where string, err error) {
 	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: conn.File}
 	where = conn.File
 	if where == "" {
-		where = conn.getenv("KUBECONFIG")
+		where = proc.Getenv(conn.Env, "KUBECONFIG")
 		if where == "" {
-			where = filepath.Join(conn.getenv("HOME"), ".kube", "config")
+			where = filepath.Join(proc.Getenv(conn.Env, "HOME"), ".kube", "config")
 		}
 		rules.Precedence = filepath.SplitList(where)
 	}
@@ -144,13 +147,4 @@ func (conn Connection) load() (config *api.Config, where string, err error) {
 		return nil, "", fmt.Errorf("the kubeconfig file %s does not exist", where)
 	}
 	return config, where, err
-}
-
-func (conn Connection) getenv(name string) string {
-	for _, entry := range slices.Backward(conn.Env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }

@@ -75,14 +75,16 @@ func (c *Client) resources(ctx context.Context, apiVersion string) ([]resource, 
 	if load == nil {
 		load = sync.OnceValues(func() ([]resource, error) {
 			var list struct{ Resources []resource }
-			if _, err := c.do(ctx, request{method: http.MethodGet, path: apiPath(apiVersion)}, &list); err != nil && !notFound(err) {
+			_, err := c.do(ctx, request{method: http.MethodGet, path: apiPath(apiVersion)}, &list)
+			if err != nil && !notFound(err) {
 				c.Rediscover()
 				return nil, err
 			}
 			for i := range list.Resources {
 				list.Resources[i].apiVersion = apiVersion
 			}
-			return slices.DeleteFunc(list.Resources, func(r resource) bool { return strings.Contains(r.Plural, "/") }), nil
+			isSubresource := func(r resource) bool { return strings.Contains(r.Plural, "/") }
+			return slices.DeleteFunc(list.Resources, isSubresource), nil
 		})
 		d.lists[apiVersion] = load
 	}
@@ -104,15 +106,16 @@ func (c *Client) served(ctx context.Context, ref Ref) (resource, error) {
 	return resource{}, fmt.Errorf("%w %s in %s", ErrNotServed, ref.Kind, ref.APIVersion())
 }
 
-// reach is served, but falls back on the group's other versions: an object
-// outlives the version that it was applied through.
-func (c *Client) reach(ctx context.Context, ref Ref) (resource, error) {
+// servedInAnyVersion is like served, but falls back on the group's other versions, because an
+// object outlives the version that it was applied through.
+func (c *Client) servedInAnyVersion(ctx context.Context, ref Ref) (resource, error) {
 	r, missing := c.served(ctx, ref)
 	if !errors.Is(missing, ErrNotServed) || ref.Group == "" {
 		return r, missing
 	}
 	var group apiGroup
-	if _, err := c.do(ctx, request{method: http.MethodGet, path: "/apis/" + ref.Group}, &group); err != nil && !notFound(err) {
+	_, err := c.do(ctx, request{method: http.MethodGet, path: "/apis/" + ref.Group}, &group)
+	if err != nil && !notFound(err) {
 		return resource{}, err
 	}
 	for _, version := range group.Versions {
@@ -124,9 +127,9 @@ func (c *Client) reach(ctx context.Context, ref Ref) (resource, error) {
 	return resource{}, missing
 }
 
-// everything returns each kind that the cluster serves, once. If some group did
+// allResources returns each kind that the cluster serves, once. If some group did
 // not answer it returns the others, with the error.
-func (c *Client) everything(ctx context.Context) ([]resource, error) {
+func (c *Client) allResources(ctx context.Context) ([]resource, error) {
 	var list struct{ Groups []apiGroup }
 	if _, err := c.do(ctx, request{method: http.MethodGet, path: "/apis"}, &list); err != nil {
 		return nil, err
@@ -163,8 +166,9 @@ func (c *Client) everything(ctx context.Context) ([]resource, error) {
 func (c *Client) Locate(ctx context.Context, id ID, namespace string, known []Ref) (Ref, error) {
 	var matches []Ref
 	for _, ref := range known {
-		if strings.EqualFold(ref.Kind, id.Kind) && ref.Name == id.Name && (id.Group == "" || id.Group == ref.Group) &&
-			(ref.Namespace == "" || ref.Namespace == cmp.Or(id.Namespace, namespace)) {
+		sameKind := strings.EqualFold(ref.Kind, id.Kind) && (id.Group == "" || id.Group == ref.Group)
+		sameNamespace := ref.Namespace == "" || ref.Namespace == cmp.Or(id.Namespace, namespace)
+		if sameKind && sameNamespace && ref.Name == id.Name {
 			matches = append(matches, ref)
 		}
 	}
@@ -184,7 +188,7 @@ func (c *Client) Locate(ctx context.Context, id ID, namespace string, known []Re
 		consider(core)
 	}
 	if len(matches) == 0 {
-		all, err := c.everything(ctx)
+		all, err := c.allResources(ctx)
 		consider(all)
 		if len(matches) == 0 {
 			return Ref{}, cmp.Or(err, fmt.Errorf("%w %s", ErrNotServed, id.Kind))

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
@@ -20,21 +21,21 @@ type HeldError struct{ Reasons []string }
 
 func (e *HeldError) Error() string { return strings.Join(e.Reasons, "\n") }
 
-// guard refuses steps that holds objects to.
-func (s *Set) guard(ctx context.Context, steps []Step) error {
-	reasons, err := s.holds(ctx, steps)
+// checkDeletions returns a *HeldError if the steps would take other objects with them.
+func (s *Set) checkDeletions(ctx context.Context, steps []Step) error {
+	reasons, err := s.reasonsToHold(ctx, steps)
 	if err == nil && len(reasons) > 0 {
 		return &HeldError{reasons}
 	}
 	return err
 }
 
-// holds returns a reason for each Namespace or CRD whose deletion among steps
+// reasonsToHold returns a reason for each Namespace or CRD whose deletion among steps
 // would take other objects with it.
-func (s *Set) holds(ctx context.Context, steps []Step) (reasons []string, err error) {
-	doomed := map[ID]bool{}
+func (s *Set) reasonsToHold(ctx context.Context, steps []Step) (reasons []string, err error) {
+	toDelete := map[ID]bool{}
 	for _, step := range steps {
-		doomed[step.ID] = step.Action == plan.Delete
+		toDelete[step.ID] = step.Action == plan.Delete
 	}
 	for _, step := range steps {
 		if step.stage() != stageDefinitions || !step.Action.Destructive() {
@@ -49,14 +50,14 @@ func (s *Set) holds(ctx context.Context, steps []Step) (reasons []string, err er
 		if err != nil {
 			return nil, err
 		}
-		f := fate{set: s, doomed: doomed, known: contents}
+		f := cascade{set: s, toDelete: toDelete, known: contents}
 		var kept []ID
 		for id, o := range contents {
-			goes, err := f.goes(ctx, o, 0)
+			willBeDeleted, err := f.willBeDeleted(ctx, o, 0)
 			if err != nil {
 				return nil, err
 			}
-			if !goes && (step.isCRD() || !f.incidental(id)) {
+			if !willBeDeleted && (step.isCRD() || !f.madeByCluster(id)) {
 				kept = append(kept, id)
 			}
 		}
@@ -67,7 +68,7 @@ func (s *Set) holds(ctx context.Context, steps []Step) (reasons []string, err er
 			return cmp.Or(cmp.Compare(len(owners(contents[a])), len(owners(contents[b]))), a.compare(b))
 		})
 		reasons = append(reasons, fmt.Sprintf("deleting %s would also delete objects that this stack does not delete: %s; remove them first, or keep the %s (to give it up, remove its %s label)",
-			step.ID, some(kept), step.Kind, OwnerLabel))
+			step.ID, listIDs(kept), step.Kind, OwnerLabel))
 	}
 	return reasons, nil
 }
@@ -77,17 +78,14 @@ func firstLine(err error) string {
 	return line
 }
 
-// some names the first few of a list.
-func some(ids []ID) string {
+// listIDs names the first few of a list.
+func listIDs(ids []ID) string {
 	const most = 5
 	var names []string
-	for _, id := range ids[:min(most, len(ids))] {
+	for _, id := range ids {
 		names = append(names, id.String())
 	}
-	if len(ids) > most {
-		names = append(names, fmt.Sprintf("%d more", len(ids)-most))
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(abridge.List(names, most), ", ")
 }
 
 // contents returns the metadata of each object in a Namespace, or of a CRD.
@@ -100,16 +98,17 @@ func (s *Set) contents(ctx context.Context, container Ref) (map[ID]manifest.Fiel
 	var namespace string
 	if container.isNamespace() {
 		namespace = container.Name
-		resources, err = s.Client.everything(ctx)
+		resources, err = s.Client.allResources(ctx)
 		if err != nil {
 			return nil, err
 		}
 		resources = slices.DeleteFunc(resources, func(r resource) bool {
-			return !r.Namespaced || !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") || transient[r.ref("", "").groupKind()]
+			deletable := slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete")
+			return !r.Namespaced || !deletable || transient[r.ref("", "").groupKind()]
 		})
 	} else {
 		kind := definedBy(live)
-		r, err := s.Client.reach(ctx, Ref{ID{Group: kind.group, Kind: kind.kind}, "v1"})
+		r, err := s.Client.servedInAnyVersion(ctx, Ref{ID{Group: kind.group, Kind: kind.kind}, "v1"})
 		if errors.Is(err, ErrNotServed) && conditionOf(live, "Established").status != "True" {
 			return nil, nil
 		}
@@ -144,15 +143,16 @@ var transient = map[groupKind]bool{
 	{"coordination.k8s.io", "Lease"}: true,
 }
 
-// fate works out which objects go when the doomed ones are deleted.
-type fate struct {
-	set    *Set
-	doomed map[ID]bool
-	known  map[ID]manifest.Fields
+// cascade works out which objects the garbage collector takes along with those that a
+// plan deletes.
+type cascade struct {
+	set      *Set
+	toDelete map[ID]bool
+	known    map[ID]manifest.Fields
 }
 
-// incidental reports whether the cluster itself made an object, unasked.
-func (f fate) incidental(id ID) bool {
+// madeByCluster reports whether the cluster itself made an object, unasked.
+func (f cascade) madeByCluster(id ID) bool {
 	switch id.groupKind() {
 	case groupKind{"", "ServiceAccount"}:
 		return id.Name == "default"
@@ -160,19 +160,19 @@ func (f fate) incidental(id ID) bool {
 		return slices.Contains([]string{"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"}, id.Name)
 	case groupKind{"", "Endpoints"}:
 		id.Kind = "Service"
-		return f.doomed[id] || f.known[id] != nil
+		return f.toDelete[id] || f.known[id] != nil
 	}
 	return false
 }
 
 func owners(o manifest.Fields) []any { return manifest.List(o, "metadata", "ownerReferences") }
 
-// goes reports whether o is doomed, or has owners that all go, so that the
+// willBeDeleted reports whether the plan deletes o, or deletes all of its owners, so that the
 // garbage collector will take it.
-func (f fate) goes(ctx context.Context, o manifest.Fields, depth int) (bool, error) {
+func (f cascade) willBeDeleted(ctx context.Context, o manifest.Fields, depth int) (bool, error) {
 	const deepest = 10
 	id := RefOf(o).ID
-	if o == nil || deleting(o) || f.doomed[id] && f.set.owns(o) {
+	if o == nil || deleting(o) || f.toDelete[id] && f.set.owns(o) {
 		return true, nil
 	}
 	if len(owners(o)) == 0 || depth > deepest {
@@ -190,7 +190,7 @@ func (f fate) goes(ctx context.Context, o manifest.Fields, depth int) (bool, err
 				return false, err
 			}
 		}
-		if goes, err := f.goes(ctx, live, depth+1); !goes {
+		if willBeDeleted, err := f.willBeDeleted(ctx, live, depth+1); !willBeDeleted {
 			return false, err
 		}
 	}

@@ -78,7 +78,8 @@ func (s *Set) readInventory(ctx context.Context) (*inventory, error) {
 		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s was written by a newer corbel; upgrade corbel",
 			ref)}}
 	}
-	if err != nil || inv.Version < 1 || slices.ContainsFunc(inv.Objects, func(e entry) bool { return e.Name == "" || e.Version == "" }) {
+	incomplete := func(e entry) bool { return e.Name == "" || e.Version == "" }
+	if err != nil || inv.Version < 1 || slices.ContainsFunc(inv.Objects, incomplete) {
 		return nil, &HeldError{[]string{fmt.Sprintf("the inventory %s is damaged; delete it, and the next apply lists the declared objects again",
 			ref)}}
 	}

@@ -101,7 +101,7 @@ func (s *Set) Plan(ctx context.Context, objects []Object) (*Plan, error) {
 	if err := each(ctx, trials, func(t *trial) error { return s.try(ctx, t) }); err != nil {
 		return nil, err
 	}
-	ground := groundworkOf(objects, func(id ID) (bool, bool) {
+	needs := prerequisitesOf(objects, func(id ID) (bool, bool) {
 		t := byID[id]
 		return t.live == nil, id.isCRD() && !reflect.DeepEqual(t.live["spec"], t.result["spec"])
 	})
@@ -109,7 +109,7 @@ func (s *Set) Plan(ctx context.Context, objects []Object) (*Plan, error) {
 	var faults []error
 	for _, t := range trials {
 		before, inInventory := entries[t.Ref.ID]
-		change, err := s.judge(ctx, t, ground)
+		change, err := s.changeFor(ctx, t, needs)
 		if change.Action == "" && !inInventory {
 			change = Change{Step: Step{t.Ref, plan.Import}, Reason: "it is missing from the inventory"}
 		}
@@ -168,15 +168,15 @@ func sameVersion(a, b manifest.Fields) bool {
 	return manifest.Text(a, "metadata", "resourceVersion") == manifest.Text(b, "metadata", "resourceVersion")
 }
 
-// judge turns a trial into a change, which has no action if there is none to make.
-func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, error) {
+// changeFor turns a trial into a change, which has no action if there is none to make.
+func (s *Set) changeFor(ctx context.Context, t *trial, needs prerequisites) (Change, error) {
 	// A new object is shown as written: the names, addresses and ports that a
 	// dry run makes up for it are not those that it will get.
-	change := Change{Step: Step{t.Ref, plan.Update}, After: s.shown(t.Fields, true)}
+	change := Change{Step: Step{t.Ref, plan.Update}, After: s.forDisplay(t.Fields, true)}
 	if t.live == nil {
 		change.Action = plan.Create
 	} else {
-		change.Before = s.shown(ownPart(t.live, t.Fields), true)
+		change.Before = s.forDisplay(ownPart(t.live, t.Fields), true)
 	}
 	immutable := immutableFields(t.refusal)
 	switch {
@@ -189,11 +189,11 @@ func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, e
 			return change, t.Errorf("%s: %s, and this stack did not make the object, so will not replace it; delete it yourself, or match it",
 				t.Ref, change.Reason)
 		}
-		if err := s.checkReplacement(ctx, t.Object, t.live); err != nil && ground.explains(t.Object, err) == "" {
+		if err := s.checkReplacement(ctx, t.Object, t.live); err != nil && needs.missingFor(t.Object, err) == "" {
 			return change, t.refused(err)
 		}
 	case t.refusal != nil:
-		wanted := ground.explains(t.Object, t.refusal)
+		wanted := needs.missingFor(t.Object, t.refusal)
 		if wanted == "" {
 			return change, t.refused(t.refusal)
 		}
@@ -202,8 +202,8 @@ func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, e
 		}
 	case t.live != nil:
 		_, withStatus := t.Fields["status"]
-		change.Before = s.shown(t.live, withStatus)
-		change.After = s.shown(t.result, withStatus)
+		change.Before = s.forDisplay(t.live, withStatus)
+		change.After = s.forDisplay(t.result, withStatus)
 		switch owner := ownerOf(t.live); {
 		case owner == "":
 			change.Reason = "it exists, and becomes this stack's"
@@ -216,9 +216,9 @@ func (s *Set) judge(ctx context.Context, t *trial, ground groundwork) (Change, e
 	return change, nil
 }
 
-// shown returns an object without what is noise in a plan.
-func (s *Set) shown(fields manifest.Fields, withStatus bool) manifest.Fields {
-	fields = authored(fields)
+// forDisplay returns an object without what is noise in a plan.
+func (s *Set) forDisplay(fields manifest.Fields, withStatus bool) manifest.Fields {
+	fields = withoutBookkeeping(fields)
 	if !withStatus {
 		delete(fields, "status")
 	}
@@ -242,6 +242,7 @@ func ownPart(live, declared manifest.Fields) manifest.Fields {
 	return project(live, declared, managed).(manifest.Fields)
 }
 
+// project returns the parts of live that are declared, or that corbel manages.
 func project(live, declared any, managed manifest.Fields) any {
 	switch live := live.(type) {
 	case manifest.Fields:
@@ -267,6 +268,8 @@ func project(live, declared any, managed manifest.Fields) any {
 	}
 	return live
 }
+
+var builtInNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease"}
 
 // planRemoval adds the changes for entries that are no longer wanted, and the holds.
 func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
@@ -294,18 +297,18 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 			change.Reason = "it has moved to " + ownerOf(live)
 		case newOwner != "":
 			change.Reason = "it is moving to " + newOwner + ", which declares it"
-		case e.isNamespace() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, e.Name):
+		case e.isNamespace() && slices.Contains(builtInNamespaces, e.Name):
 			change.Reason = "it is part of the cluster"
 		case e.isNamespace() && e.Name == s.InventoryNamespace:
 			change.Reason = "it holds the inventory"
 		default:
 			change.Action = plan.Delete
-			change.Before = s.shown(live, false)
+			change.Before = s.forDisplay(live, false)
 			change.Sensitive = SensitivePaths(e.ID, e.Sensitive)
 		}
 		p.Changes = append(p.Changes, change)
 	}
-	p.Holds, err = s.holds(ctx, p.Steps())
+	p.Holds, err = s.reasonsToHold(ctx, p.Steps())
 	if err != nil {
 		return fmt.Errorf("checking what the deletions would take with them: %w", err)
 	}

@@ -18,7 +18,7 @@ const listFrom = 4
 
 // Get returns an object, or nil if it or its kind does not exist.
 func (c *Client) Get(ctx context.Context, ref Ref) (manifest.Fields, error) {
-	r, err := c.reach(ctx, ref)
+	r, err := c.servedInAnyVersion(ctx, ref)
 	var fields manifest.Fields
 	if err == nil {
 		_, err = c.do(ctx, request{method: http.MethodGet, path: r.path(ref.Namespace, ref.Name)}, &fields)
@@ -69,7 +69,9 @@ func (c *Client) Select(ctx context.Context, ref Ref, labels map[string]string) 
 
 // list returns a whole collection, or with metadataOnly the metadata of each
 // object. An empty namespace means all.
-func (c *Client) list(ctx context.Context, r resource, namespace, selector string, metadataOnly bool) ([]manifest.Fields, error) {
+func (c *Client) list(
+	ctx context.Context, r resource, namespace, selector string, metadataOnly bool,
+) ([]manifest.Fields, error) {
 	req := request{
 		method: http.MethodGet,
 		path:   r.path(namespace, ""),

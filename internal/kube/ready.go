@@ -81,7 +81,13 @@ func conditionOf(o manifest.Fields, name string) condition {
 	for _, c := range manifest.List(o, "status", "conditions") {
 		if manifest.Text(c, "type") == name {
 			generation := manifest.Int(c, manifest.Int(o, 0, "metadata", "generation"), "observedGeneration")
-			return condition{name, manifest.Text(c, "status"), manifest.Text(c, "reason"), manifest.Text(c, "message"), generation}
+			return condition{
+				name:       name,
+				status:     manifest.Text(c, "status"),
+				reason:     manifest.Text(c, "reason"),
+				message:    manifest.Text(c, "message"),
+				generation: generation,
+			}
 		}
 	}
 	return condition{name: name}
@@ -140,7 +146,8 @@ func deploymentReadiness(o manifest.Fields) Readiness {
 	if c := conditionOf(o, "Progressing"); c.reason == "ProgressDeadlineExceeded" {
 		return failed(sentence(c.reason, c.message))
 	}
-	return cmp.Or(atLeast(o, replicas(o), "replicas", "updatedReplicas", "updated", "availableReplicas", "available"), surplus(o))
+	rolledOut := atLeast(o, replicas(o), "replicas", "updatedReplicas", "updated", "availableReplicas", "available")
+	return cmp.Or(rolledOut, surplus(o))
 }
 
 func rollsByItself(o manifest.Fields) bool {
@@ -177,7 +184,8 @@ func jobReadiness(o manifest.Fields) Readiness {
 	if conditionOf(o, "Complete").status == "True" || manifest.Get(o, "spec", "suspend") == true {
 		return Readiness{}
 	}
-	return waiting("it has not completed: %d active, %d succeeded, %d failed", count(o, "active"), count(o, "succeeded"), count(o, "failed"))
+	return waiting("it has not completed: %d active, %d succeeded, %d failed",
+		count(o, "active"), count(o, "succeeded"), count(o, "failed"))
 }
 
 func podReadiness(o manifest.Fields) Readiness {
@@ -186,12 +194,14 @@ func podReadiness(o manifest.Fields) Readiness {
 	case phase == "Succeeded", conditionOf(o, "Ready").status == "True":
 		return Readiness{}
 	case phase == "Failed":
-		return failed(sentence("it failed", manifest.Text(o, "status", "reason"), manifest.Text(o, "status", "message")))
+		status := manifest.Map(o, "status")
+		return failed(sentence("it failed", manifest.Text(status, "reason"), manifest.Text(status, "message")))
 	}
 	for _, field := range []string{"initContainerStatuses", "containerStatuses"} {
 		for _, container := range manifest.List(o, "status", field) {
 			if state := manifest.Map(container, "state", "waiting"); state != nil {
-				return Readiness{Reason: sentence("container "+manifest.Text(container, "name"), manifest.Text(state, "reason"), manifest.Text(state, "message"))}
+				reason, message := manifest.Text(state, "reason"), manifest.Text(state, "message")
+				return Readiness{Reason: sentence("container "+manifest.Text(container, "name"), reason, message)}
 			}
 		}
 	}
@@ -211,7 +221,8 @@ func claimReadiness(o manifest.Fields) Readiness {
 }
 
 func serviceReadiness(o manifest.Fields) Readiness {
-	if manifest.Text(o, "spec", "type") == "LoadBalancer" && len(manifest.List(o, "status", "loadBalancer", "ingress")) == 0 {
+	addresses := manifest.List(o, "status", "loadBalancer", "ingress")
+	if manifest.Text(o, "spec", "type") == "LoadBalancer" && len(addresses) == 0 {
 		return waiting("its load balancer has no address yet")
 	}
 	return Readiness{}

@@ -85,28 +85,44 @@ const (
 	stageAdmission          // what the server looks up when it admits an object
 	stageSettings           // what a pod wants when it starts
 	stageBuiltIn
-	stageCustom // after its operator, which is so still there when it is deleted
+	stageCustom // after its operator, so that the operator is still there when it is deleted
 	stageHooks  // last, since they refuse requests until their servers run
 )
 
+// isCustom reports whether a CustomResourceDefinition, not the server, defines the kind.
+func (id ID) isCustom() bool {
+	if id.Group == "gateway.networking.k8s.io" || id.Group == "snapshot.storage.k8s.io" {
+		return true
+	}
+	return strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io")
+}
+
 func (id ID) stage() int {
-	if strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") || id.Group == "gateway.networking.k8s.io" || id.Group == "snapshot.storage.k8s.io" {
+	if id.isCustom() {
 		return stageCustom
 	}
 	switch id.Kind {
 	case "Namespace", "CustomResourceDefinition":
 		return stageDefinitions
-	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "ResourceQuota", "LimitRange":
+	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass",
+		"StorageClass", "IngressClass", "ResourceQuota", "LimitRange":
 		return stageAdmission
-	case "ConfigMap", "Secret", "RoleBinding", "ClusterRoleBinding", "Service", "PersistentVolume", "PersistentVolumeClaim", "NetworkPolicy":
+	case "ConfigMap", "Secret", "RoleBinding", "ClusterRoleBinding", "Service",
+		"PersistentVolume", "PersistentVolumeClaim", "NetworkPolicy":
 		return stageSettings
-	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding", "APIService":
+	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration",
+		"ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding", "APIService":
 		return stageHooks
 	}
 	return stageBuiltIn
 }
 
 func (id ID) compare(other ID) int {
-	return cmp.Or(cmp.Compare(id.stage(), other.stage()), cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Group, other.Group),
-		cmp.Compare(id.Namespace, other.Namespace), cmp.Compare(id.Name, other.Name))
+	return cmp.Or(
+		cmp.Compare(id.stage(), other.stage()),
+		cmp.Compare(id.Kind, other.Kind),
+		cmp.Compare(id.Group, other.Group),
+		cmp.Compare(id.Namespace, other.Namespace),
+		cmp.Compare(id.Name, other.Name),
+	)
 }

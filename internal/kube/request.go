@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 )
 
@@ -83,8 +85,8 @@ func (c *Client) do(ctx context.Context, r request, into any) (code int, err err
 		switch {
 		case ctx.Err() != nil:
 			return 0, context.Cause(ctx)
-		case attempt < maxAttempts && passing(code, header, err):
-			if err := sleep(ctx, delay); err != nil {
+		case attempt < maxAttempts && isTransient(code, header, err):
+			if err := clock.Sleep(ctx, delay); err != nil {
 				return 0, err
 			}
 		case err != nil:
@@ -102,14 +104,18 @@ func (c *Client) do(ctx context.Context, r request, into any) (code int, err err
 	}
 }
 
-func passing(code int, header http.Header, err error) bool {
+// isTransient reports whether a request failed in a way that another try may not.
+func isTransient(code int, header http.Header, err error) bool {
 	switch code {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
 	}
-	return code >= http.StatusInternalServerError && header.Get("Retry-After") != "" ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		err != nil && strings.Contains(err.Error(), "http2: ")
+	if code >= http.StatusInternalServerError && header.Get("Retry-After") != "" {
+		return true
+	}
+	connectionLost := errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return connectionLost || err != nil && strings.Contains(err.Error(), "http2: ")
 }
 
 func (c *Client) send(ctx context.Context, r request, body []byte) (int, http.Header, []byte, error) {
@@ -174,15 +180,6 @@ func (c *Client) refusal(code int, answer []byte) error {
 	return refusal
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // each calls f on every item, inFlight at a time, and returns all the errors
 // in the items' order. Once ctx has ended it starts no more.
 func each[T any](ctx context.Context, items []T, f func(T) error) error {
@@ -215,8 +212,5 @@ func join(errs []error) error {
 			distinct = append(distinct, err)
 		}
 	}
-	if len(distinct) > most {
-		distinct = append(distinct[:most], fmt.Errorf("and %d more", len(distinct)-most))
-	}
-	return errors.Join(distinct...)
+	return abridge.Errors(distinct, most)
 }

@@ -15,7 +15,7 @@ import (
 
 func dryRun() url.Values { return url.Values{"dryRun": {"All"}, "fieldManager": {FieldManager}} }
 
-// patch applies an object server-side, and decodes the result into stored.
+// patch applies an object server-side, and returns it as the server stored it.
 func (s *Set) patch(ctx context.Context, o Object, query url.Values) (stored manifest.Fields, created bool, err error) {
 	r, err := s.Client.served(ctx, o.Ref)
 	if err != nil {
@@ -34,7 +34,7 @@ func (s *Set) patch(ctx context.Context, o Object, query url.Values) (stored man
 	return stored, code == http.StatusCreated, err
 }
 
-// refused words the server's refusal of an object.
+// refused turns the server's refusal of an object into an error with a remedy.
 func (o Object) refused(err error) error {
 	refusal := status(err)
 	if refusal.Code == 0 && !errors.Is(err, ErrNotServed) || refusal.Code == http.StatusUnauthorized {
@@ -50,7 +50,8 @@ func (o Object) refused(err error) error {
 	text := err.Error()
 	switch {
 	case len(conflicts) > 0:
-		text = "conflict: " + strings.Join(conflicts, ", ") + "; leave the field out of the manifest, or set force_conflicts = true to take it over"
+		text = "conflict: " + strings.Join(conflicts, ", ") +
+			"; leave the field out of the manifest, or set force_conflicts = true to take it over"
 	case missingNamespace(err) != "":
 		text += "; add the Namespace to this stack or an earlier one"
 	}
@@ -73,7 +74,8 @@ func immutableFields(err error) (fields []string) {
 	for _, c := range refusal.Details.Causes {
 		// Pass over the rejected value, which may hold any words.
 		_, said, _ := strings.Cut(quoted.ReplaceAllString(c.Message, ""), ":")
-		if refusal.Code == http.StatusUnprocessableEntity && immutableWords.MatchString(said) && !slices.Contains(fields, c.Field) {
+		immutable := refusal.Code == http.StatusUnprocessableEntity && immutableWords.MatchString(said)
+		if immutable && !slices.Contains(fields, c.Field) {
 			fields = append(fields, c.Field)
 		}
 	}
@@ -97,7 +99,8 @@ func (s *Set) checkReplacement(ctx context.Context, o Object, live manifest.Fiel
 		body:   o.Fields,
 	}, nil)
 	refusal := status(err)
-	if refusal.Reason == "AlreadyExists" || refusal.Code == http.StatusForbidden && strings.Contains(refusal.Message, "exceeded quota") {
+	overQuota := refusal.Code == http.StatusForbidden && strings.Contains(refusal.Message, "exceeded quota")
+	if refusal.Reason == "AlreadyExists" || overQuota {
 		return nil
 	}
 	for _, c := range refusal.Details.Causes {
@@ -114,15 +117,15 @@ func (s *Set) checkReplacement(ctx context.Context, o Object, live manifest.Fiel
 	return err
 }
 
-// groundwork is what an apply puts in place, for want of which the server
-// refuses other objects until then.
-type groundwork struct {
+// prerequisites holds the objects and kinds that an apply will create. Until they exist,
+// the server refuses other objects that need them.
+type prerequisites struct {
 	created []ID
 	defined map[groupKind]bool
 }
 
-func groundworkOf(objects []Object, changes func(ID) (created, changed bool)) groundwork {
-	g := groundwork{defined: map[groupKind]bool{}}
+func prerequisitesOf(objects []Object, changes func(ID) (created, changed bool)) prerequisites {
+	g := prerequisites{defined: map[groupKind]bool{}}
 	for _, o := range objects {
 		created, changed := changes(o.Ref.ID)
 		if created {
@@ -135,10 +138,12 @@ func groundworkOf(objects []Object, changes func(ID) (created, changed bool)) gr
 	return g
 }
 
-// explains returns what the refusal of o is for want of, or "".
-func (g groundwork) explains(o Object, err error) string {
+// missingFor names the prerequisite whose absence made the server refuse o. It returns ""
+// if the refusal has another cause.
+func (g prerequisites) missingFor(o Object, err error) string {
 	refusal := status(err)
-	if g.defined[o.Ref.groupKind()] && (errors.Is(err, ErrNotServed) || refusal.Code != 0 && refusal.Code != http.StatusConflict) {
+	rejected := refusal.Code != 0 && refusal.Code != http.StatusConflict
+	if g.defined[o.Ref.groupKind()] && (errors.Is(err, ErrNotServed) || rejected) {
 		return "its CustomResourceDefinition"
 	}
 	if refusal.Code != http.StatusNotFound && refusal.Code != http.StatusForbidden {
@@ -147,11 +152,13 @@ func (g groundwork) explains(o Object, err error) string {
 	for _, id := range g.created {
 		switch {
 		case id.isNamespace():
-			if id.Name == o.Ref.Namespace && (missingNamespace(err) == id.Name || strings.Contains(refusal.Message, `serviceaccount "default" not found`)) {
+			lacksAccount := strings.Contains(refusal.Message, `serviceaccount "default" not found`)
+			if id.Name == o.Ref.Namespace && (missingNamespace(err) == id.Name || lacksAccount) {
 				return id.String()
 			}
 		case id != o.Ref.ID && (id.Namespace == "" || id.Namespace == o.Ref.Namespace):
-			if strings.Contains(refusal.Message, fmt.Sprintf("%q not found", id.Name)) || strings.Contains(refusal.Message, " "+id.Name+" was found") {
+			if strings.Contains(refusal.Message, fmt.Sprintf("%q not found", id.Name)) ||
+				strings.Contains(refusal.Message, " "+id.Name+" was found") {
 				return id.String()
 			}
 		}

@@ -143,7 +143,8 @@ func (s *Set) notServed(ctx context.Context, o manifest.Object, err error) error
 	if !errors.Is(err, ErrNotServed) {
 		return err
 	}
-	if ref, _ := s.Client.Locate(ctx, ID{Kind: o.Kind(), Name: o.Name()}, "", nil); ref.Kind != "" && (ref.stage() != stageCustom || ref.Group == RefOf(o.Fields).Group) {
+	ref, _ := s.Client.Locate(ctx, ID{Kind: o.Kind(), Name: o.Name()}, "", nil)
+	if ref.Kind != "" && (ref.stage() != stageCustom || ref.Group == RefOf(o.Fields).Group) {
 		return o.Errorf("%w; it has %s in %s", err, ref.Kind, ref.APIVersion())
 	}
 	return o.Errorf("%w; check the spelling, or add its CustomResourceDefinition to this stack or an earlier one", err)
@@ -160,9 +161,9 @@ var serverMetadata = []string{"uid", "resourceVersion", "generation", "creationT
 
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
-// authored returns a copy of an object without the server's bookkeeping, and
+// withoutBookkeeping returns a copy of an object without the server's bookkeeping, and
 // without kubectl's, which repeats every secret in the object.
-func authored(fields manifest.Fields) manifest.Fields {
+func withoutBookkeeping(fields manifest.Fields) manifest.Fields {
 	fields = manifest.Clone(fields)
 	metadata := manifest.Map(fields, "metadata")
 	for _, key := range serverMetadata {
@@ -176,7 +177,7 @@ func authored(fields manifest.Fields) manifest.Fields {
 }
 
 func (s *Set) prepare(o manifest.Object, namespaced bool) (Object, error) {
-	o.Fields = authored(o.Fields)
+	o.Fields = withoutBookkeeping(o.Fields)
 	manifest.Set(o.Fields, s.Name, "metadata", "labels", OwnerLabel)
 	if namespaced {
 		manifest.Set(o.Fields, cmp.Or(o.Namespace(), s.Namespace), "metadata", "namespace")

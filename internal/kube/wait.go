@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/kube/manifest"
 )
 
@@ -52,7 +53,8 @@ func (s *Set) Await(ctx context.Context, goal string, check func(context.Context
 		case waitCtx.Err() == nil:
 			lastError = err // the API server may be restarting
 		}
-		if broken := slices.DeleteFunc(slices.Clone(obstacles), func(o Obstacle) bool { return !o.Failed }); len(broken) > 0 {
+		broken := slices.DeleteFunc(slices.Clone(obstacles), func(o Obstacle) bool { return !o.Failed })
+		if len(broken) > 0 {
 			return s.explain(ctx, broken)
 		}
 		what := obstacles[0].String()
@@ -60,12 +62,14 @@ func (s *Set) Await(ctx context.Context, goal string, check func(context.Context
 			what = fmt.Sprintf("%s and %d more", what, len(obstacles)-1)
 		}
 		// Most waits are over too soon to be worth a line.
-		if line := fmt.Sprintf("waiting for %s to %s: %s", what, goal, obstacles[0].Reason); line != said && delay > 50*time.Millisecond {
+		line := fmt.Sprintf("waiting for %s to %s: %s", what, goal, obstacles[0].Reason)
+		if line != said && delay > 50*time.Millisecond {
 			s.report(Progress{Waiting: line})
 			said = line
 		}
-		if err := sleep(waitCtx, delay); err != nil {
-			return fmt.Errorf("%w, waiting for %s to %s:\n%w", err, what, goal, errors.Join(s.explain(ctx, obstacles), lastError))
+		if err := clock.Sleep(waitCtx, delay); err != nil {
+			reasons := errors.Join(s.explain(ctx, obstacles), lastError)
+			return fmt.Errorf("%w, waiting for %s to %s:\n%w", err, what, goal, reasons)
 		}
 	}
 }
@@ -77,7 +81,7 @@ func (s *Set) explain(ctx context.Context, obstacles []Obstacle) error {
 	defer cancel()
 	var errs []error
 	for _, o := range obstacles {
-		errs = append(errs, errors.New(sentence(o.String(), o.Reason)+s.closerLook(ctx, o)))
+		errs = append(errs, errors.New(sentence(o.String(), o.Reason)+s.podOrEventDetail(ctx, o)))
 	}
 	return join(errs)
 }
@@ -87,9 +91,9 @@ var (
 	events = resource{Plural: "events", Kind: "Event", Namespaced: true, apiVersion: "v1"}
 )
 
-// closerLook returns the trouble with a workload's pods, or else the latest
+// podOrEventDetail returns the trouble with a workload's pods, or else the latest
 // warning about the object, in brackets.
-func (s *Set) closerLook(ctx context.Context, o Obstacle) string {
+func (s *Set) podOrEventDetail(ctx context.Context, o Obstacle) string {
 	if o.live == nil || o.Namespace == "" {
 		return ""
 	}
@@ -109,7 +113,8 @@ func (s *Set) closerLook(ctx context.Context, o Obstacle) string {
 	var list struct {
 		Items []struct{ Reason, Message, LastTimestamp string }
 	}
-	query := url.Values{"fieldSelector": {"type=Warning,involvedObject.uid=" + manifest.Text(o.live, "metadata", "uid")}}
+	uid := manifest.Text(o.live, "metadata", "uid")
+	query := url.Values{"fieldSelector": {"type=Warning,involvedObject.uid=" + uid}}
 	_, _ = s.Client.do(ctx, request{method: http.MethodGet, path: events.path(o.Namespace, ""), query: query}, &list)
 	var latest, text string
 	for _, event := range list.Items {
@@ -126,7 +131,8 @@ func (s *Set) closerLook(ctx context.Context, o Obstacle) string {
 func (s *Set) AwaitReady(ctx context.Context, objects []Object, stored map[ID]manifest.Fields) error {
 	pending, seen := slices.Clone(objects), maps.Clone(stored)
 	return s.Await(ctx, "be ready", func(ctx context.Context) ([]Obstacle, error) {
-		found, err := s.Observe(ctx, slices.DeleteFunc(Refs(pending), func(ref Ref) bool { return seen[ref.ID] != nil }))
+		unseen := slices.DeleteFunc(Refs(pending), func(ref Ref) bool { return seen[ref.ID] != nil })
+		found, err := s.Observe(ctx, unseen)
 		if err != nil {
 			return nil, err
 		}
@@ -145,12 +151,16 @@ func (s *Set) AwaitReady(ctx context.Context, objects []Object, stored map[ID]ma
 }
 
 func (s *Set) readiness(ctx context.Context, o Object, live manifest.Fields) Readiness {
-	switch kind := o.Ref.groupKind(); {
-	case live == nil && kind == groupKind{"batch", "Job"} && manifest.Get(o.Fields, "spec", "ttlSecondsAfterFinished") != nil:
+	kind := o.Ref.groupKind()
+	deletesItself := kind == groupKind{"batch", "Job"} &&
+		manifest.Get(o.Fields, "spec", "ttlSecondsAfterFinished") != nil
+	isClaim := kind == groupKind{"", "PersistentVolumeClaim"}
+	switch {
+	case live == nil && deletesItself:
 		return Readiness{}
 	case live == nil:
 		return failed("someone has deleted it; apply again to put it back")
-	case kind == groupKind{"", "PersistentVolumeClaim"} && manifest.Text(live, "status", "phase") == "Pending" && !deleting(live):
+	case isClaim && manifest.Text(live, "status", "phase") == "Pending" && !deleting(live):
 		// Such a claim is bound only once a pod mounts it, and that pod is awaited instead.
 		if name := manifest.Text(live, "spec", "storageClassName"); name != "" {
 			class, _ := s.Client.Get(ctx, Ref{ID{Group: "storage.k8s.io", Kind: "StorageClass", Name: name}, "v1"})
@@ -160,6 +170,11 @@ func (s *Set) readiness(ctx context.Context, o Object, live manifest.Fields) Rea
 		}
 	}
 	return ReadinessOf(live)
+}
+
+// namespaceDeletionConditions say why a Namespace has not gone yet.
+var namespaceDeletionConditions = []string{
+	"NamespaceDeletionDiscoveryFailure", "NamespaceContentRemaining", "NamespaceFinalizersRemaining",
 }
 
 // awaitGone waits until none of refs is both there and being deleted.
@@ -175,7 +190,7 @@ func (s *Set) awaitGone(ctx context.Context, refs []Ref) error {
 		for _, ref := range pending {
 			live := found[ref.ID]
 			reason := "it is still there" + finalizers(live)
-			for _, name := range []string{"NamespaceDeletionDiscoveryFailure", "NamespaceContentRemaining", "NamespaceFinalizersRemaining"} {
+			for _, name := range namespaceDeletionConditions {
 				if c := conditionOf(live, name); c.status == "True" {
 					reason = sentence(reason, c.message)
 				}
@@ -188,7 +203,8 @@ func (s *Set) awaitGone(ctx context.Context, refs []Ref) error {
 
 func finalizers(live manifest.Fields) string {
 	var names []string
-	for _, name := range slices.Concat(manifest.List(live, "metadata", "finalizers"), manifest.List(live, "spec", "finalizers")) {
+	all := slices.Concat(manifest.List(live, "metadata", "finalizers"), manifest.List(live, "spec", "finalizers"))
+	for _, name := range all {
 		names = append(names, manifest.Text(name))
 	}
 	if len(names) == 0 {

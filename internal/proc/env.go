@@ -10,7 +10,9 @@ import (
 
 // Inherited returns corbel's own environment less what no child may see.
 func Inherited() []string {
-	return MergeEnv(os.Environ(), []string{"CORBEL_KEY", "CORBEL_DATABASE_URL", "CORBEL_TOKEN", "CORBEL_INPUTS", "CORBEL_OUTPUTS", "CORBEL_PLAN"})
+	return MergeEnv(os.Environ(), []string{
+		"CORBEL_KEY", "CORBEL_DATABASE_URL", "CORBEL_TOKEN", "CORBEL_INPUTS", "CORBEL_OUTPUTS", "CORBEL_PLAN",
+	})
 }
 
 // MergeEnv returns base with each NAME=VALUE of changes set and each bare NAME

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"time"
@@ -14,8 +15,8 @@ import (
 // ErrInterrupted is the cause of a context that Ctrl-C ended.
 var ErrInterrupted = errors.New("interrupted")
 
-// After a timeout nobody is there to press Ctrl-C again, so a child that does
-// not end is pressed harder by itself. A tool gets long enough to finish a slow
+// After a timeout nobody is there to press Ctrl-C again, so corbel sends the further
+// signals by itself, after these delays. A tool gets long enough to finish a slow
 // call and save its state.
 const (
 	toolGrace   = 10 * time.Minute
@@ -61,10 +62,7 @@ func (r *Runner) supervise(ctx context.Context, pid int, script bool, exited <-c
 	repeat := r.Repeats.Next()
 	select {
 	case err := <-exited:
-		if exit, ok := errors.AsType[interface {
-			error
-			ExitCode() int
-		}](err); ok && exit.ExitCode() < 0 {
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() < 0 {
 			endGroup(pid)
 		}
 		return err

@@ -19,12 +19,12 @@ const (
 	// maxTailLine leaves long lines out of errors; shortening one could cut a
 	// secret in two, and the halves would not be scrubbed.
 	maxTailLine = 2000
-	// turnBytes keeps one busy stream from starving the other.
-	turnBytes = 1 << 20
+	// burstBytes keeps one busy stream from starving the other.
+	burstBytes = 1 << 20
 	// freeEvery is how much that has been read may take up disk.
 	freeEvery = 8 << 20
-	// leastReserve lets a child say that the disk is full.
-	leastReserve = 64 << 10
+	// minReserve lets a child say that the disk is full.
+	minReserve = 64 << 10
 )
 
 // stream follows one unlinked file that the child appends to.
@@ -68,8 +68,8 @@ func (r *Runner) openStreams(cmd *exec.Cmd, c Command) (*streams, error) {
 		s.stdin, errs[2] = spool(r.SpoolDir, c.Stdin)
 		cmd.Stdin = s.stdin
 	}
-	s.stdout.reserve = max(c.Reserve, leastReserve)
-	s.stderr.reserve = leastReserve
+	s.stdout.reserve = max(c.Reserve, minReserve)
+	s.stderr.reserve = minReserve
 	err := cmp.Or(errs[:]...)
 	if err == nil {
 		err = cmp.Or(s.stdout.setAside(), s.stderr.setAside())
@@ -111,7 +111,7 @@ func (s *streams) follow(done <-chan struct{}) error {
 			return errors.Join(s.stdout.finish(s.buf), s.stderr.finish(s.buf))
 		default:
 		}
-		if s.stdout.copy(s.buf, turnBytes)+s.stderr.copy(s.buf, turnBytes) == 0 {
+		if s.stdout.copy(s.buf, burstBytes)+s.stderr.copy(s.buf, burstBytes) == 0 {
 			select {
 			case <-done:
 			case <-tick.C:
@@ -147,7 +147,7 @@ func (s *stream) setAside() error {
 		return nil
 	}
 	from := max(s.read, s.reserved)
-	to := s.read + s.reserve + leastReserve
+	to := s.read + s.reserve + minReserve
 	err := textfile.Reserve(s.file, from, to-from)
 	if err == nil {
 		s.reserved = to

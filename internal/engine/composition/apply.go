@@ -39,7 +39,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	if err != nil {
 		return cty.NilVal, err
 	}
-	a := &application{c, last, approved.Steps}
+	a := &applier{c, last, approved.Steps}
 	set.NewOwner = a.newOwner
 	d, err := a.converge(ctx)
 	if err != nil {
@@ -49,19 +49,22 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	return outputs, cluster.AsHeld(err)
 }
 
-// application is one apply.
-type application struct {
+// applier holds the state of one apply.
+type applier struct {
 	*composer
 	record   *record
 	approved []kube.Step
 }
 
-func (a *application) allows(step kube.Step) bool {
-	return !step.Action.Destructive() || slices.ContainsFunc(a.approved, func(s kube.Step) bool { return s.ID == step.ID && s.Action == step.Action })
+// allows reports whether a step destroys nothing, or was in the approved plan.
+func (a *applier) allows(step kube.Step) bool {
+	return !step.Action.Destructive() || slices.ContainsFunc(a.approved, func(s kube.Step) bool {
+		return s.ID == step.ID && s.Action == step.Action
+	})
 }
 
 // newOwner leaves an object that the plan let go of for whichever stack declares it.
-func (a *application) newOwner(_ context.Context, id kube.ID) string {
+func (a *applier) newOwner(_ context.Context, id kube.ID) string {
 	for _, step := range a.approved {
 		if step.ID == id && step.Action == plan.Forget {
 			return "another stack"
@@ -70,7 +73,8 @@ func (a *application) newOwner(_ context.Context, id kube.ID) string {
 	return ""
 }
 
-func (a *application) converge(ctx context.Context) (*draft, error) {
+// converge sends what the script makes, round after round, until that no longer changes.
+func (a *applier) converge(ctx context.Context) (*draft, error) {
 	var sent *draft
 	for resends := 0; resends < maxResends; {
 		d, err := a.next(ctx, sent)
@@ -90,12 +94,12 @@ func (a *application) converge(ctx context.Context) (*draft, error) {
 }
 
 // next waits until the script makes other objects than those sent, or until all is done.
-func (a *application) next(ctx context.Context, sent *draft) (d *draft, err error) {
+func (a *applier) next(ctx context.Context, sent *draft) (d *draft, err error) {
 	var fault error
 	err = a.set.Await(ctx, "be ready", func(ctx context.Context) ([]kube.Obstacle, error) {
 		live, err := a.observe(ctx)
 		if err != nil {
-			return nil, err // Await knows which of the server's errors pass
+			return nil, err // Await decides which of the server's errors are worth waiting out
 		}
 		d, fault = a.compose(ctx, live)
 		if fault != nil && ctx.Err() == nil {
@@ -122,12 +126,14 @@ func (a *application) next(ctx context.Context, sent *draft) (d *draft, err erro
 
 // obstacles lists what is not ready, if that is asked for, and then what is not known.
 func (d *draft) obstacles(ready bool) (obstacles []kube.Obstacle) {
-	add := func(ref kube.Ref, r kube.Readiness) {
-		obstacles = append(obstacles, kube.Obstacle{Ref: ref, Readiness: r})
+	add := func(kind, name, reason string) {
+		ref := kube.Ref{ID: kube.ID{Kind: kind, Name: name}}
+		obstacles = append(obstacles, kube.Obstacle{Ref: ref, Readiness: kube.Readiness{Reason: reason}})
 	}
+	isTrue := func(flag *bool) bool { return flag != nil && *flag }
 	for _, o := range d.objects {
 		name := nameOf(o.Fields)
-		if set := d.Resources[name].Ready; ready && (set == nil || !*set) && (d.Ready == nil || !*d.Ready) {
+		if ready && !isTrue(d.Resources[name].Ready) && !isTrue(d.Ready) {
 			r := readiness(d.observed[name])
 			if r.Ready() {
 				r.Reason = "the script does not count it as ready"
@@ -137,21 +143,21 @@ func (d *draft) obstacles(ready bool) (obstacles []kube.Obstacle) {
 	}
 	for _, name := range d.names() {
 		if unknowns := d.Resources[name].Unknowns; unknowns != nil {
-			add(kube.Ref{ID: kube.ID{Kind: "resource", Name: name}}, kube.Readiness{Reason: "it " + waitsFor(unknowns)})
+			add("resource", name, "it "+waitsFor(unknowns))
 		}
 	}
 	for _, u := range d.awaited() {
-		add(kube.Ref{ID: kube.ID{Kind: "output", Name: u.Path}}, kube.Readiness{Reason: "it " + waitsFor([]pythonic.Unknown{u})})
+		add("output", u.Path, "it "+waitsFor([]pythonic.Unknown{u}))
 	}
 	if ready && obstacles == nil && d.Ready != nil && !*d.Ready {
-		add(kube.Ref{ID: kube.ID{Kind: "composite", Name: "self"}}, kube.Readiness{Reason: "the script sets self.ready to false"})
+		add("composite", "self", "the script sets self.ready to false")
 	}
 	return obstacles
 }
 
 // send creates and updates a draft's objects. Their order is recorded first, so
 // that a destroy has it however this apply ends.
-func (a *application) send(ctx context.Context, d *draft) error {
+func (a *applier) send(ctx context.Context, d *draft) error {
 	keeping := *a.set
 	keeping.Prune = false
 	found, err := keeping.Plan(ctx, d.objects)
@@ -175,7 +181,7 @@ func (a *application) send(ctx context.Context, d *draft) error {
 }
 
 // finish prunes, and records the outputs.
-func (a *application) finish(ctx context.Context, d *draft) (cty.Value, error) {
+func (a *applier) finish(ctx context.Context, d *draft) (cty.Value, error) {
 	found, err := a.set.Plan(ctx, d.objects)
 	if err != nil {
 		return cty.NilVal, err

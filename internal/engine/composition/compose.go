@@ -24,13 +24,13 @@ import (
 // nameAnnotation holds an object's name in the script.
 const nameAnnotation = "corbel-iac.github.io/resource"
 
-// world is the stack's objects that exist.
-type world map[kube.ID]manifest.Fields
+// liveObjects is the stack's objects that exist.
+type liveObjects map[kube.ID]manifest.Fields
 
-// draft is what the script makes of a world.
+// draft is the result of running the script on the objects that exist.
 type draft struct {
 	*pythonic.Response
-	// observed is what it was shown, by its names.
+	// observed holds the objects that the script was given, by their names in the script.
 	observed map[string]manifest.Fields
 	// objects are those that can be applied now.
 	objects []kube.Object
@@ -47,7 +47,7 @@ func (d *draft) sameObjects(other *draft) bool {
 }
 
 // observe reads the objects of the inventory.
-func (c *composer) observe(ctx context.Context) (world, error) {
+func (c *composer) observe(ctx context.Context) (liveObjects, error) {
 	c.required = map[string][]manifest.Fields{}
 	refs, sensitive, err := c.set.Applied(ctx)
 	if err != nil {
@@ -76,7 +76,9 @@ func (c *composer) learnSecret(o manifest.Fields) {
 }
 
 // run runs the script once.
-func (c *composer) run(ctx context.Context, runner *pythonic.Runner, observed map[string]manifest.Fields) (*pythonic.Response, error) {
+func (c *composer) run(
+	ctx context.Context, runner *pythonic.Runner, observed map[string]manifest.Fields,
+) (*pythonic.Response, error) {
 	return runner.Compose(ctx, pythonic.Request{
 		Input: c.input, File: c.script.file, Composite: c.composite, Resources: observed,
 		Find:  func(s pythonic.Selector) ([]manifest.Fields, error) { return c.find(ctx, s) },
@@ -118,19 +120,22 @@ func readiness(live manifest.Fields) kube.Readiness {
 	}
 	group := kube.RefOf(live).Group
 	custom := strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
-	hasReady := slices.ContainsFunc(manifest.List(live, "status", "conditions"), func(c any) bool { return manifest.Text(c, "type") == "Ready" })
+	hasReady := slices.ContainsFunc(manifest.List(live, "status", "conditions"), func(c any) bool {
+		return manifest.Text(c, "type") == "Ready"
+	})
 	if r := kube.ReadinessOf(live); !r.Ready() || !custom || hasReady {
 		return r
 	}
 	return kube.Readiness{Reason: "it has no Ready condition; if its kind never has one, set .ready = True in the script"}
 }
 
-// compose runs the script on a world. An object is first taken to be the resource
+// compose runs the script on live objects. Each is first taken to be the resource
 // that its annotation names; where the script now means another object by that
 // name, it is run again with that one.
-func (c *composer) compose(ctx context.Context, live world) (*draft, error) {
+func (c *composer) compose(ctx context.Context, live liveObjects) (*draft, error) {
 	d := &draft{observed: map[string]manifest.Fields{}}
-	for _, id := range slices.SortedFunc(maps.Keys(live), func(a, b kube.ID) int { return strings.Compare(a.Qualified(), b.Qualified()) }) {
+	byName := func(a, b kube.ID) int { return strings.Compare(a.Qualified(), b.Qualified()) }
+	for _, id := range slices.SortedFunc(maps.Keys(live), byName) {
 		d.observed[nameOf(live[id])] = live[id]
 	}
 	const attempts = 4
@@ -222,15 +227,16 @@ func (c *composer) check(d *draft) error {
 			continue // the plan says more
 		}
 		if r.Severity == fnv1.Severity_SEVERITY_WARNING {
-			c.once(c.s.Log.Warn, r.String())
+			c.logOnce(c.s.Log.Warn, r.String())
 		} else {
-			c.once(c.s.Log.Stdout, r.String())
+			c.logOnce(c.s.Log.Stdout, r.String())
 		}
 	}
 	for _, name := range d.names() {
 		for _, u := range d.Resources[name].Unknowns {
 			field := pythonic.Origin{Resource: name, Path: u.Path}
-			if _, composed := d.Resources[u.Source.Resource]; u.Source.Given() {
+			_, composed := d.Resources[u.Source.Resource]
+			if u.Source.Given() {
 				return fmt.Errorf("%s: %s takes %s, which is not set; set it, or give the script a default: self.%[3]s or DEFAULT",
 					c.script.file, field, u.Source)
 			} else if u.Source.Resource != "" && !composed {
@@ -280,7 +286,7 @@ func (c *composer) outputs(d *draft) cty.Value {
 	})
 }
 
-// waves infers the order of a draft's objects by making them again in thought:
+// waves infers the order of a draft's objects by simulating their creation:
 // the script is shown nothing, then what it could make from nothing, and so on.
 // That finds an order which hides in an if statement, too.
 func (c *composer) waves(ctx context.Context, d *draft) map[string]int {

@@ -56,7 +56,7 @@ func makePlan(ctx context.Context, s *engine.Session, req engine.Request) (*plan
 			return nil, err
 		}
 	}
-	d, found, err := c.forecast(ctx)
+	d, found, err := c.planUntilSettled(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -100,9 +100,9 @@ func describe(mode plan.Mode, found *kube.Plan, outputs cty.Value) (*plan.Plan, 
 	return cluster.Describe(mode, found, outputs, payload{Version: payloadVersion, Steps: found.Steps()})
 }
 
-// forecast plans the script's objects, and then again as the script would make
+// planUntilSettled plans the script's objects, and then again as the script would make
 // them once those changes were made, so that a change shows in all that reads it.
-func (c *composer) forecast(ctx context.Context) (d *draft, found *kube.Plan, err error) {
+func (c *composer) planUntilSettled(ctx context.Context) (d *draft, found *kube.Plan, err error) {
 	live, err := c.observe(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -165,7 +165,10 @@ func (c *composer) addWaiting(ctx context.Context, p *plan.Plan, d *draft) {
 			Reason:  waitsFor(res.Unknowns),
 			After:   manifest.Stored(o.Fields, sensitive),
 		}
-		if i := slices.IndexFunc(p.Changes, func(c plan.Change) bool { return c.Address == change.Address && c.Action != plan.Delete }); i >= 0 {
+		i := slices.IndexFunc(p.Changes, func(c plan.Change) bool {
+			return c.Address == change.Address && c.Action != plan.Delete
+		})
+		if i >= 0 {
 			p.Changes[i].Reason = strings.TrimPrefix(p.Changes[i].Reason+"; "+change.Reason, "; ")
 			continue
 		}
@@ -203,7 +206,9 @@ func waitsFor(unknowns []pythonic.Unknown) string {
 	var sources []string
 	for _, u := range unknowns {
 		source := u.Source.String()
-		if u.Source.Resource != "" && strings.Contains(u.Path, "pythonic.dependency/") && (u.Source.Path == "metadata.name" || strings.HasPrefix(u.Source.Path, "status.not")) {
+		isDependency := u.Source.Resource != "" && strings.Contains(u.Path, "pythonic.dependency/")
+		standsForReady := u.Source.Path == "metadata.name" || strings.HasPrefix(u.Source.Path, "status.not")
+		if isDependency && standsForReady {
 			source = u.Source.Resource + " to be ready"
 		}
 		sources = append(sources, source)

@@ -31,10 +31,13 @@ func (Engine) Render(ctx context.Context, s *engine.Session) ([]engine.Document,
 	for _, name := range d.names() {
 		fields := d.Resources[name].Fields
 		if fields == nil {
-			fields = pythonic.FillUnknowns(d.Resources[name].Draft, func(source pythonic.Origin) any { return "(waits for " + source.String() + ")" })
+			fields = pythonic.FillUnknowns(d.Resources[name].Draft, func(source pythonic.Origin) any {
+				return "(waits for " + source.String() + ")"
+			})
 		}
 		o := c.object(name, fields)
-		documents = append(documents, manifest.Redacted(o.Fields, kube.SensitivePaths(kube.RefOf(o.Fields).ID, o.Sensitive)))
+		sensitive := kube.SensitivePaths(kube.RefOf(o.Fields).ID, o.Sensitive)
+		documents = append(documents, manifest.Redacted(o.Fields, sensitive))
 	}
 	text, err := manifest.YAML(documents...)
 	return []engine.Document{{Name: "resources.yaml", Content: text}}, err

@@ -91,12 +91,12 @@ type composer struct {
 	input, composite manifest.Fields
 	// required holds what each selector found since the cluster was last observed.
 	required map[string][]manifest.Fields
-	// said holds the lines that were logged, each of which is shown once.
-	said map[string]bool
+	// logged holds the lines that were logged, each of which is shown once.
+	logged map[string]bool
 }
 
 func newComposer(s *engine.Session, set *kube.Set, last *record) (*composer, error) {
-	c := &composer{s: s, set: set, said: map[string]bool{}}
+	c := &composer{s: s, set: set, logged: map[string]bool{}}
 	var err error
 	c.script, err = readScript(s.Stack)
 	if err != nil {
@@ -136,10 +136,10 @@ func newComposer(s *engine.Session, set *kube.Set, last *record) (*composer, err
 	return c, err
 }
 
-// once passes a line on, unless an earlier run of the script has.
-func (c *composer) once(emit func(string), line string) {
-	if !c.said[line] {
-		c.said[line] = true
+// logOnce passes a line on, unless an earlier run of the script has.
+func (c *composer) logOnce(emit func(string), line string) {
+	if !c.logged[line] {
+		c.logged[line] = true
 		emit(line)
 	}
 }
@@ -163,6 +163,6 @@ func (l scriptLog) Handle(_ context.Context, r slog.Record) error {
 		line += " " + a.String()
 		return true
 	})
-	l.c.once(emit, line)
+	l.c.logOnce(emit, line)
 	return nil
 }

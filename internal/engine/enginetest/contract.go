@@ -166,7 +166,8 @@ func checkNoSecret(t *testing.T, h *Harness, p *plan.Plan) {
 			t.Errorf("the secret is in the address %s", c.Address)
 		}
 	}
-	err := filepath.WalkDir(filepath.Join(h.Root, ".corbel", "work"), func(path string, d fs.DirEntry, err error) error {
+	work := filepath.Join(h.Root, ".corbel", "work")
+	err := filepath.WalkDir(work, func(path string, d fs.DirEntry, err error) error {
 		if err != nil || !d.Type().IsRegular() {
 			return err
 		}

@@ -75,7 +75,8 @@ func (h *Harness) Write(name, content string) {
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode)); err != nil {
+	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode))
+	if err != nil {
 		h.T.Fatal(err)
 	}
 }

@@ -49,8 +49,9 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	return outputs, done.save(ctx, s)
 }
 
-// runOnce leaves the memory saying "running" on success, for the caller to
-// replace with the result, and when the outcome is unknown.
+// runOnce records that a command is running, and runs it. If the command succeeds,
+// the caller replaces that record with the result. If its outcome is unknown, the
+// record stays, so that the command is not run again unasked.
 func runOnce(ctx context.Context, s *engine.Session, set settings, before memory, mode plan.Mode) (cty.Value, error) {
 	argv, given := set.Apply, cty.NilVal
 	if mode == plan.Destroy {
@@ -115,7 +116,8 @@ func decode(st *engine.Stack) (settings, error) {
 	return set, nil
 }
 
-// outputsFile is $CORBEL_OUTPUTS as a command finds it; empty for NilVal.
+// outputsFile is the file $CORBEL_OUTPUTS as a command finds it when it starts. The
+// file is empty if content is cty.NilVal.
 type outputsFile struct {
 	name    string
 	content cty.Value
@@ -125,7 +127,9 @@ func (m memory) lastOutputs() outputsFile { return outputsFile{"outputs.json", m
 
 // command writes the files that a command is given, and returns it with the
 // path of its outputs file. That file exists, so that it is 0600.
-func command(s *engine.Session, set settings, name string, argv []string, outputs outputsFile) (proc.Command, string, error) {
+func command(
+	s *engine.Session, set settings, name string, argv []string, outputs outputsFile,
+) (proc.Command, string, error) {
 	cmd := s.Stack.Command(argv, s.Stack.DirOf(name))
 	var path string
 	for _, file := range []struct {
@@ -149,13 +153,22 @@ func command(s *engine.Session, set settings, name string, argv []string, output
 	return cmd, path, nil
 }
 
-func run(ctx context.Context, s *engine.Session, set settings, name string, argv []string, outputs outputsFile) (string, error) {
+// run runs the command of the setting with this name, and returns the path of its outputs file.
+func run(
+	ctx context.Context, s *engine.Session, set settings, name string, argv []string, outputs outputsFile,
+) (string, error) {
 	cmd, path, err := command(s, set, name, argv, outputs)
 	if err != nil {
 		return "", err
 	}
 	learn := set.secretWatcher(s, path)
-	cmd.Stdout = func(line string) { learn(); s.Log.Stdout(line) }
-	cmd.Stderr = func(line string) { learn(); s.Log.Stderr(line) }
+	cmd.Stdout = func(line string) {
+		learn()
+		s.Log.Stdout(line)
+	}
+	cmd.Stderr = func(line string) {
+		learn()
+		s.Log.Stderr(line)
+	}
 	return path, s.Proc.Run(ctx, cmd)
 }

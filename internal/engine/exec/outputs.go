@@ -66,7 +66,7 @@ func (set outputSettings) readOutputs(s *engine.Session, path string) (cty.Value
 func parseOutputs(path string) (cty.Value, error) {
 	data, err := textfile.ReadRaw(path, value.MaxOutputBytes)
 	if errors.Is(err, textfile.ErrTooLarge) {
-		return cty.NilVal, fmt.Errorf("it is over the limit of %d MB; pass on a path instead of the content",
+		return cty.NilVal, fmt.Errorf("the file is over the limit of %d MB; pass on a path instead of the content",
 			value.MaxOutputBytes>>20)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -75,8 +75,8 @@ func parseOutputs(path string) (cty.Value, error) {
 	return decodeOutputs(data)
 }
 
-// salvagedOutputs returns what a command wrote after corbel was killed. Where
-// that is lost, it will do only for a stack that has had no outputs: old values
+// salvagedOutputs returns what a command wrote after corbel was killed. If that file
+// is lost, ok is true only for a stack that has never had outputs, because old values
 // must not pass for new ones.
 func (set outputSettings) salvagedOutputs(s *engine.Session, m memory) (outputs cty.Value, ok bool) {
 	if s.Salvaged != nil {
@@ -101,7 +101,7 @@ func decodeOutputs(data []byte) (cty.Value, error) {
 		return cty.NilVal, fmt.Errorf("%w; write one JSON object", err)
 	}
 	if !value.IsMap(outputs) {
-		return cty.NilVal, errors.New(`it must be a JSON object, such as {"url": "..."}`)
+		return cty.NilVal, errors.New(`the outputs must be a JSON object, such as {"url": "..."}`)
 	}
 	return outputs, nil
 }

@@ -33,7 +33,7 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 			t.State)
 	}
 	if p.Mode == plan.Destroy {
-		return cty.EmptyObjectVal, t.do(ctx, "delete", "cluster", "--yes")
+		return cty.EmptyObjectVal, t.runShown(ctx, "delete", "cluster", "--yes")
 	}
 	v, err := t.version(ctx)
 	if err != nil {
@@ -70,13 +70,13 @@ func (t tool) apply(ctx context.Context, work payload, current spec) error {
 	if err := during.save(ctx, t.session); err != nil {
 		return err
 	}
-	// A group goes once its successors are up, unless kops would not accept the
-	// new spec beside it.
+	// An instance group is deleted late, once its successors are up, unless kops would
+	// not accept the new spec while that group exists.
 	var early, late []string
 	for _, o := range current.only(kindGroup) {
 		switch {
 		case !slices.Contains(work.Delete, o.Name()):
-		case work.Update && fits(o, wanted.cluster()):
+		case work.Update && clusterHasSubnets(o, wanted.cluster()):
 			late = append(late, o.Name())
 		default:
 			early = append(early, o.Name())
@@ -87,7 +87,7 @@ func (t tool) apply(ctx context.Context, work payload, current spec) error {
 	}
 	if work.Store {
 		t.session.Printf("kops replace --force")
-		if err := t.replace(ctx, wanted.over(current)); err != nil {
+		if err := t.replace(ctx, wanted.replacing(current)); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (t tool) apply(ctx context.Context, work payload, current spec) error {
 		}
 	}
 	if len(late) > 0 {
-		if err := t.retire(ctx, late); err != nil {
+		if err := t.deleteGroupsWhenHealthy(ctx, late); err != nil {
 			return err
 		}
 	}
@@ -109,10 +109,11 @@ func (t tool) apply(ctx context.Context, work payload, current spec) error {
 	return after.save(ctx, t.session)
 }
 
-// fits reports whether a cluster has every subnet of a group.
-func fits(group, cluster manifest.Object) bool {
+// clusterHasSubnets reports whether a cluster has every subnet of a group.
+func clusterHasSubnets(group, cluster manifest.Object) bool {
 	for _, name := range manifest.List(group.Fields, "spec", "subnets") {
-		if !slices.ContainsFunc(manifest.List(cluster.Fields, "spec", "subnets"), func(subnet any) bool { return manifest.Text(subnet, "name") == manifest.Text(name) }) {
+		isNamed := func(subnet any) bool { return manifest.Text(subnet, "name") == manifest.Text(name) }
+		if !slices.ContainsFunc(manifest.List(cluster.Fields, "spec", "subnets"), isNamed) {
 			return false
 		}
 	}
@@ -121,23 +122,23 @@ func fits(group, cluster manifest.Object) bool {
 
 func (t tool) deleteGroups(ctx context.Context, names []string) error {
 	for _, name := range names {
-		if err := t.do(ctx, "delete", "instancegroup", name, "--yes"); err != nil {
+		if err := t.runShown(ctx, "delete", "instancegroup", name, "--yes"); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// retire deletes groups once the rest of the cluster is healthy, and then
+// deleteGroupsWhenHealthy deletes groups once the rest of the cluster is healthy, and then
 // updates what depended on them.
-func (t tool) retire(ctx context.Context, names []string) error {
+func (t tool) deleteGroupsWhenHealthy(ctx context.Context, names []string) error {
 	if err := t.validate(ctx, names); err != nil {
 		return err
 	}
 	if err := t.deleteGroups(ctx, names); err != nil {
 		return err
 	}
-	return t.do(ctx, t.update("--yes", "--create-kube-config=false")...)
+	return t.runShown(ctx, t.update("--yes", "--create-kube-config=false")...)
 }
 
 // converge updates the cloud and rolls the nodes, in the order that this
@@ -168,7 +169,7 @@ func (t tool) converge(ctx context.Context, v version, stored, running bool) err
 		commands = [][]string{update(), roll}
 	}
 	for _, args := range commands {
-		if err := t.do(ctx, args...); err != nil {
+		if err := t.runShown(ctx, args...); err != nil {
 			return err
 		}
 	}

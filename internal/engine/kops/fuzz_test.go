@@ -11,7 +11,7 @@ func FuzzReport(f *testing.F) {
 	f.Add("NAME\tSTATUS\tNEEDUPDATE\nnodes\tNeedsUpdate\t1\n")
 	f.Add("TYPE\tNAME\tID\nvpc\ta\tvpc-1\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if found := max(len(parseDryRun(text)), len(parseOutdated(text)), len(parseDoomed(text))); found > strings.Count(text, "\n")+1 {
+		if found := max(len(parseDryRun(text)), len(parseOutdated(text)), len(countDeletions(text))); found > strings.Count(text, "\n")+1 {
 			t.Errorf("%d findings", found)
 		}
 	})

@@ -79,7 +79,9 @@ func readManifest(st *engine.Stack, name string) (spec, error) {
 		err = errors.New("manifest is the YAML itself, not a path; write file(PATH)")
 	}
 	if err == nil {
-		slices.SortStableFunc(objects, func(a, b manifest.Object) int { return slices.Index(kinds, a.Kind()) - slices.Index(kinds, b.Kind()) })
+		slices.SortStableFunc(objects, func(a, b manifest.Object) int {
+			return slices.Index(kinds, a.Kind()) - slices.Index(kinds, b.Kind())
+		})
 		err = spec(objects).complete(name)
 	}
 	if err != nil {
@@ -134,9 +136,9 @@ var assigned = []string{
 	"subnets.cidr", "etcdClusters.manager.backupRetentionDays",
 }
 
-// over returns the spec as it is to be stored in place of current: with what
+// replacing returns the spec as it is to be stored in place of current: with what
 // kops assigned, and with the stored times of creation.
-func (s spec) over(current spec) spec {
+func (s spec) replacing(current spec) spec {
 	out := s.clone()
 	for _, o := range out {
 		delete(manifest.Map(o.Fields, "metadata"), "creationTimestamp")
@@ -155,7 +157,8 @@ func (s spec) over(current spec) spec {
 		}
 		for _, item := range manifest.List(to, keys[0]) {
 			for _, old := range manifest.List(from, keys[0]) {
-				if manifest.Text(item, "name") == manifest.Text(old, "name") && manifest.Text(item, "id") == manifest.Text(old, "id") {
+				sameName := manifest.Text(item, "name") == manifest.Text(old, "name")
+				if sameName && manifest.Text(item, "id") == manifest.Text(old, "id") {
 					inherit(manifest.Map(item), manifest.Map(old), keys[1:]...)
 				}
 			}
@@ -177,7 +180,7 @@ func (Engine) Render(_ context.Context, s *engine.Session) ([]engine.Document, e
 	if err != nil {
 		return nil, err
 	}
-	m = m.over(nil)
+	m = m.replacing(nil)
 	for i, o := range m {
 		m[i].Fields = manifest.Redacted(o.Fields, o.Sensitive)
 	}

@@ -38,21 +38,24 @@ type payload struct {
 func (s spec) digest() string {
 	var parts []string
 	for _, o := range s {
-		text, _ := json.Marshal(compared(o)) // it was decoded from YAML, so it encodes
+		text, _ := json.Marshal(withoutBookkeeping(o)) // it was decoded from YAML, so it encodes
 		parts = append(parts, source.Hash(text))
 	}
 	slices.Sort(parts)
 	return plan.Sum(parts...)
 }
 
-// Fields of a spec, by prefix. The first two are part of what a machine starts
-// from on every cloud; the dry run tells of the others. The last decide how the
-// API server is reached.
+// Fields of a spec, by prefix.
 var (
-	rollsGroup = []string{"image", "machineType", "rootVolume", "volumes", "nodeLabels", "taints", "kubelet", "containerd",
-		"additionalUserData", "hooks", "fileAssets", "sysctlParameters"}
+	// A machine starts from these on every cloud, so a change to one rolls its group,
+	// or every group. The dry run tells of other fields that do so.
+	rollsGroup = []string{
+		"image", "machineType", "rootVolume", "volumes", "nodeLabels", "taints", "kubelet", "containerd",
+		"additionalUserData", "hooks", "fileAssets", "sysctlParameters",
+	}
 	rollsCluster = []string{"kubernetesVersion"}
-	movesAPI     = []string{"api", "masterPublicName", "topology", "networking", "subnets", "configBase", "keyStore"}
+	// These decide how the API server is reached, and so may change the kubeconfig.
+	movesAPI = []string{"api", "masterPublicName", "topology", "networking", "subnets", "configBase", "keyStore"}
 )
 
 // planner works out one plan.
@@ -113,7 +116,7 @@ func (p *planner) planApply(ctx context.Context) error {
 		// A dry run only reads, and the real store may have add-on objects too.
 		trial.State = p.State
 	}
-	report, err := trial.ask(ctx, p.update()...)
+	report, err := trial.output(ctx, p.update()...)
 	if err != nil {
 		return err
 	}
@@ -150,7 +153,8 @@ func (p *planner) planApply(ctx context.Context) error {
 		p.plan.PriorOutputs = value.Store(outputs(p.Name, cty.StringVal(kubeconfig)))
 	}
 	p.plan.Outputs = p.plan.PriorOutputs
-	if kubeconfig == "" || p.memory.Unvalidated || len(changedFields(p.current.cluster(), staged.cluster(), movesAPI)) > 0 {
+	apiMoves := len(changedFields(p.current.cluster(), staged.cluster(), movesAPI)) > 0
+	if kubeconfig == "" || p.memory.Unvalidated || apiMoves {
 		p.plan.Outputs = value.Store(outputs(p.Name, cty.UnknownVal(cty.String)))
 	}
 	return nil
@@ -163,8 +167,12 @@ func (p *planner) add(action plan.Action, before, after manifest.Object, reason 
 	}
 	sensitive := slices.Concat(p.memory.Sensitive[address(o)], p.wanted.find(o).Sensitive)
 	p.plan.Changes = append(p.plan.Changes, plan.Change{
-		Address: address(o), Type: o.Kind(), Action: action, Reason: reason,
-		Before: manifest.Stored(compared(before), sensitive), After: manifest.Stored(compared(after), sensitive),
+		Address: address(o),
+		Type:    o.Kind(),
+		Action:  action,
+		Reason:  reason,
+		Before:  manifest.Stored(withoutBookkeeping(before), sensitive),
+		After:   manifest.Stored(withoutBookkeeping(after), sensitive),
 	})
 }
 
@@ -172,7 +180,8 @@ func (p *planner) planObjects(credentials spec, outdated []string) {
 	for _, written := range p.wanted.only(kindCluster, kindGroup) {
 		before := p.current.find(written)
 		after := p.staged.find(written)
-		if lost := ignored(manifest.Keys("spec"), written.Fields["spec"], after.Fields["spec"]); len(lost) > 0 && written.APIVersion() == after.APIVersion() {
+		lost := droppedFields(manifest.Keys("spec"), written.Fields["spec"], after.Fields["spec"])
+		if len(lost) > 0 && written.APIVersion() == after.APIVersion() {
 			p.plan.Notes = append(p.plan.Notes, fmt.Sprintf("%s: kops %s ignores %s; check the spelling",
 				address(written), p.work.Kops, strings.Join(lost, ", ")))
 		}
@@ -210,7 +219,8 @@ func (p *planner) whyRoll(before, after manifest.Object, outdated []string) stri
 	if before.Kind() != kindGroup {
 		return ""
 	}
-	fields := slices.Concat(changedFields(before, after, rollsGroup), changedFields(p.current.cluster(), p.staged.cluster(), rollsCluster))
+	fields := changedFields(before, after, rollsGroup)
+	fields = append(fields, changedFields(p.current.cluster(), p.staged.cluster(), rollsCluster)...)
 	if len(fields) > 0 {
 		return "a change to " + strings.Join(fields, ", ")
 	}
@@ -226,7 +236,8 @@ func (p *planner) whyRoll(before, after manifest.Object, outdated []string) stri
 }
 
 func (p *planner) planTasks() {
-	// kops works any field of the manifest into its resources, in any form.
+	// kops may put any field of the manifest into its cloud resources, in any form, so
+	// one sensitive field hides the whole of each.
 	var sensitive []string
 	if value.IsSensitive(p.session.Stack.Setting("manifest")) || len(p.memory.Sensitive) > 0 {
 		sensitive = []string{""}
@@ -247,12 +258,12 @@ func (p *planner) planDestroy(ctx context.Context) {
 	for _, o := range slices.Backward(p.current) {
 		p.plan.Changes = append(p.plan.Changes, plan.Change{Address: address(o), Type: o.Kind(), Action: plan.Delete})
 	}
-	table, err := p.ask(ctx, "delete", "cluster")
+	table, err := p.output(ctx, "delete", "cluster")
 	if err != nil {
 		p.plan.Notes = []string{"the cloud resources cannot be listed: " + err.Error()}
 		return
 	}
-	counts := parseDoomed(string(table))
+	counts := countDeletions(string(table))
 	var parts []string
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%d %s", counts[kind], kind))

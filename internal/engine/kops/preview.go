@@ -27,7 +27,7 @@ func (t tool) stage(ctx context.Context, wanted, current spec) (tool, spec, erro
 	// The copy's Cluster has the real configBase, so that a dry run reads the
 	// real keys and files. kops writes SSH keys there too, so they are left out;
 	// or, for a new cluster, all of it is moved into the copy.
-	staged := wanted.over(current)
+	staged := wanted.replacing(current)
 	if fields := manifest.Map(staged[0].Fields, "spec"); len(current) == 0 && len(staged.only(kindCredential)) > 0 {
 		for _, key := range []string{"configBase", "configStore", "keyStore", "secretStore"} {
 			delete(fields, key)
@@ -42,7 +42,9 @@ func (t tool) stage(ctx context.Context, wanted, current spec) (tool, spec, erro
 	t.kubeconfig = t.kubeconfig + ".none"
 	if len(current) > 0 {
 		// With the old objects in place, kops refuses here what it may not change.
-		old := slices.DeleteFunc(slices.Clone(current), func(o manifest.Object) bool { return wanted.find(o).Fields == nil })
+		old := slices.DeleteFunc(slices.Clone(current), func(o manifest.Object) bool {
+			return wanted.find(o).Fields == nil
+		})
 		if err := t.replace(ctx, old); err != nil {
 			t.session.Log.Debug("this kops does not accept the stored spec: " + err.Error())
 		}
@@ -57,8 +59,8 @@ func (t tool) stage(ctx context.Context, wanted, current spec) (tool, spec, erro
 	return t, stored, err
 }
 
-// compared returns an object without what changes at each writing.
-func compared(o manifest.Object) manifest.Fields {
+// withoutBookkeeping returns an object without what changes at each writing.
+func withoutBookkeeping(o manifest.Object) manifest.Fields {
 	fields := manifest.Clone(o.Fields)
 	for _, key := range []string{"creationTimestamp", "generation", "resourceVersion"} {
 		delete(manifest.Map(fields, "metadata"), key)
@@ -66,7 +68,9 @@ func compared(o manifest.Object) manifest.Fields {
 	return fields
 }
 
-func same(a, b manifest.Object) bool { return reflect.DeepEqual(compared(a), compared(b)) }
+func same(a, b manifest.Object) bool {
+	return reflect.DeepEqual(withoutBookkeeping(a), withoutBookkeeping(b))
+}
 
 // changedFields returns the fields of a spec that differ and that begin with one of the prefixes.
 func changedFields(a, b manifest.Object, prefixes []string) (fields []string) {
@@ -82,17 +86,17 @@ func changedFields(a, b manifest.Object, prefixes []string) (fields []string) {
 	return fields
 }
 
-// ignored returns the written fields that kops did not keep. It drops one that
+// droppedFields returns the written fields that kops did not keep. It drops one that
 // it does not know without a word.
-func ignored(at manifest.Path, written, stored any) (paths []string) {
+func droppedFields(at manifest.Path, written, stored any) (paths []string) {
 	for i, item := range manifest.List(written) {
 		if kept := manifest.List(stored); i < len(kept) {
-			paths = append(paths, ignored(at.Index(i), item, kept[i])...)
+			paths = append(paths, droppedFields(at.Index(i), item, kept[i])...)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(manifest.Map(written))) {
 		if v, kept := manifest.Get(written, key), manifest.Get(stored, key); kept != nil {
-			paths = append(paths, ignored(at.Key(key), v, kept)...)
+			paths = append(paths, droppedFields(at.Key(key), v, kept)...)
 		} else if !isEmpty(v) {
 			paths = append(paths, at.Key(key).String())
 		}
@@ -116,7 +120,7 @@ func (t tool) newCredentials(ctx context.Context, wanted spec) (spec, error) {
 	if len(credentials) == 0 {
 		return nil, nil
 	}
-	text, err := t.ask(ctx, "get", "sshpublickeys", "-o", "json")
+	text, err := t.output(ctx, "get", "sshpublickeys", "-o", "json")
 	if err != nil {
 		return nil, err
 	}
@@ -134,10 +138,10 @@ func (t tool) newCredentials(ctx context.Context, wanted spec) (spec, error) {
 
 // outdated returns the groups whose machines are already behind the store.
 func (t tool) outdated(ctx context.Context) ([]string, error) {
-	table, err := t.ask(ctx, "rolling-update", "cluster")
+	table, err := t.output(ctx, "rolling-update", "cluster")
 	if err != nil && ctx.Err() == nil {
 		// With the API server down, the cloud still knows. Without --yes neither changes anything.
-		table, err = t.ask(ctx, "rolling-update", "cluster", "--cloudonly")
+		table, err = t.output(ctx, "rolling-update", "cluster", "--cloudonly")
 	}
 	return parseOutdated(string(table)), err
 }

@@ -55,7 +55,8 @@ func parseDryRun(report string) (tasks []task) {
 			field = tasks[len(tasks)-1].addDetail(field, detail)
 		}
 	}
-	if len(tasks) == 0 && strings.Contains(report, "Must specify --yes") && !strings.Contains(report, "No changes need to be applied") {
+	asksToApply := strings.Contains(report, "Must specify --yes")
+	if len(tasks) == 0 && asksToApply && !strings.Contains(report, "No changes need to be applied") {
 		// A report in a form that is not known is still a change.
 		return []task{{kind: "Cloud", name: "resources", action: plan.Update, after: manifest.Fields{"report": report}}}
 	}
@@ -81,8 +82,8 @@ func (t task) addDetail(field, detail string) string {
 	name = strings.TrimSpace(name)
 	if name != "" {
 		if before, after, ok := strings.Cut(text, " -> "); ok {
-			t.before[name] = steady(before)
-			t.after[name] = steady(after)
+			t.before[name] = sortMapEntries(before)
+			t.after[name] = sortMapEntries(after)
 		} else if text != "" {
 			t.after[name] = text
 		}
@@ -101,8 +102,8 @@ func (t task) addDetail(field, detail string) string {
 	return field
 }
 
-// steady sorts the entries of a map, which kops prints in a new order each time.
-func steady(text string) string {
+// sortMapEntries sorts the entries of a map, which kops prints in a new order each time.
+func sortMapEntries(text string) string {
 	text = strings.TrimSpace(text)
 	if !strings.HasPrefix(text, "{") || strings.IndexByte(text, '}') != len(text)-1 {
 		return text
@@ -136,8 +137,8 @@ func parseOutdated(table string) (groups []string) {
 	return groups
 }
 
-// parseDoomed counts by type the rows in the table of `kops delete cluster`.
-func parseDoomed(table string) map[string]int {
+// countDeletions counts by type the rows in the table of `kops delete cluster`.
+func countDeletions(table string) map[string]int {
 	counts, inTable := map[string]int{}, false
 	for line := range strings.Lines(table) {
 		switch cells := strings.Fields(line); {

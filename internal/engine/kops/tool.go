@@ -60,7 +60,7 @@ var logLine = regexp.MustCompile(`^[IW]\d{4} [\d:.]+ +\d+ \S+\] `)
 func (t tool) exec(ctx context.Context, show bool, args ...string) ([]byte, error) {
 	const mostLines = 20
 	log := t.session.Log
-	var said []string
+	var errorLines []string
 	c := proc.Command{
 		Argv: append([]string{t.Binary}, args...), Dir: t.session.Dirs.Temp,
 		Env: []string{"KUBECONFIG=" + t.kubeconfig, "KOPS_STATE_STORE", "KOPS_CLUSTER_NAME"},
@@ -71,10 +71,10 @@ func (t tool) exec(ctx context.Context, show bool, args ...string) ([]byte, erro
 				log.Debug(line)
 			}
 			if strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "panic: ") {
-				said = nil
+				errorLines = nil
 			}
-			if line != "" && !logLine.MatchString(line) && len(said) < mostLines {
-				said = append(said, strings.TrimPrefix(line, "Error: "))
+			if line != "" && !logLine.MatchString(line) && len(errorLines) < mostLines {
+				errorLines = append(errorLines, strings.TrimPrefix(line, "Error: "))
 			}
 		},
 	}
@@ -91,30 +91,31 @@ func (t tool) exec(ctx context.Context, show bool, args ...string) ([]byte, erro
 	switch {
 	case failed && ctx.Err() != nil:
 		return out, context.Cause(ctx)
-	case failed && len(said) > 0:
-		return out, &toolError{"kops " + strings.Join(args[:min(2, len(args))], " "), strings.Join(said, "\n"), exit}
+	case failed && len(errorLines) > 0:
+		command := "kops " + strings.Join(args[:min(2, len(args))], " ")
+		return out, &toolError{command: command, message: strings.Join(errorLines, "\n"), exit: exit}
 	}
 	return out, err
 }
 
-func (t tool) aimed(args []string) []string {
+func (t tool) withClusterFlags(args []string) []string {
 	return append(slices.Clip(args), "--name", t.Name, "--state", t.State)
 }
 
-// ask runs a command on the cluster for its output.
-func (t tool) ask(ctx context.Context, args ...string) ([]byte, error) {
-	return t.exec(ctx, false, t.aimed(args)...)
+// output runs a command on the cluster, and returns what it printed.
+func (t tool) output(ctx context.Context, args ...string) ([]byte, error) {
+	return t.exec(ctx, false, t.withClusterFlags(args)...)
 }
 
-// do runs a command on the cluster, in the user's sight.
-func (t tool) do(ctx context.Context, args ...string) error {
+// runShown runs a command on the cluster, and shows its output to the user.
+func (t tool) runShown(ctx context.Context, args ...string) error {
 	t.session.Printf("kops %s", strings.Join(args, " "))
-	_, err := t.exec(ctx, true, t.aimed(args)...)
+	_, err := t.exec(ctx, true, t.withClusterFlags(args)...)
 	return err
 }
 
-// says reports whether kops failed with a message that matches a pattern.
-func says(err error, pattern string) bool {
+// failedWith reports whether kops failed with a message that matches a pattern.
+func failedWith(err error, pattern string) bool {
 	failure, ok := errors.AsType[*toolError](err)
 	return ok && regexp.MustCompile(pattern).MatchString(failure.message)
 }
@@ -122,8 +123,9 @@ func says(err error, pattern string) bool {
 // get returns the Cluster and its instance groups: nothing if kops says that
 // the store has no such cluster, and an error if it fails in any other way.
 func (t tool) get(ctx context.Context) (spec, error) {
-	text, err := t.ask(ctx, "get", "cluster", "-o", "yaml")
-	if name := regexp.QuoteMeta(strconv.Quote(t.Name)); says(err, `(?im)(cluster not found `+name+`|cluster(\.kops\S*)? `+name+` not found|no clusters found)$`) {
+	text, err := t.output(ctx, "get", "cluster", "-o", "yaml")
+	name := regexp.QuoteMeta(strconv.Quote(t.Name))
+	if failedWith(err, `(?im)(cluster not found `+name+`|cluster(\.kops\S*)? `+name+` not found|no clusters found)$`) {
 		return nil, nil
 	}
 	if err != nil {
@@ -137,8 +139,8 @@ func (t tool) get(ctx context.Context) (spec, error) {
 	if len(found) != 1 || found[0].Name() != t.Name {
 		return nil, fmt.Errorf("kops get cluster did not print the one Cluster %q", t.Name)
 	}
-	text, err = t.ask(ctx, "get", "instancegroups", "-o", "yaml")
-	if says(err, `(?i)no InstanceGroup objects found`) {
+	text, err = t.output(ctx, "get", "instancegroups", "-o", "yaml")
+	if failedWith(err, `(?i)no InstanceGroup objects found`) {
 		return found, nil
 	}
 	if err != nil {
@@ -161,7 +163,7 @@ func (t tool) replace(ctx context.Context, objects spec) error {
 		return err
 	}
 	defer os.Remove(path)
-	_, err = t.ask(ctx, "replace", "--force", "-f", name)
+	_, err = t.output(ctx, "replace", "--force", "-f", name)
 	return err
 }
 
@@ -171,7 +173,8 @@ func (t tool) export(ctx context.Context, lifetime time.Duration) (string, error
 	if err := os.WriteFile(t.kubeconfig, nil, 0o600); err != nil {
 		return "", err
 	}
-	if _, err := t.ask(ctx, "export", "kubeconfig", "--admin="+lifetime.String(), "--kubeconfig", t.kubeconfig); err != nil {
+	_, err := t.output(ctx, "export", "kubeconfig", "--admin="+lifetime.String(), "--kubeconfig", t.kubeconfig)
+	if err != nil {
 		return "", err
 	}
 	text, err := os.ReadFile(t.kubeconfig)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/proc"
 )
 
@@ -21,7 +23,8 @@ func (t tool) validate(ctx context.Context, leaving []string) error {
 	if _, err := t.export(ctx, max(defaultLifetime, 2*t.ValidateTimeout)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, t.ValidateTimeout, fmt.Errorf("the cluster did not validate within %s", t.ValidateTimeout))
+	timedOut := fmt.Errorf("the cluster did not validate within %s", t.ValidateTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, t.ValidateTimeout, timedOut)
 	defer cancel()
 	interval := min(10*time.Second, t.ValidateTimeout/time.Duration(10*t.ValidateCount))
 	delay, passes := min(interval, 250*time.Millisecond), 0
@@ -45,28 +48,19 @@ func (t tool) validate(ctx context.Context, leaving []string) error {
 			}
 			if !slices.Equal(failures, awaited) {
 				awaited = failures
-				t.session.Printf("waiting for: %s", strings.Join(first(awaited, 3), "; "))
+				t.session.Printf("waiting for: %s", strings.Join(abridge.List(awaited, 3), "; "))
 			}
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return fmt.Errorf("%w; still waiting for:\n%s", context.Cause(ctx), strings.Join(first(awaited, 20), "\n"))
+		if err := clock.Sleep(ctx, delay); err != nil {
+			return fmt.Errorf("%w; still waiting for:\n%s", err, strings.Join(abridge.List(awaited, 20), "\n"))
 		}
 	}
-}
-
-func first(lines []string, n int) []string {
-	if len(lines) <= n {
-		return lines
-	}
-	return append(slices.Clip(lines[:n]), fmt.Sprintf("and %d more", len(lines)-n))
 }
 
 // failures validates once. An API server that does not answer yet is a failure,
 // not an error.
 func (t tool) failures(ctx context.Context, leaving []string) (failures []string, err error) {
-	text, err := t.ask(ctx, "validate", "cluster", "-o", "json")
+	text, err := t.output(ctx, "validate", "cluster", "-o", "json")
 	if _, ran := errors.AsType[*proc.ExitError](err); !ran {
 		return nil, err
 	}
@@ -80,7 +74,8 @@ func (t tool) failures(ctx context.Context, leaving []string) (failures []string
 		return []string{err.Error()}, nil
 	}
 	for _, f := range result.Failures {
-		if f.Type == "InstanceGroup" && slices.Contains(leaving, f.Name) || slices.Contains(leaving, f.InstanceGroup.Metadata.Name) {
+		isLeavingGroup := f.Type == "InstanceGroup" && slices.Contains(leaving, f.Name)
+		if isLeavingGroup || slices.Contains(leaving, f.InstanceGroup.Metadata.Name) {
 			continue
 		}
 		if !strings.Contains(f.Message, f.Name[strings.LastIndex(f.Name, "/")+1:]) {

@@ -68,7 +68,8 @@ func kustomize(st *engine.Stack, folder source.Path) (objects []manifest.Object,
 	}
 	if err != nil {
 		said := strings.Join(append([]string{err.Error()}, disk.suspects...), "\n")
-		return nil, read, st.Errorf([]string{"kustomize"}, "Kustomize failed", "%s: %s", folder.Display(), strings.ReplaceAll(said, root+"/", ""))
+		said = strings.ReplaceAll(said, root+"/", "")
+		return nil, read, st.Errorf([]string{"kustomize"}, "Kustomize failed", "%s: %s", folder.Display(), said)
 	}
 	objects, err = manifest.Parse(folder.Display()+" (as built)", text)
 	return objects, read, err
@@ -79,7 +80,7 @@ func build(disk filesys.FileSystem, folder string) (text []byte, err error) {
 	defer kustomizing.Unlock()
 	defer func() {
 		if fault := recover(); fault != nil {
-			err = fmt.Errorf("kustomize cannot read it: %v", fault)
+			err = fmt.Errorf("kustomize cannot read the folder: %v", fault)
 		}
 	}()
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, folder)

@@ -115,7 +115,8 @@ func match(st *engine.Stack, pattern source.Path) ([]source.Path, error) {
 	}
 	var paths []source.Path
 	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+		extension := strings.ToLower(filepath.Ext(entry.Name()))
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
 			paths = append(paths, pattern.Join(entry.Name()))
 		}
 	}

@@ -80,7 +80,7 @@ func (o outputs) read(ctx context.Context, known []kube.Ref, sensitive map[kube.
 		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", block.name, err)
 		}
-		readings[i] = (reading{output: block, ref: ref})
+		readings[i] = reading{output: block, ref: ref}
 		if !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
@@ -108,7 +108,8 @@ func (o outputs) field(r reading, object manifest.Fields, sensitive []string) (v
 		last := len(r.path) - 1
 		parent, _ := r.path[:last].Find(object)
 		missing = "it has no " + r.path.String()
-		if near := suggest.Near(r.path[last:].String(), slices.Collect(maps.Keys(manifest.Map(parent)))); len(near) > 0 {
+		siblings := slices.Collect(maps.Keys(manifest.Map(parent)))
+		if near := suggest.Near(r.path[last:].String(), siblings); len(near) > 0 {
 			missing += fmt.Sprintf(" (did you mean %s?)", r.path[:last].Key(near[0]))
 		}
 	default:
@@ -134,7 +135,9 @@ func sensitiveIn(objects []kube.Object) map[kube.ID][]string {
 }
 
 // predict returns the outputs as they are, and as they will be after a plan.
-func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Plan) (prior, predicted cty.Value, err error) {
+func (o outputs) predict(
+	ctx context.Context, objects []kube.Object, p *kube.Plan,
+) (prior, predicted cty.Value, err error) {
 	sensitive := sensitiveIn(objects)
 	changes := map[kube.ID]kube.Change{}
 	hiddenNow := maps.Clone(sensitive)
@@ -152,17 +155,19 @@ func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Pla
 			now[r.name] = r.value
 		}
 		declared, own := find(objects, r.ref.ID)
-		change, changes := changes[r.ref.ID]
+		change, isChanging := changes[r.ref.ID]
 		unknown, _ := o.field(r, nil, nil)
-		// Controllers write these, in their own time.
+		// Controllers write these fields, in their own time.
 		reported := r.path.Under("status") || len(r.path) == 1 && r.path.Under("metadata")
+		keepsUID := change.Action == plan.Update && r.path.Under("metadata", "uid")
 		switch {
 		case change.Action == plan.Delete:
-			return cty.NilVal, cty.NilVal, o.session.Stack.Errorf([]string{"output", r.name, "object"}, "Output of a pruned object",
+			at := []string{"output", r.name, "object"}
+			return cty.NilVal, cty.NilVal, o.session.Stack.Errorf(at, "Output of a pruned object",
 				"This plan deletes %s. Remove the output, or declare the object again.", r.ref.ID)
-		case !own && (len(p.Changes) > 0 || p.Unfinished), reported && (changes || p.Unfinished):
+		case !own && (len(p.Changes) > 0 || p.Unfinished), reported && (isChanging || p.Unfinished):
 			after[r.name] = unknown
-		case !changes || change.Action == plan.Import || change.Action == plan.Update && r.path.Under("metadata", "uid"):
+		case !isChanging || change.Action == plan.Import || keepsUID:
 			after[r.name] = r.value
 		default:
 			// What is declared is sure, and so is what the dry run leaves as it is.
@@ -170,8 +175,10 @@ func (o outputs) predict(ctx context.Context, objects []kube.Object, p *kube.Pla
 			v, _ := o.field(r, change.After, sensitive[r.ref.ID])
 			written, _ := o.field(r, declared.Fields, nil)
 			kept := change.Action == plan.Update && value.Same(v, r.value)
+			isDeclared := v.Type().IsPrimitiveType() && value.Same(v, written)
+			mayBeRewritten := change.Action != plan.Update && !asWritten(r.ref, r.path)
 			after[r.name] = v
-			if !kept && (!v.Type().IsPrimitiveType() || !value.Same(v, written) || change.Action != plan.Update && !asWritten(r.ref, r.path)) {
+			if !kept && (!isDeclared || mayBeRewritten) {
 				after[r.name] = unknown
 			}
 		}

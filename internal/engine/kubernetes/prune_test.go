@@ -99,16 +99,16 @@ func TestMovedObjectIsNotDeleted(t *testing.T) {
 	f.declare()
 	early := f.plans(plan.Apply, "delete ConfigMap/NS/a")
 
-	heir := f.sibling()
-	heir.declare(configMap("a", "k: w"))
-	p := heir.plans(plan.Apply, "update ConfigMap/NS/a")
+	newOwner := f.sibling()
+	newOwner.declare(configMap("a", "k: w"))
+	p := newOwner.plans(plan.Apply, "update ConfigMap/NS/a")
 	f.says(shown(p), "taken over from")
-	heir.Apply(p)
+	newOwner.Apply(p)
 
 	f.says(shown(f.plans(plan.Destroy, "forget ConfigMap/NS/a")), "it has moved to")
 	f.Apply(early)
 	f.exists(configMaps+"a", true)
-	heir.plans(plan.Apply)
+	newOwner.plans(plan.Apply)
 }
 
 func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
@@ -18,24 +19,24 @@ import (
 // Apply previews again, unless the plan was made under the lock that is still
 // held, and goes on only if it would do no more than was approved.
 func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
-	var load payload
-	if err := engine.ReadPayload(p, payloadVersion, &load); err != nil {
+	var saved payload
+	if err := engine.ReadPayload(p, payloadVersion, &saved); err != nil {
 		return cty.NilVal, err
 	}
 	w, err := open(s)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	flags, err := w.addressFlags(load.Targets, load.Replace)
+	flags, err := w.addressFlags(saved.Targets, saved.Replace)
 	if err != nil {
 		return cty.NilVal, err
 	}
 	if p.Mode == plan.Apply {
-		if _, err := w.existing(ctx); err != nil {
+		if _, err := w.ensureStack(ctx); err != nil {
 			return cty.NilVal, err
 		}
 	}
-	if err := w.checkStillCovered(ctx, p, load); err != nil {
+	if err := w.checkStillCovered(ctx, p, saved); err != nil {
 		return cty.NilVal, err
 	}
 	current, _, err := w.state(ctx)
@@ -45,19 +46,19 @@ func (Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.V
 	if p.Mode == plan.Destroy {
 		return cty.EmptyObjectVal, w.destroy(ctx, current, flags)
 	}
-	if err := w.change(ctx, current, slices.Concat([]string{"up"}, flags, w.policyFlags())...); err != nil {
+	if err := w.runApproved(ctx, current, slices.Concat([]string{"up"}, flags, w.policyFlags())...); err != nil {
 		return cty.NilVal, err
 	}
 	// The update is done, and a Ctrl-C now must not make it look otherwise.
 	_, outputs, err := w.state(context.WithoutCancel(ctx))
 	if err != nil {
-		return cty.NilVal, fmt.Errorf("it was applied, but its outputs cannot be read: %w", err)
+		return cty.NilVal, fmt.Errorf("the stack was applied, but its outputs cannot be read: %w", err)
 	}
 	return outputs, nil
 }
 
-// existing returns the stack's state, having made the stack if there was none.
-func (w *workspace) existing(ctx context.Context) (*snapshot, error) {
+// ensureStack returns the stack's state, having made the stack if there was none.
+func (w *workspace) ensureStack(ctx context.Context) (*snapshot, error) {
 	current, _, err := w.state(ctx)
 	if err != nil || current != nil {
 		return current, err
@@ -71,12 +72,16 @@ func (w *workspace) existing(ctx context.Context) (*snapshot, error) {
 	return nil, w.create(ctx)
 }
 
-func (w *workspace) checkStillCovered(ctx context.Context, approved *plan.Plan, load payload) error {
-	unseen := slices.ContainsFunc(approved.Changes, func(c plan.Change) bool { return c.Type == stackType })
-	if noted, _ := os.ReadFile(filepath.Join(w.s.Dirs.Temp, previewedNote)); bytes.Equal(noted, digestOf(w.s, approved)) && !unseen {
+// checkStillCovered holds the stack if a fresh preview has changes that the approved
+// plan lacks.
+func (w *workspace) checkStillCovered(ctx context.Context, approved *plan.Plan, saved payload) error {
+	// A plan that only creates the stack itself was made without a preview.
+	previewed := !slices.ContainsFunc(approved.Changes, func(c plan.Change) bool { return c.Type == stackType })
+	noted, _ := os.ReadFile(filepath.Join(w.s.Dirs.Temp, previewedNote))
+	if previewed && bytes.Equal(noted, digestOf(w.s, approved)) {
 		return nil
 	}
-	now, err := w.plan(ctx, engine.Request{Mode: approved.Mode, Targets: load.Targets, Replace: load.Replace})
+	now, err := w.plan(ctx, engine.Request{Mode: approved.Mode, Targets: saved.Targets, Replace: saved.Replace})
 	if err != nil {
 		return err
 	}
@@ -87,17 +92,17 @@ func (w *workspace) checkStillCovered(ctx context.Context, approved *plan.Plan, 
 		}
 	}
 	if len(more) > 0 {
-		return engine.Held("it would now do more than was approved (%s); plan again",
-			strings.Join(more[:min(len(more), 10)], ", "))
+		return engine.Held("the apply would now do more than was approved (%s); plan again",
+			strings.Join(abridge.List(more, 10), ", "))
 	}
 	return nil
 }
 
-// change runs an operation that has been approved.
-func (w *workspace) change(ctx context.Context, current *snapshot, args ...string) error {
+// runApproved runs an operation that has been approved.
+func (w *workspace) runApproved(ctx context.Context, current *snapshot, args ...string) error {
 	stackFile, err := w.writeStackFile(ctx, current)
 	if err == nil {
-		_, err = w.operate(ctx, stackFile, append(args, "--yes", "--skip-preview")...)
+		_, err = w.runOperation(ctx, stackFile, append(args, "--yes", "--skip-preview")...)
 	}
 	return err
 }
@@ -106,13 +111,13 @@ func (w *workspace) change(ctx context.Context, current *snapshot, args ...strin
 // stays, for the backups of the state that Pulumi keeps.
 func (w *workspace) destroy(ctx context.Context, current *snapshot, targets []string) error {
 	if current.applied() {
-		if err := w.change(ctx, current, append([]string{"destroy"}, targets...)...); err != nil {
+		if err := w.runApproved(ctx, current, append([]string{"destroy"}, targets...)...); err != nil {
 			return err
 		}
 	}
 	if current == nil || len(targets) > 0 {
 		return nil
 	}
-	_, err := w.inStub(context.WithoutCancel(ctx), nil, "stack", "rm", "--yes", "--preserve-config")
+	_, err := w.runInStub(context.WithoutCancel(ctx), nil, "stack", "rm", "--yes", "--preserve-config")
 	return err
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
-// remember keeps, under corbel's key, something that took a process to learn.
+// saveCached keeps, under corbel's key, something that took a process to learn.
 // Losing it costs only that process, so errors are dropped.
-func (w *workspace) remember(name string, what any) {
+func (w *workspace) saveCached(name string, what any) {
 	key, err := w.s.Keys.GetOrMake()
 	if err != nil || os.MkdirAll(w.s.Dirs.Work, 0o700) != nil {
 		return
@@ -22,8 +22,8 @@ func (w *workspace) remember(name string, what any) {
 	}
 }
 
-// recall leaves into as it is if nothing was remembered.
-func (w *workspace) recall(name string, into any) {
+// loadCached leaves into as it is if nothing was remembered.
+func (w *workspace) loadCached(name string, into any) {
 	if sealed, err := os.ReadFile(w.cachePath(name)); err == nil {
 		if data, err := w.s.Keys.Open(sealed, name); err == nil {
 			_ = json.Unmarshal(data, into)

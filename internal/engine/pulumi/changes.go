@@ -24,12 +24,13 @@ func actionOf(s step) plan.Action {
 		}
 		return plan.Delete
 	}
-	return plan.Replace // as is any step that corbel does not know: it is never taken for a safe one
+	// A step that corbel does not know counts as a replacement too, never as a safe one.
+	return plan.Replace
 }
 
-// sides converts what a resource has before and after. Events hide secrets, so
+// beforeAndAfter converts what a resource has before and after. Events hide secrets, so
 // one counts as changed if the engine says that its property is.
-func sides(s step, pick func(*resource) properties) (before, after cty.Value, err error) {
+func beforeAndAfter(s step, pick func(*resource) properties) (before, after cty.Value, err error) {
 	const same, changed = "secret", "changed secret"
 	if s.Old != nil {
 		before, err = pick(s.Old).decode(cty.StringVal(same))
@@ -56,7 +57,7 @@ func sides(s step, pick func(*resource) properties) (before, after cty.Value, er
 }
 
 func changeOf(s step, action plan.Action, pick func(*resource) properties) (plan.Change, error) {
-	before, after, err := sides(s, pick)
+	before, after, err := beforeAndAfter(s, pick)
 	if err != nil {
 		return plan.Change{}, fmt.Errorf("reading the preview of %s: %w", addressOf(s.URN), err)
 	}
@@ -73,17 +74,26 @@ func changeOf(s step, action plan.Action, pick func(*resource) properties) (plan
 	return c, nil
 }
 
+// changesOnlyOptions reports whether a step leaves its resource alone, but changes
+// how the state protects it.
+func (s step) changesOnlyOptions() bool {
+	if s.Op != "same" || s.Old == nil || s.New == nil {
+		return false
+	}
+	return s.Old.Protect != s.New.Protect || s.Old.RetainOnDelete != s.New.RetainOnDelete
+}
+
 // fill puts a preview's steps into a plan, one change for each resource.
 func fill(p *plan.Plan, steps []step) error {
 	changes := map[string]plan.Change{}
 	for _, s := range steps {
 		action := actionOf(s)
-		if s.Op == "same" && s.Old != nil && s.New != nil && (s.Old.Protect != s.New.Protect || s.Old.RetainOnDelete != s.New.RetainOnDelete) {
+		if s.changesOnlyOptions() {
 			p.Pending = true
 			p.Notes = append(p.Notes, "the options of "+addressOf(s.URN)+" change")
 		}
 		p.Pending = p.Pending || action != ""
-		if action == "" || s.bookkeeping() || changes[s.URN].Action == plan.Replace {
+		if action == "" || s.isImplicit() || changes[s.URN].Action == plan.Replace {
 			continue
 		}
 		c, err := changeOf(s, action, func(r *resource) properties { return r.Inputs })
@@ -99,7 +109,8 @@ func fill(p *plan.Plan, steps []step) error {
 	return nil
 }
 
-// The engine works on resources at once, so its order differs from run to run.
+// byAddress orders changes. Pulumi works on resources concurrently, so its own order
+// differs from run to run.
 func byAddress(a, b plan.Change) int { return strings.Compare(a.Address, b.Address) }
 
 // driftOf returns what the finished steps of a refresh found changed or gone.
@@ -113,7 +124,10 @@ func driftOf(steps []step) (drift []plan.Change, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if !s.bookkeeping() && s.Op != "same" && s.Old != nil && (s.Op == "update" || !value.Same(c.Before.Value, c.After.Value)) {
+		if s.isImplicit() || s.Op == "same" || s.Old == nil {
+			continue
+		}
+		if s.Op == "update" || !value.Same(c.Before.Value, c.After.Value) {
 			drift = append(drift, c)
 		}
 	}

@@ -30,9 +30,9 @@ type encryption struct {
 	Salt     string `yaml:"encryptionsalt,omitempty"`
 }
 
-// inStub runs a command in the stub, with a stack file that has only the
+// runInStub runs a command in the stub, with a stack file that has only the
 // encryption, and returns what the command made of that file.
-func (w *workspace) inStub(ctx context.Context, stdin []byte, args ...string) (after stackFile, err error) {
+func (w *workspace) runInStub(ctx context.Context, stdin []byte, args ...string) (after stackFile, err error) {
 	path := filepath.Join(w.stub, "Pulumi."+w.shortName()+".yaml")
 	text, err := yaml.Marshal(w.file.encryption)
 	err = errors.Join(err, os.WriteFile(path, text, 0o600))
@@ -73,7 +73,7 @@ func (e *encrypter) encrypt(ctx context.Context, text string) (string, error) {
 	if strings.HasSuffix(text, "\n") || strings.HasSuffix(text, "\r") {
 		args = append(args, "--raw")
 	}
-	after, err := w.inStub(ctx, append([]byte{}, text...), args...)
+	after, err := w.runInStub(ctx, append([]byte{}, text...), args...)
 	var encrypted struct{ Secure string }
 	if node := after.Config[name]; err == nil && (node.Decode(&encrypted) != nil || encrypted.Secure == "") {
 		err = errors.New("pulumi config set wrote no encrypted value")
@@ -152,7 +152,7 @@ func (w *workspace) writeStackFile(ctx context.Context, current *snapshot) (stri
 	}
 	e := &encrypter{w: w, known: map[string]string{}, now: map[string]string{}}
 	if value.IsSensitive(w.Config) && current != nil {
-		w.recall("config", &e.known)
+		w.loadCached("config", &e.known)
 	}
 	before := len(e.known)
 	for key, v := range value.Fields(w.Config) {
@@ -167,7 +167,7 @@ func (w *workspace) writeStackFile(ctx context.Context, current *snapshot) (stri
 		config[qualified(key)] = *node
 	}
 	if len(e.known) != before {
-		w.remember("config", e.now)
+		w.saveCached("config", e.now)
 	}
 	text, err := yaml.Marshal(stackFile{encryption: w.file.encryption, Config: config, Other: w.file.Other})
 	if err != nil {

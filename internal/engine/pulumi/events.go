@@ -57,9 +57,10 @@ func addressOf(urn string) string {
 	return urn
 }
 
-// bookkeeping is true of the resources that Pulumi adds by itself.
-func (s step) bookkeeping() bool {
-	return s.Type == stackType || strings.HasPrefix(s.Type, "pulumi:providers:") && strings.HasPrefix(addressOf(s.URN), s.Type+"::default")
+// isImplicit is true of the resources that Pulumi adds by itself.
+func (s step) isImplicit() bool {
+	isProvider := strings.HasPrefix(s.Type, "pulumi:providers:")
+	return s.Type == stackType || isProvider && strings.HasPrefix(addressOf(s.URN), s.Type+"::default")
 }
 
 // transcript is what the events of one operation told.
@@ -78,7 +79,7 @@ func (t *transcript) line(text string) {
 		return
 	}
 	progress := func(e *stepEvent, what string) {
-		if s := e.Step; !e.Planning && s.Op != "same" && !s.bookkeeping() {
+		if s := e.Step; !e.Planning && s.Op != "same" && !s.isImplicit() {
 			t.log.Stdout(fmt.Sprintf("%s: %s %s", addressOf(s.URN), s.Op, what))
 		}
 	}
@@ -92,9 +93,10 @@ func (t *transcript) line(text string) {
 	case e.Failed != nil:
 		progress(e.Failed, "failed")
 	case e.Diagnostic != nil:
-		t.diagnostic(e.Diagnostic.Severity, about(e.Diagnostic.URN, e.Diagnostic.Message))
+		t.diagnostic(e.Diagnostic.Severity, withAddress(e.Diagnostic.URN, e.Diagnostic.Message))
 	case e.Policy != nil:
-		text := fmt.Sprintf("policy %s of %s: %s", e.Policy.Name, e.Policy.Pack, about(e.Policy.URN, e.Policy.Message))
+		message := withAddress(e.Policy.URN, e.Policy.Message)
+		text := fmt.Sprintf("policy %s of %s: %s", e.Policy.Name, e.Policy.Pack, message)
 		t.log.Warn(text)
 		if e.Policy.Level == "mandatory" {
 			t.denials = append(t.denials, text)
@@ -102,7 +104,7 @@ func (t *transcript) line(text string) {
 	}
 }
 
-func about(urn, message string) string {
+func withAddress(urn, message string) string {
 	message = strings.TrimSpace(message)
 	if urn == "" || strings.HasPrefix(addressOf(urn), stackType+"::") {
 		return message
@@ -129,9 +131,9 @@ func (t *transcript) diagnostic(severity, text string) {
 	}
 }
 
-// operate runs an operation of the engine in the project's folder, and logs its
+// runOperation runs an operation of the engine in the project's folder, and logs its
 // events as they come. stackFile is the path of the stack's file.
-func (w *workspace) operate(ctx context.Context, stackFile string, args ...string) (*transcript, error) {
+func (w *workspace) runOperation(ctx context.Context, stackFile string, args ...string) (*transcript, error) {
 	t := &transcript{log: w.s.Log}
 	cmd, err := w.command(w.dir, append(args, "--json", "--config-file="+stackFile)...)
 	if err != nil {

@@ -68,7 +68,7 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 		PriorOutputs: value.Store(prior),
 		Outputs:      value.Store(cty.EmptyObjectVal),
 	}
-	if left := w.leftByCrash(current); left != "" {
+	if left := w.describeLeftovers(current); left != "" {
 		return nil, engine.Held("%s. If that run is dead, check what it was doing; then `corbel state repair /%s` clears this, after a backup",
 			left, w.Address)
 	}
@@ -78,7 +78,7 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 	}
 	in := w
 	if current == nil {
-		in, err = w.rehearsal(ctx)
+		in, err = w.scratchCopy(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -88,19 +88,19 @@ func (w *workspace) plan(ctx context.Context, req engine.Request) (*plan.Plan, e
 		return nil, err
 	}
 	if req.Mode == plan.Destroy {
-		t, err := w.operate(ctx, stackFile, append([]string{"destroy", "--preview-only"}, flags...)...)
+		t, err := w.runOperation(ctx, stackFile, append([]string{"destroy", "--preview-only"}, flags...)...)
 		if err != nil {
 			return nil, err
 		}
 		return p, fill(p, t.started)
 	}
 	if current == nil {
-		return p, w.rehearse(ctx, in, p, stackFile, flags)
+		return p, w.previewNewStack(ctx, in, p, stackFile, flags)
 	}
 	err = w.preview(ctx, p, stackFile, flags)
 	if err == nil && req.Drift && p.Exists {
 		var t *transcript
-		t, err = w.operate(ctx, stackFile, "refresh", "--preview-only")
+		t, err = w.runOperation(ctx, stackFile, "refresh", "--preview-only")
 		if err == nil {
 			p.Drift, err = driftOf(t.finished)
 		}
@@ -116,14 +116,17 @@ func (w *workspace) preview(ctx context.Context, p *plan.Plan, stackFile string,
 		return err
 	}
 	defer os.Remove(saved)
-	t, err := w.operate(ctx, stackFile, slices.Concat([]string{"preview", "--save-plan=" + saved, "--show-secrets"}, flags, w.policyFlags())...)
+	args := slices.Concat([]string{"preview", "--save-plan=" + saved, "--show-secrets"}, flags, w.policyFlags())
+	t, err := w.runOperation(ctx, stackFile, args...)
 	if err == nil {
 		err = fill(p, t.started)
 	}
 	if err != nil {
 		return err
 	}
-	p.ReadsOthers = slices.ContainsFunc(t.started, func(s step) bool { return s.Type == "pulumi:pulumi:StackReference" })
+	p.ReadsOthers = slices.ContainsFunc(t.started, func(s step) bool {
+		return s.Type == "pulumi:pulumi:StackReference"
+	})
 	outputs, err := predicted(t, saved)
 	if err != nil {
 		return fmt.Errorf("reading the previewed outputs: %w", err)

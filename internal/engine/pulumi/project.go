@@ -64,7 +64,8 @@ func (st *stack) readYAML(base string, into any) error {
 			err = yaml.Unmarshal(text, into)
 		}
 		if err != nil {
-			return st.Errorf([]string{"source"}, "Unreadable Pulumi file", "%s: %v.", source.Rel(st.Root, base+ending).Display(), err)
+			return st.Errorf([]string{"source"}, "Unreadable Pulumi file",
+				"%s: %v.", source.Rel(st.Root, base+ending).Display(), err)
 		}
 		return nil
 	}
@@ -146,7 +147,7 @@ func (st *stack) target() engine.Target {
 	if st.database != nil {
 		place = "schema=" + st.database.Schema
 	} else if st.backendDir == "" {
-		// What follows the path says how to get in, except an endpoint.
+		// The query only says how to sign in, so it is left out, apart from an endpoint.
 		place, _, _ = strings.Cut(st.Backend, "?")
 		if u, err := url.Parse(st.Backend); err == nil {
 			place = u.Scheme + "://" + u.Host + strings.TrimSuffix(u.Path, "/")
@@ -156,10 +157,9 @@ func (st *stack) target() engine.Target {
 		}
 	}
 	name := strings.TrimPrefix(st.StackName, "organization/") // the one organisation of a self-managed backend
-	return engine.Target{
-		Location:  fmt.Sprintf("pulumi(%s, project=%s, stack=%s)", place, st.project.Name, strings.TrimPrefix(name, st.project.Name+"/")),
-		Exclusive: true,
-	}
+	name = strings.TrimPrefix(name, st.project.Name+"/")
+	location := fmt.Sprintf("pulumi(%s, project=%s, stack=%s)", place, st.project.Name, name)
+	return engine.Target{Location: location, Exclusive: true}
 }
 
 // Target is the backend, the project and the stack's name.
@@ -171,7 +171,8 @@ func (Engine) Target(_ context.Context, s *engine.Session) (engine.Target, error
 	return st.target(), nil
 }
 
-// ExclusiveLocation is the target, unless that is the stack's own by construction.
+// ExclusiveLocation is the target. It is empty for corbel's default backend, which
+// no two stacks can share.
 func (Engine) ExclusiveLocation(es *engine.Stack) string {
 	if st, err := load(es, "/"); err == nil && !st.ownBackend && value.Known(es.Env.Value) {
 		return st.target().Location
@@ -187,7 +188,8 @@ func (Engine) Resolve(_ context.Context, s *engine.Session) (res engine.Resoluti
 		return res, err
 	}
 	for _, pack := range st.PolicyPacks {
-		if err := st.readYAML(filepath.Join(st.Abs(pack), "PulumiPolicy"), &yaml.Node{}); errors.Is(err, fs.ErrNotExist) {
+		err := st.readYAML(filepath.Join(st.Abs(pack), "PulumiPolicy"), &yaml.Node{})
+		if errors.Is(err, fs.ErrNotExist) {
 			return res, st.Errorf([]string{"policy_packs"}, "Not a policy pack",
 				"%s has no PulumiPolicy.yaml. Name the pack's folder.", pack.Display())
 		} else if err != nil {

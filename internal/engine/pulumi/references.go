@@ -19,9 +19,11 @@ import (
 // unknownStack is how Pulumi refuses a StackReference: to [[ORG/]PROJECT/]NAME.
 var unknownStack = regexp.MustCompile(`unknown stack \\?"((?:\w[\w.-]*/){0,2}\w[\w.-]*)\\?"`)
 
-// rehearse previews a new stack in trial, its rehearsal. That backend starts
-// empty, so each stack that the program refers to is copied there in turn.
-func (w *workspace) rehearse(ctx context.Context, trial *workspace, p *plan.Plan, stackFile string, flags []string) error {
+// previewNewStack previews a new stack in trial, which is its copy in a scratch backend. That
+// backend starts empty, so each stack that the program refers to is copied there.
+func (w *workspace) previewNewStack(
+	ctx context.Context, trial *workspace, p *plan.Plan, stackFile string, flags []string,
+) error {
 	copied := map[string]bool{}
 	for {
 		err := trial.preview(ctx, p, stackFile, flags)
@@ -62,10 +64,10 @@ func (w *workspace) copyStack(ctx context.Context, reference, dir string) error 
 	}
 	data, err := other.export(ctx)
 	if err != nil {
-		return fmt.Errorf("reading the stack %s, which it refers to: %w", reference, err)
+		return fmt.Errorf("reading the stack %s, which the program refers to: %w", reference, err)
 	}
 	if data == nil {
-		return fmt.Errorf("it has a StackReference to %s, which is not in its backend; apply that stack first, and name it in depends_on",
+		return fmt.Errorf("the program has a StackReference to %s, which is not in this stack's backend; apply that stack first, and name it in depends_on",
 			reference)
 	}
 	var exported struct {
@@ -80,11 +82,12 @@ func (w *workspace) copyStack(ctx context.Context, reference, dir string) error 
 		Stack  string          `json:"stack"`
 		Latest json.RawMessage `json:"latest"`
 	}
+	latest := checkpoint{Stack: "organization/" + project.Name + "/" + st.shortName(), Latest: exported.Deployment}
 	data, err = json.Marshal(struct {
 		Version    int        `json:"version"`
 		Features   []string   `json:"features,omitempty"`
 		Checkpoint checkpoint `json:"checkpoint"`
-	}{exported.Version, exported.Features, checkpoint{"organization/" + project.Name + "/" + st.shortName(), exported.Deployment}})
+	}{exported.Version, exported.Features, latest})
 	folder := filepath.Join(dir, ".pulumi", "stacks", project.Name)
 	err = errors.Join(err, os.MkdirAll(folder, 0o700))
 	if err != nil {

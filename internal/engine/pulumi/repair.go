@@ -25,7 +25,7 @@ type stateLock struct {
 }
 
 func (l stateLock) String() string {
-	return fmt.Sprintf("its state has been locked by %s@%s (pid %d) since %s",
+	return fmt.Sprintf("the stack's state has been locked by %s@%s (pid %d) since %s",
 		l.User, l.Host, l.PID, l.Since.Local().Format(time.DateTime))
 }
 
@@ -39,7 +39,8 @@ func (st *stack) locks() (all []stateLock) {
 	found, _ := os.ReadDir(dir)
 	for _, entry := range found {
 		var l stateLock
-		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil && strings.HasSuffix(entry.Name(), ".json") {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err == nil && strings.HasSuffix(entry.Name(), ".json") {
 			_ = json.Unmarshal(data, &l) // a lock that says nothing is still one
 			all = append(all, l)
 		}
@@ -47,8 +48,8 @@ func (st *stack) locks() (all []stateLock) {
 	return all
 }
 
-// leftByCrash describes the locks and pending operations, or is empty.
-func (st *stack) leftByCrash(current *snapshot) string {
+// describeLeftovers describes the locks and pending operations, or is empty.
+func (st *stack) describeLeftovers(current *snapshot) string {
 	var parts []string
 	for _, l := range st.locks() {
 		parts = append(parts, l.String())
@@ -86,14 +87,15 @@ func (Engine) Repair(ctx context.Context, s *engine.Session) error {
 	}
 	s.Printf("the state is backed up in %s", source.Rel(w.ProjectRoot(), backup).Display())
 	// Pulumi Cloud takes it as an error that there is nothing to cancel.
-	if _, err := w.inStub(ctx, nil, "cancel", "--yes"); err != nil && !w.onService() {
+	if _, err := w.runInStub(ctx, nil, "cancel", "--yes"); err != nil && !w.onService() {
 		return err
 	}
 	// Raw fields, so that all else in the state stays just as it is.
 	var state, deployment map[string]json.RawMessage
 	var before snapshot
 	err = json.Unmarshal(data, &state)
-	err = errors.Join(err, json.Unmarshal(state["deployment"], &deployment), json.Unmarshal(state["deployment"], &before))
+	raw := state["deployment"]
+	err = errors.Join(err, json.Unmarshal(raw, &deployment), json.Unmarshal(raw, &before))
 	if err != nil || len(before.Pending) == 0 {
 		return err
 	}

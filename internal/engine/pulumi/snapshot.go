@@ -70,8 +70,8 @@ func (s *snapshot) outputs() properties {
 	return nil
 }
 
-// readCheckpoint reads a state on this machine with no process. If it cannot be
-// sure that way, certain is false.
+// readCheckpoint reads a local state without starting Pulumi. certain is false if
+// only Pulumi can say what the state is, or whether there is one.
 func (st *stack) readCheckpoint() (current *snapshot, certain bool) {
 	if st.backendDir == "" {
 		return nil, false
@@ -109,8 +109,8 @@ func (w *workspace) export(ctx context.Context, flags ...string) ([]byte, error)
 	return out[max(0, bytes.IndexByte(out, '{')):], w.explain(err)
 }
 
-// revealed is a state's outputs in clear, with a sum of their encrypted form.
-type revealed struct {
+// decryptedOutputs is a state's outputs in clear, with a sum of their encrypted form.
+type decryptedOutputs struct {
 	Of      string     `json:"of"`
 	Outputs properties `json:"outputs"`
 }
@@ -121,18 +121,18 @@ func (w *workspace) state(ctx context.Context) (*snapshot, cty.Value, error) {
 	if certain && current == nil {
 		return nil, cty.EmptyObjectVal, nil
 	}
-	var clear revealed
+	var decrypted decryptedOutputs
 	var sum string
 	if certain {
 		stored, _ := json.Marshal(current.outputs()) // it was JSON a moment ago
 		sum = plan.Sum(string(stored))
 		if bytes.Contains(stored, []byte(secretSignature)) {
-			w.recall("outputs", &clear)
+			w.loadCached("outputs", &decrypted)
 		} else {
-			clear = revealed{sum, current.outputs()}
+			decrypted = decryptedOutputs{sum, current.outputs()}
 		}
 	}
-	if !certain || clear.Of != sum {
+	if !certain || decrypted.Of != sum {
 		data, err := w.export(ctx, "--show-secrets")
 		if err != nil || data == nil {
 			return nil, cty.EmptyObjectVal, err
@@ -144,12 +144,12 @@ func (w *workspace) state(ctx context.Context) (*snapshot, cty.Value, error) {
 			return nil, cty.NilVal, fmt.Errorf("pulumi stack export did not print a state: %w", err)
 		}
 		current = &exported.Deployment
-		clear = revealed{sum, exported.Deployment.outputs()}
+		decrypted = decryptedOutputs{sum, exported.Deployment.outputs()}
 		if certain {
-			w.remember("outputs", clear)
+			w.saveCached("outputs", decrypted)
 		}
 	}
-	outputs, err := clear.Outputs.decode(cty.DynamicVal)
+	outputs, err := decrypted.Outputs.decode(cty.DynamicVal)
 	if err == nil && !value.Known(outputs) {
 		err = errors.New("pulumi stack export did not give every output in clear")
 	}

@@ -36,7 +36,7 @@ func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, for
 		Deployment *snapshot `json:"deployment"`
 	}
 	if json.Unmarshal(data, &pushed) != nil || pushed.Deployment == nil {
-		return errors.New("that is not what `corbel state pull` or `pulumi stack export` prints")
+		return errors.New("the file to push is not what `corbel state pull` or `pulumi stack export` prints")
 	}
 	w, err := open(s)
 	if err != nil {
@@ -54,7 +54,7 @@ func (Engine) PushState(ctx context.Context, s *engine.Session, data []byte, for
 		if w.file.Salt == "" && w.file.Key == "" {
 			w.file.encryption = pushed.Deployment.encryption()
 		}
-		if _, err := w.existing(ctx); err != nil {
+		if _, err := w.ensureStack(ctx); err != nil {
 			return err
 		}
 	}
@@ -71,7 +71,8 @@ func hasCiphertext(state []byte) bool {
 	var within func(v any) bool
 	within = func(v any) bool {
 		if object, ok := v.(map[string]any); ok {
-			return object[signatureKey] == secretSignature && object["ciphertext"] != nil || slices.ContainsFunc(slices.Collect(maps.Values(object)), within)
+			isEncrypted := object[signatureKey] == secretSignature && object["ciphertext"] != nil
+			return isEncrypted || slices.ContainsFunc(slices.Collect(maps.Values(object)), within)
 		}
 		list, _ := v.([]any)
 		return slices.ContainsFunc(list, within)
@@ -83,7 +84,7 @@ func hasCiphertext(state []byte) bool {
 // forOwnPassphrase gives a state whose secrets are in clear the salt of this stack,
 // which it makes if need be, so that an import encrypts them for it.
 func (w *workspace) forOwnPassphrase(ctx context.Context, data []byte) ([]byte, error) {
-	current, err := w.existing(ctx)
+	current, err := w.ensureStack(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func (w *workspace) forOwnPassphrase(ctx context.Context, data []byte) ([]byte, 
 }
 
 func (w *workspace) importState(ctx context.Context, data []byte, force bool) error {
-	_, err := w.inStub(ctx, data, "stack", "import", fmt.Sprint("--force=", force))
+	_, err := w.runInStub(ctx, data, "stack", "import", fmt.Sprint("--force=", force))
 	return err
 }
 
@@ -125,7 +126,7 @@ func (Engine) Refresh(ctx context.Context, s *engine.Session) error {
 	if !current.applied() {
 		return engine.ErrNotApplied
 	}
-	return w.change(ctx, current, "refresh")
+	return w.runApproved(ctx, current, "refresh")
 }
 
 type importedResource struct {
@@ -142,7 +143,8 @@ func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (st
 	if err := s.Stack.Decode(&list); err != nil {
 		return err
 	}
-	if len(list.Resources) == 0 || slices.ContainsFunc(list.Resources, func(r importedResource) bool { return r.Type == "" || r.Name == "" }) {
+	incomplete := func(r importedResource) bool { return r.Type == "" || r.Name == "" }
+	if len(list.Resources) == 0 || slices.ContainsFunc(list.Resources, incomplete) {
 		return s.Stack.Errorf([]string{"imports"}, "Nothing to adopt",
 			`List what exists already, each with its type and name: imports = [{ type = "aws:s3/bucket:Bucket", name = "logs", id = "my-logs" }]`)
 	}
@@ -155,7 +157,9 @@ func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (st
 		return err
 	}
 	list.Resources = slices.DeleteFunc(list.Resources, func(r importedResource) bool {
-		there := current != nil && slices.ContainsFunc(current.Resources, func(have resource) bool { return addressOf(have.URN) == r.Type+"::"+r.Name })
+		there := current != nil && slices.ContainsFunc(current.Resources, func(have resource) bool {
+			return addressOf(have.URN) == r.Type+"::"+r.Name
+		})
 		if there {
 			s.Printf("%s::%s is in the state already", r.Type, r.Name)
 		}
@@ -178,12 +182,12 @@ func (Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) (st
 	data, _ := json.Marshal(list) // strings always encode
 	path, err := s.WriteTemp("imports.json", data)
 	if err == nil {
-		current, err = w.existing(ctx)
+		current, err = w.ensureStack(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return w.change(ctx, current, "import", "--file="+path, "--generate-code=false", "--protect=false")
+	return w.runApproved(ctx, current, "import", "--file="+path, "--generate-code=false", "--protect=false")
 }
 
 // Shell runs a command in a folder of links to the project's files, which has the

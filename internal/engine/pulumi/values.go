@@ -39,19 +39,19 @@ func interpret(v, hidden cty.Value) (_ cty.Value, err error) {
 	case v.RawEquals(cty.StringVal(unknownText)):
 		return cty.DynamicVal, nil
 	case signature == secretSignature:
-		clear, ok := fields["value"]
+		decrypted, ok := fields["value"]
 		if text, isText := value.Text(fields["plaintext"]); isText {
-			clear, err = value.FromJSON([]byte(text))
+			decrypted, err = value.FromJSON([]byte(text))
 		} else if !ok {
 			return hidden.Mark(value.Sensitive), nil
 		}
 		if err == nil {
-			clear, err = interpret(clear, hidden)
+			decrypted, err = interpret(decrypted, hidden)
 		}
 		if err != nil {
 			return cty.NilVal, err
 		}
-		return clear.Mark(value.Sensitive), nil
+		return decrypted.Mark(value.Sensitive), nil
 	case value.IsMap(v):
 		delete(fields, signatureKey)
 		for key, field := range fields {

@@ -44,7 +44,8 @@ func open(s *engine.Session) (*workspace, error) {
 		s.Secrets.Add(password)
 	}
 	s.Secrets.Add(proc.Getenv(s.Proc.Env, "PULUMI_CONFIG_PASSPHRASE"))
-	if err := st.readYAML(filepath.Join(st.dir, st.project.StackConfigDir, "Pulumi."+st.shortName()), &w.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = st.readYAML(filepath.Join(st.dir, st.project.StackConfigDir, "Pulumi."+st.shortName()), &w.file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	if err := w.loadPassphrase(); err != nil {
@@ -59,7 +60,10 @@ func (w *workspace) makeStub(name string) (err error) {
 		return err
 	}
 	text := "name: " + value.Quote(w.project.Name) + "\nruntime: yaml\n"
-	return errors.Join(os.MkdirAll(w.stub, 0o700), os.WriteFile(filepath.Join(w.stub, "Pulumi.yaml"), []byte(text), 0o600))
+	if err := os.MkdirAll(w.stub, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(w.stub, "Pulumi.yaml"), []byte(text), 0o600)
 }
 
 func (w *workspace) passphrasePath() string { return filepath.Join(w.s.StateDir(), "passphrase") }
@@ -108,15 +112,19 @@ func (w *workspace) onService() bool { return strings.HasPrefix(w.Backend, "http
 // provider is the secrets provider that a new stack gets; "" is the backend's default.
 func (w *workspace) provider() string { return cmp.Or(w.file.Provider, w.SecretsProvider) }
 
-// lacksPassphrase is true if a new stack would need one, and nothing gives one.
+// lacksPassphrase is true if a new stack would need a passphrase, and nothing gives one.
 func (w *workspace) lacksPassphrase() bool {
-	given := slices.ContainsFunc(w.s.Proc.Env, func(entry string) bool { return strings.HasPrefix(entry, "PULUMI_CONFIG_PASSPHRASE") })
+	given := slices.ContainsFunc(w.s.Proc.Env, func(entry string) bool {
+		return strings.HasPrefix(entry, "PULUMI_CONFIG_PASSPHRASE")
+	})
 	provider := w.provider()
-	return !given && w.passphrase == "" && (provider == "passphrase" || (provider == "" || provider == "default") && !w.onService())
+	isDefault := provider == "" || provider == "default"
+	needed := provider == "passphrase" || isDefault && !w.onService()
+	return needed && !given && w.passphrase == ""
 }
 
-// checkPassphrase refuses a new stack for which corbel may not make one: a
-// passphrase kept in one checkout would lock everyone else out of a shared state.
+// checkPassphrase refuses a new stack that lacks a passphrase if corbel may not make
+// one. A passphrase kept in one checkout would lock everyone else out of a shared state.
 func (w *workspace) checkPassphrase() error {
 	if w.lacksPassphrase() && (!w.ownBackend || w.file.Salt != "") {
 		return w.Errorf([]string{"backend"}, "No passphrase",
@@ -125,8 +133,8 @@ func (w *workspace) checkPassphrase() error {
 	return nil
 }
 
-// ensurePassphrase makes and keeps one for a new stack, before anything is
-// encrypted with it.
+// ensurePassphrase makes and keeps a passphrase for a new stack that lacks one,
+// before anything is encrypted with it.
 func (w *workspace) ensurePassphrase() error {
 	if err := w.checkPassphrase(); err != nil || !w.lacksPassphrase() {
 		return err
@@ -147,14 +155,14 @@ func (w *workspace) create(ctx context.Context) error {
 	if provider := w.provider(); provider != "" {
 		args = append(args, "--secrets-provider="+provider)
 	}
-	made, err := w.inStub(ctx, nil, args...)
+	made, err := w.runInStub(ctx, nil, args...)
 	w.file.encryption = made.encryption
 	return err
 }
 
-// rehearsal returns a copy of a new stack in a backend that is thrown away, so
+// scratchCopy returns a copy of a new stack in a backend that is thrown away, so
 // that previewing it leaves nothing in the user's.
-func (w *workspace) rehearsal(ctx context.Context) (*workspace, error) {
+func (w *workspace) scratchCopy(ctx context.Context) (*workspace, error) {
 	if err := w.checkPassphrase(); err != nil {
 		return nil, err
 	}
@@ -213,7 +221,8 @@ func (w *workspace) explain(err error) error {
 	case err == nil:
 	case strings.Contains(err.Error(), "passphrase must be set"), strings.Contains(err.Error(), "incorrect passphrase"):
 		return fmt.Errorf("%w\nGive the stack's passphrase as credentials = { PULUMI_CONFIG_PASSPHRASE = ... }", err)
-	case strings.Contains(err.Error(), "currently locked"), strings.Contains(err.Error(), "update is currently in progress"):
+	case strings.Contains(err.Error(), "currently locked"),
+		strings.Contains(err.Error(), "update is currently in progress"):
 		return fmt.Errorf("%w\nIf that run is dead, `corbel state repair /%s` clears its lock", err, w.Address)
 	}
 	return err

@@ -41,7 +41,8 @@ func parseAddress(text string, managed bool) (string, error) {
 			continue
 		}
 		letter := "n"
-		if atStart := strings.NewReplacer("mnk", "", "mn", "").Replace(shape) == ""; atStart && (name == "module" || name == "data") {
+		atStart := withoutModules(shape) == ""
+		if atStart && (name == "module" || name == "data") {
 			letter = name[:1]
 		}
 		shape = shape + letter
@@ -51,11 +52,14 @@ func parseAddress(text string, managed bool) (string, error) {
 	if !managed {
 		allowed = append(allowed, "", "dnn", "dnnk")
 	}
-	if !slices.Contains(allowed, strings.NewReplacer("mnk", "", "mn", "").Replace(shape)) {
+	if !slices.Contains(allowed, withoutModules(shape)) {
 		return "", invalid
 	}
 	return printed[1:], nil
 }
+
+// withoutModules removes the module steps from an address's shape.
+var withoutModules = strings.NewReplacer("mnk", "", "mn", "").Replace
 
 func printKey(key cty.Value) string {
 	text, _ := value.Text(key)

@@ -41,7 +41,7 @@ func (e *Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) 
 	if err != nil {
 		return err
 	}
-	// Every question is put before anything is imported.
+	// The user is asked for every missing id before anything is imported.
 	var todo [][2]string
 	for _, object := range set.Imports {
 		if object.Address == "" {
@@ -67,7 +67,8 @@ func (e *Engine) Adopt(ctx context.Context, s *engine.Session, ask func(string) 
 		todo = append(todo, [2]string{address, object.ID})
 	}
 	for _, object := range todo {
-		if err := w.plain(ctx, uuid.NewString(), slices.Concat([]string{"import", "-input=false", "-no-color"}, w.lockFlags(), object[:])...); err != nil {
+		args := slices.Concat([]string{"import", "-input=false", "-no-color"}, w.lockFlags(), object[:])
+		if err := w.runText(ctx, uuid.NewString(), args...); err != nil {
 			return w.explainFailure(ctx, err)
 		}
 	}

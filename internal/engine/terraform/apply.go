@@ -16,27 +16,28 @@ import (
 
 // Apply applies the tool's own saved plan.
 func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
-	var load payload
-	if err := engine.ReadPayload(p, payloadVersion, &load); err != nil {
+	var saved payload
+	if err := engine.ReadPayload(p, payloadVersion, &saved); err != nil {
 		return cty.NilVal, err
 	}
-	opts := initOptions{planned: &load}
+	opts := initOptions{planned: &saved}
 	w, err := e.open(ctx, s, opts)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	if load.State != w.localPaths() {
-		return cty.NilVal, engine.Held("its plan reaches its local state by a path that leads elsewhere from here; apply it in the checkout where it was made, or plan again")
+	if saved.State != w.localPaths() {
+		return cty.NilVal, engine.Held("the saved plan reaches its local state by the paths %q, but this checkout uses %q; apply the plan in the checkout where it was made, or plan again",
+			strings.Split(saved.State, "\n"), strings.Split(w.localPaths(), "\n"))
 	}
-	path, err := s.WriteTemp("tfplan", load.Plan)
-	err = errors.Join(err, w.checkErrored(), w.mirror.restore(load.Files))
+	path, err := s.WriteTemp("tfplan", saved.Plan)
+	err = errors.Join(err, w.checkErrored(), w.mirror.restore(saved.Files))
 	if err != nil {
 		return cty.NilVal, err
 	}
 	args := slices.Concat([]string{"apply", "-json", "-input=false"}, w.lockFlags(), []string{path})
 	// A second try is safe: the tool refuses a plan whose state has moved on.
-	err = w.healing(ctx, opts, func() error {
-		return w.locking(ctx, load.Lineage, func() error { return w.stream(ctx, args...) })
+	err = w.retryAfterInit(ctx, opts, func() error {
+		return w.withLockableState(ctx, saved.Lineage, func() error { return w.stream(ctx, args...) })
 	})
 	if err != nil {
 		return cty.NilVal, w.explainFailure(ctx, err)
@@ -47,29 +48,31 @@ func (e *Engine) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (ct
 	// The apply is done, and a Ctrl-C now must not make it look otherwise.
 	current, err := w.currentState(context.WithoutCancel(ctx))
 	if err != nil {
-		return cty.NilVal, fmt.Errorf("it was applied, but its outputs cannot be read: %w", err)
+		return cty.NilVal, fmt.Errorf("the stack was applied, but its outputs cannot be read: %w", err)
 	}
 	return w.outputsOf(current)
 }
 
+// explainFailure rescues any state that a failed command could not save, and turns
+// the command's error into one that says what the user should do.
 func (w *workdir) explainFailure(ctx context.Context, err error) error {
 	if rescueErr := w.rescueErrored(); rescueErr != nil {
 		return errors.Join(err, rescueErr)
 	}
-	if held := w.checkErrored(); held != nil && w.Hosting != nil {
-		return errors.Join(fmt.Errorf("%w\nIts state could not be saved; the next plan writes it to the backend",
-			err), w.shareErrored(ctx))
-	} else if held != nil {
+	held := w.checkErrored()
+	if held != nil && w.Hosting != nil {
+		err = fmt.Errorf("%w\nThe stack's state could not be saved; the next plan writes it to the backend", err)
+		return errors.Join(err, w.moveErroredToMemory(ctx))
+	}
+	if held != nil {
 		return fmt.Errorf("%w\n%s", err, held.Error())
 	}
 	failure, failed := errors.AsType[*toolError](err)
-	if failed && slices.ContainsFunc(failure.faults, func(d *diagnostic) bool {
-		return strings.HasPrefix(d.Summary, "Saved plan is stale") || strings.HasPrefix(d.Summary, "Saved plan does not match")
-	}) {
-		return engine.Held("the plan is stale: its state changed after it was made; plan again")
+	if failed && slices.ContainsFunc(failure.faults, (*diagnostic).aboutStalePlan) {
+		return engine.Held("the plan is stale: the stack's state changed after the plan was made; plan again")
 	}
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok && exit.Code < 0 {
-		return fmt.Errorf("%w: %w; its state may lack what it was making", engine.ErrUnknownOutcome, err)
+		return fmt.Errorf("%w: %w; the stack's state may lack what the tool was making", engine.ErrUnknownOutcome, err)
 	}
 	return err
 }

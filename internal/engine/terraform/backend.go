@@ -27,15 +27,15 @@ import (
 type backend struct {
 	kind      string
 	arguments map[string]cty.Value
-	// own is true if the module's block stands, and corbel writes none.
+	// own is true if the module's own backend block is used, so that corbel writes none.
 	own bool
 	// statePath is the state's file, for the local backend.
 	statePath string
 }
 
-// identities lists, for each backend, the arguments that say which state is
-// meant. The first is the one without which corbel cannot tell.
-var identities = map[string][]string{
+// locationArguments lists, for each backend, the arguments that say which state is
+// meant. Unless the first of them is set, corbel cannot tell the location.
+var locationArguments = map[string][]string{
 	"s3":         {"key", "bucket", "endpoint", "endpoints", "workspace_key_prefix"},
 	"gcs":        {"bucket", "prefix", "storage_custom_endpoint"},
 	"azurerm":    {"key", "storage_account_name", "container_name"},
@@ -92,7 +92,7 @@ func (st *stack) backend(stateDir string) (*backend, error) {
 	case declared != nil:
 		b.kind, b.own = declared.kind, true
 		for name, e := range declared.arguments {
-			b.arguments[name] = st.static(e)
+			b.arguments[name] = st.evaluateAtInit(e)
 		}
 	case len(st.BackendConfig) > 0:
 		return nil, st.Errorf([]string{"backend_config"}, "No backend to configure",
@@ -107,7 +107,10 @@ func (st *stack) backend(stateDir string) (*backend, error) {
 		b.arguments[argument] = cty.StringVal(text)
 	}
 	if b.kind == "local" {
-		if err := st.CheckLocalState("backend"); err != nil && (b.own || len(b.arguments) > 0 || st.Hosting.Database != nil) {
+		// A server without PostgreSQL keeps corbel's default local state on its own disk.
+		isDefault := !b.own && len(b.arguments) == 0
+		err := st.CheckLocalState("backend")
+		if err != nil && (!isDefault || st.Hosting.Database != nil) {
 			return nil, err
 		}
 		return b, st.placeLocal(b, stateDir, fromFiles)
@@ -126,7 +129,7 @@ func (st *stack) backendFiles() (map[string]cty.Value, error) {
 		for name, e := range argumentsOf(body) {
 			v, more := e.Value(nil)
 			diags = append(diags, more...)
-			if slices.Contains(backendCredentials, name) {
+			if isBackendCredential(name) {
 				v = v.Mark(value.Sensitive)
 			}
 			arguments[name] = v
@@ -139,7 +142,8 @@ func (st *stack) backendFiles() (map[string]cty.Value, error) {
 }
 
 // placeLocal makes the local backend's paths absolute, so that no state lands in
-// the mirror. The module's own are from its real folder, as without corbel.
+// the mirror. Paths that the module itself gives start from its real folder, as
+// they would without corbel.
 func (st *stack) placeLocal(b *backend, stateDir string, fromFiles map[string]cty.Value) error {
 	if !value.Known(cty.ObjectVal(b.arguments)) {
 		return st.Errorf(nil, "State path cannot be told",
@@ -209,9 +213,9 @@ func (st *stack) target(b *backend) engine.Target {
 	case "pg":
 		return newPostgres(st, b).target()
 	}
-	names := identities[b.kind]
+	names := locationArguments[b.kind]
 	if names == nil {
-		names = slices.DeleteFunc(slices.Sorted(maps.Keys(b.arguments)), func(name string) bool { return slices.Contains(backendCredentials, name) })
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(b.arguments)), isBackendCredential)
 	}
 	exclusive := len(names) > 0 && b.arguments[names[0]] != cty.NilVal
 	var parts []string
@@ -242,7 +246,7 @@ func (st *stack) target(b *backend) engine.Target {
 
 // Target is the state's location.
 func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
-	st := e.justResolved(s.Stack)
+	st := e.takeResolved(s.Stack)
 	if st == nil {
 		var err error
 		st, err = e.load(ctx, s)
@@ -257,11 +261,11 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 	return st.target(b), nil
 }
 
-// ExclusiveLocation is the state's location, if that can be told with no fetch. The default
-// location is the stack's own by construction, and claims nothing.
+// ExclusiveLocation is the state's location, if that can be told without a fetch.
+// It is empty for the default location, which no two stacks can share.
 func (e *Engine) ExclusiveLocation(es *engine.Stack) string {
 	const defaultDir = "/\x00"
-	st := e.justResolved(es)
+	st := e.takeResolved(es)
 	if st == nil {
 		st = e.readOffline(es)
 	}
@@ -271,12 +275,15 @@ func (e *Engine) ExclusiveLocation(es *engine.Stack) string {
 	// Credentials say nothing of where a state is, except pg's.
 	if arguments := value.Fields(st.Backend); len(arguments) > 0 {
 		maps.DeleteFunc(arguments, func(name string, _ cty.Value) bool {
-			return name != "conn_str" && slices.Contains(backendCredentials, name)
+			return name != "conn_str" && isBackendCredential(name)
 		})
 		st.Backend = cty.ObjectVal(arguments)
 	}
 	b, err := st.backend(defaultDir)
-	if err != nil || strings.HasPrefix(b.statePath, defaultDir) || b.kind == "pg" && !value.Known(es.Credentials.Value) {
+	if err != nil || strings.HasPrefix(b.statePath, defaultDir) {
+		return ""
+	}
+	if b.kind == "pg" && !value.Known(es.Credentials.Value) {
 		return ""
 	}
 	if target := st.target(b); target.Exclusive {
@@ -285,14 +292,18 @@ func (e *Engine) ExclusiveLocation(es *engine.Stack) string {
 	return ""
 }
 
-// readOffline reads as much as tells the backend, with no fetch; or returns nil.
+// readOffline reads enough of a stack to tell its backend. It returns nil if that
+// would take a fetch, or if the stack is faulty.
 func (e *Engine) readOffline(es *engine.Stack) *stack {
 	st, err := decode(es, proc.MergeEnv(os.Environ(), es.Environ()))
 	if err != nil {
 		return nil
 	}
-	st.module = (&module{})
-	if st.Backend.IsNull() && (st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil) {
+	st.module = &module{}
+	if !st.Backend.IsNull() {
+		return st
+	}
+	if st.isRemote() || e.readModule(st, st.Abs(st.Module)) != nil {
 		return nil
 	}
 	return st

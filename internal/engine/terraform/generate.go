@@ -25,7 +25,7 @@ type extraFile struct {
 func (st *stack) generatedFiles() (files []extraFile, err error) {
 	for _, g := range st.Generate {
 		at := []string{"generate", g.Name}
-		if g.Name != filepath.Base(g.Name) || !filepath.IsLocal(g.Name) || g.Name == "." || source.Ignored(g.Name) || g.Name >= ownPrefix && (isOverride(g.Name) || isAutoVars(g.Name)) {
+		if !canGenerate(g.Name) {
 			return nil, st.Errorf(at, "Invalid file name",
 				"%q cannot be generated. Give a plain file name, such as \"provider.tf\".", g.Name)
 		}
@@ -51,6 +51,14 @@ func (st *stack) generatedFiles() (files []extraFile, err error) {
 		files = append(files, f)
 	}
 	return files, nil
+}
+
+// canGenerate reports whether a name is a plain file name, of a file that the tool
+// would not load after corbel's own.
+func canGenerate(name string) bool {
+	isPlain := name == filepath.Base(name) && filepath.IsLocal(name) && name != "."
+	loadedTooLate := name >= ownPrefix && (isOverride(name) || isAutoVars(name))
+	return isPlain && !source.Ignored(name) && !loadedTooLate
 }
 
 var escapeTemplate = strings.NewReplacer("${", "$${", "%{", "%%{").Replace

@@ -24,7 +24,7 @@ type gitSource struct{ url, dir, ref string }
 func parseGitSource(text string) (gitSource, error) {
 	rest, ok := strings.CutPrefix(text, "git::")
 	if !ok {
-		return gitSource{}, errors.New("it is neither a folder nor git::URL//DIR?ref=REF; to use a registry module, call it from a small module of your own")
+		return gitSource{}, errors.New("the source is neither a folder nor git::URL//DIR?ref=REF; to use a registry module, call it from a small module of your own")
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	src := gitSource{url: rest}
@@ -34,11 +34,11 @@ func parseGitSource(text string) (gitSource, error) {
 			var err error
 			src.ref, err = url.PathUnescape(v)
 			if err != nil {
-				return src, fmt.Errorf("its ref is not valid: %w", err)
+				return src, fmt.Errorf("the ref %q is not valid: %w", v, err)
 			}
 		case "", "depth":
 		default:
-			return src, fmt.Errorf("it takes ref, but not %s", name)
+			return src, fmt.Errorf("a git source takes ref, but not %s", name)
 		}
 	}
 	afterScheme := 0
@@ -51,9 +51,9 @@ func parseGitSource(text string) (gitSource, error) {
 	}
 	switch {
 	case src.dir != "" && !filepath.IsLocal(src.dir):
-		return src, errors.New("its folder leaves the repository")
+		return src, fmt.Errorf("the folder %q leaves the repository", src.dir)
 	case src.url == "" || src.url[0] == '-' || strings.HasPrefix(src.ref, "-"):
-		return src, errors.New("its URL is empty, or its URL or ref starts with a dash")
+		return src, errors.New("the git URL is empty, or the URL or the ref starts with a dash")
 	}
 	return src, nil
 }
@@ -61,13 +61,13 @@ func parseGitSource(text string) (gitSource, error) {
 // checkOut returns the module's folder in a checkout of the pinned commit or,
 // with no pin, of the commit that the ref names now, which it then pins.
 func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (string, error) {
-	src, err := parseGitSource(string(st.Module))
-	if err != nil {
-		return "", st.Errorf([]string{"source"}, "Invalid source", "source cannot be used: %v.", err)
-	}
 	if value.IsSensitive(st.Setting("source")) {
 		return "", st.Errorf([]string{"source"}, "Sensitive value in a command",
 			"git would get this URL on its command line. Pass the token in env or credentials, for a credential helper or GIT_ASKPASS to read.")
+	}
+	src, err := parseGitSource(string(st.Module))
+	if err != nil {
+		return "", st.Errorf([]string{"source"}, "Invalid source", "source cannot be used: %v.", err)
 	}
 	if u, err := url.Parse(src.url); err == nil && u.User != nil {
 		password, _ := u.User.Password()
@@ -97,11 +97,11 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 		}))
 		commit, err = look.(func() (string, error))()
 		if err != nil {
-			return "", fmt.Errorf("cannot find the commit of its source: %w", err)
+			return "", fmt.Errorf("cannot find the commit of the stack's git source: %w", err)
 		}
 	}
 	if !git.IsCommit(commit) {
-		return "", fmt.Errorf("its source is pinned to %q, which is no commit", commit)
+		return "", fmt.Errorf("the stack's git source is pinned to %q, which is not a commit", commit)
 	}
 	name := strings.TrimSuffix(path.Base(strings.ReplaceAll(src.url, ":", "/")), ".git")
 	if !filepath.IsLocal(name) || name == "." {
@@ -109,7 +109,7 @@ func (e *Engine) checkOut(ctx context.Context, s *engine.Session, st *stack) (st
 	}
 	st.top = filepath.Join(s.Dirs.Cache, "git", plan.Sum(commit)[:20], name)
 	if err := fetchOnce(ctx, client, src.url, commit, st.top); err != nil {
-		return "", fmt.Errorf("cannot fetch its source: %w", err)
+		return "", fmt.Errorf("cannot fetch commit %s of the stack's git source: %w", commit, err)
 	}
 	st.Pins = map[string]string{"commit": commit}
 	return filepath.Join(st.top, src.dir), nil

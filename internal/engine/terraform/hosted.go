@@ -12,7 +12,7 @@ import (
 )
 
 // hostedBackend returns the backend block that a server gives a stack with none,
-// or null. own is the module's backend, if that stands.
+// or null. own is the module's backend, unless the server's takes its place.
 func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err error) {
 	own = st.module.backend
 	if st.Hosting == nil || !st.Backend.IsNull() {
@@ -50,32 +50,34 @@ func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err err
 // left, and the next plan may be on another. So it goes to the stack's memory,
 // and from there to the backend.
 
-// shareErrored leaves the file in place unless the memory has taken it.
-func (w *workdir) shareErrored(ctx context.Context) error {
+// moveErroredToMemory moves a rescued state into the stack's memory. The file is removed
+// only once the memory has it.
+func (w *workdir) moveErroredToMemory(ctx context.Context) error {
 	data, err := readIfThere(w.erroredPath())
 	if err != nil || data == nil {
 		return err
 	}
 	if err := w.s.Memory.Save(ctx, data); err != nil {
-		return fmt.Errorf("the only copy of its state is %s, on this worker: %w", w.erroredPath(), err)
+		return fmt.Errorf("the only copy of the stack's state is %s, on this worker: %w", w.erroredPath(), err)
 	}
 	return os.Remove(w.erroredPath())
 }
 
-// unsaved returns the state that a server's stack could not save, if there is one.
-func (w *workdir) unsaved(ctx context.Context) ([]byte, error) {
+// unsavedState returns the state that a server's stack could not save, if there is one.
+func (w *workdir) unsavedState(ctx context.Context) ([]byte, error) {
 	if w.Hosting == nil {
 		return nil, nil
 	}
-	if err := w.shareErrored(ctx); err != nil {
+	if err := w.moveErroredToMemory(ctx); err != nil {
 		return nil, err
 	}
 	return w.s.Memory.Load(ctx)
 }
 
-// pushErrored relies on the tool, which refuses a state older than the backend's.
+// pushErrored writes a state that could not be saved to the backend. That is safe
+// because the tool refuses a state older than the backend's.
 func (w *workdir) pushErrored(ctx context.Context) error {
-	data, err := w.unsaved(ctx)
+	data, err := w.unsavedState(ctx)
 	if err != nil || len(data) == 0 {
 		return err
 	}

@@ -89,7 +89,8 @@ func (w *workdir) init(ctx context.Context, opts initOptions) error {
 		return nil
 	}
 	stored := filepath.Join(w.dataDir, "terraform.tfstate")
-	if err := errors.Join(os.RemoveAll(stampPath), os.RemoveAll(stored), os.MkdirAll(w.providerCache(), 0o755)); err != nil {
+	err = errors.Join(os.RemoveAll(stampPath), os.RemoveAll(stored), os.MkdirAll(w.providerCache(), 0o755))
+	if err != nil {
 		return err
 	}
 	if w.backend.sensitive() {
@@ -116,14 +117,20 @@ func (w *workdir) init(ctx context.Context, opts initOptions) error {
 	return errors.Join(err, os.WriteFile(stampPath, data, 0o600))
 }
 
+// initialised reports whether the last init was for the same inputs and lock file.
 func (w *workdir) initialised(stampPath, inputs string, opts initOptions) bool {
 	var stamp initStamp
 	data, errStamp := os.ReadFile(stampPath)
 	given, errGiven := w.givenLock(opts)
 	there, errThere := readIfThere(w.mirrorLock())
-	return errors.Join(errStamp, errGiven, errThere, json.Unmarshal(data, &stamp)) == nil &&
-		stamp.Inputs == inputs && stamp.Result == source.Hash(there) &&
-		(source.Hash(given) == stamp.Result || opts.planned == nil && source.Hash(given) == stamp.Given)
+	if errors.Join(errStamp, errGiven, errThere, json.Unmarshal(data, &stamp)) != nil {
+		return false
+	}
+	if stamp.Inputs != inputs || stamp.Result != source.Hash(there) {
+		return false
+	}
+	// A saved plan needs exactly the lock file that it was made with.
+	return source.Hash(given) == stamp.Result || opts.planned == nil && source.Hash(given) == stamp.Given
 }
 
 func (w *workdir) runInit(ctx context.Context, opts initOptions) (stamp initStamp, err error) {
@@ -162,7 +169,7 @@ func (w *workdir) runInit(ctx context.Context, opts initOptions) (stamp initStam
 	}
 	run := func() error { return w.s.Proc.Run(ctx, cmd) }
 	if w.pg != nil {
-		err = w.pg.inTurn(ctx, w.s.Log, run)
+		err = w.pg.serializeInit(ctx, w.s.Log, run)
 	} else {
 		err = run()
 	}
@@ -171,14 +178,21 @@ func (w *workdir) runInit(ctx context.Context, opts initOptions) (stamp initStam
 	}
 	result, err := readIfThere(w.mirrorLock())
 	stamp = initStamp{Given: source.Hash(given), Result: source.Hash(result)}
-	if path, writable := w.lockPath(); err == nil && writable && !opts.keepLock && opts.planned == nil && result != nil && !bytes.Equal(given, result) {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), textfile.WriteAtomic(path, result, 0o644)); err != nil {
-			w.s.Warnf("The provider lock file could not be saved: %v", err)
-		} else {
-			stamp.Given = stamp.Result
-		}
+	if err != nil {
+		return stamp, err
 	}
-	return stamp, err
+	path, writable := w.lockPath()
+	maySave := writable && !opts.keepLock && opts.planned == nil
+	if !maySave || result == nil || bytes.Equal(given, result) {
+		return stamp, nil
+	}
+	err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), textfile.WriteAtomic(path, result, 0o644))
+	if err != nil {
+		w.s.Warnf("The provider lock file could not be saved: %v", err)
+	} else {
+		stamp.Given = stamp.Result
+	}
+	return stamp, nil
 }
 
 // wantsInit reports whether the tool failed for want of an init, as it does when
@@ -188,13 +202,13 @@ func wantsInit(err error) bool {
 		return false
 	}
 	text := strings.ToLower(strings.Join(strings.Fields(err.Error()), " "))
-	return slices.ContainsFunc([]string{"tofu init", "terraform init", "required plugins are not installed", "module not installed"},
-		func(sign string) bool { return strings.Contains(text, sign) })
+	signs := []string{"tofu init", "terraform init", "required plugins are not installed", "module not installed"}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
 }
 
-// healing calls f, and once more after an init if that is what it lacked. f must
+// retryAfterInit calls f, and once more after an init if that is what it lacked. f must
 // be safe to repeat.
-func (w *workdir) healing(ctx context.Context, opts initOptions, f func() error) error {
+func (w *workdir) retryAfterInit(ctx context.Context, opts initOptions, f func() error) error {
 	err := f()
 	if !wantsInit(err) || ctx.Err() != nil {
 		return err

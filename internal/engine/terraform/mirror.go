@@ -46,10 +46,10 @@ func inside(path, dir string) bool {
 
 func newMirror(st *stack, work string) (*mirror, error) {
 	m := st.module
-	reach := max(m.all.climbs, climbs(string(value.Canonical(st.Inputs))))
+	reach := max(m.all.levelsUp, levelsUp(string(value.Canonical(st.Inputs))))
 	for _, path := range slices.Concat(m.tfvars, st.absVarFiles()) {
 		text, _ := os.ReadFile(path) // the tool reports one that cannot be read
-		reach = max(reach, climbs(string(text)))
+		reach = max(reach, levelsUp(string(text)))
 	}
 	top := st.top
 	if !inside(m.dir, top) {
@@ -87,8 +87,9 @@ func (mi *mirror) place(real string) string {
 	return filepath.Join(mi.root, strings.TrimPrefix(real, mi.top))
 }
 
-// private is true of what must not show through: the tool would take it as its own.
-func private(name string) bool {
+// isToolsOwn reports whether a file is left out of the mirror, because the tool would
+// take it for one that it had written there.
+func isToolsOwn(name string) bool {
 	return name == ".git" || name == ".corbel" || name == ".terraform" || name == lockFileName || name == erroredName
 }
 
@@ -103,8 +104,9 @@ func (mi *mirror) addCopies(dir string, isRoot bool) error {
 	for _, f := range found {
 		path := filepath.Join(dir, f.Name())
 		info, err := f.Info()
+		isState := isRoot && strings.Contains(f.Name(), "terraform.tfstate")
 		switch {
-		case errors.Is(err, fs.ErrNotExist), private(f.Name()), isRoot && strings.Contains(f.Name(), "terraform.tfstate"):
+		case errors.Is(err, fs.ErrNotExist), isToolsOwn(f.Name()), isState:
 		case err != nil:
 			return err
 		case source.Ignored(f.Name()) || !info.IsDir() && !info.Mode().IsRegular():
@@ -114,10 +116,8 @@ func (mi *mirror) addCopies(dir string, isRoot bool) error {
 				return err
 			}
 		default:
-			mi.entries[mi.place(path)] = entry{
-				Stamp: fmt.Sprint(info.Size(), info.ModTime().UnixNano(), info.Mode()),
-				from:  path,
-			}
+			stamp := fmt.Sprint(info.Size(), info.ModTime().UnixNano(), info.Mode())
+			mi.entries[mi.place(path)] = entry{Stamp: stamp, from: path}
 		}
 	}
 	return nil
@@ -142,7 +142,7 @@ func (mi *mirror) addLinks(dirs []string, reachesUp bool) {
 		}
 		names := listFolder(dir, reachesUp)
 		for _, name := range names {
-			if path := filepath.Join(dir, name); !real[path] && !private(name) {
+			if path := filepath.Join(dir, name); !real[path] && !isToolsOwn(name) {
 				mi.entries[mi.place(path)] = entry{Link: path}
 			}
 		}
@@ -222,8 +222,8 @@ func (mi *mirror) sync() error {
 	return errors.Join(err, os.WriteFile(mi.manifest, data, 0o600))
 }
 
-// owns is false of a manifest that came with a copy of the project, and so names
-// paths in the original.
+// owns reports whether all of a manifest's paths are in this mirror. A manifest that
+// came with a copy of the project names paths in the original instead.
 func (mi *mirror) owns(had map[string]entry) bool {
 	for path := range had {
 		if !inside(path, mi.root) {
@@ -273,7 +273,7 @@ type carriedFile struct {
 // written returns the files that the tool has written.
 func (mi *mirror) written() (files []carriedFile, err error) {
 	err = filepath.WalkDir(mi.root, func(path string, d fs.DirEntry, err error) error {
-		if _, own := mi.entries[path]; err != nil || own || !d.Type().IsRegular() || private(d.Name()) {
+		if _, own := mi.entries[path]; err != nil || own || !d.Type().IsRegular() || isToolsOwn(d.Name()) {
 			return err
 		}
 		info, err := d.Info()
@@ -295,7 +295,12 @@ func (mi *mirror) restore(files []carriedFile) error {
 		if !inside(path, mi.root) {
 			return fmt.Errorf("the plan carries a file %s, which has no place here; plan again", f.Path)
 		}
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(path), os.WriteFile(path, f.Content, f.Mode)); err != nil {
+		err := errors.Join(
+			os.MkdirAll(filepath.Dir(path), 0o755),
+			os.RemoveAll(path),
+			os.WriteFile(path, f.Content, f.Mode),
+		)
+		if err != nil {
 			return err
 		}
 	}

@@ -27,8 +27,8 @@ type module struct {
 	outside []string
 	// tfvars lists the files that the tool loads by itself.
 	tfvars []string
-	// open is true if a file could not be read, so that there may be more variables.
-	open bool
+	// incomplete is true if a file could not be read, so that there may be more variables.
+	incomplete bool
 	// all joins the flags and lists of every file.
 	all file
 }
@@ -78,12 +78,14 @@ func (e *Engine) readFolder(st *stack, dir string, extra map[string][]byte) (fil
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
-	tofu := !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, ".tofu") }) || st.maybeTofu()
+	hasTofuFiles := slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, ".tofu") })
+	tofu := !hasTofuFiles || st.maybeTofu()
 	all := slices.AppendSeq(slices.Clone(names), maps.Keys(extra))
 	slices.Sort(all)
 	for _, override := range []bool{false, true} {
 		for _, name := range all {
-			if !isConfigFile(name, tofu) || isOverride(name) != override || tofu && slices.Contains(all, shadowOf(name)) {
+			shadowed := tofu && slices.Contains(all, shadowOf(name))
+			if !isConfigFile(name, tofu) || isOverride(name) != override || shadowed {
 				continue
 			}
 			src, ok := extra[name]
@@ -119,7 +121,7 @@ func (e *Engine) readModule(st *stack, dir string) error {
 	texts := map[string][]byte{}
 	for _, g := range extra {
 		texts[g.name] = g.content
-		m.open = m.open || g.content == nil
+		m.incomplete = m.incomplete || g.content == nil
 	}
 	files, names, err := e.readFolder(st, dir, texts)
 	if err != nil {
@@ -161,7 +163,7 @@ func (m *module) addRootFile(f *file) {
 	if f.backend != nil {
 		m.backend = f.backend
 	}
-	m.open = m.open || f.diags.HasErrors()
+	m.incomplete = m.incomplete || f.diags.HasErrors()
 }
 
 // addFiles takes in the files of one folder, and of the local modules they call.
@@ -175,7 +177,7 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 		m.all.initUsesVars = m.all.initUsesVars || f.initUsesVars
 		m.all.usesProviders = m.all.usesProviders || f.usesProviders
 		m.all.readsState = m.all.readsState || f.readsState
-		m.all.climbs = max(m.all.climbs, f.climbs)
+		m.all.levelsUp = max(m.all.levelsUp, f.levelsUp)
 		m.all.diags = append(m.all.diags, f.diags...)
 		m.all.encrypts = m.all.encrypts || f.encrypts
 		for _, p := range f.outside {
@@ -184,7 +186,7 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 			}
 		}
 		for _, call := range f.calls {
-			written, _ := value.Text(st.static(call))
+			written, _ := value.Text(st.evaluateAtInit(call))
 			child := filepath.Join(dir, written)
 			if !strings.HasPrefix(written, "./") && !strings.HasPrefix(written, "../") {
 				m.all.usesProviders = true // a remote module may need any
@@ -205,9 +207,9 @@ func (e *Engine) addFiles(st *stack, dir string, files []*file) error {
 	return nil
 }
 
-// static evaluates an expression that the tool evaluates at init, where at most
+// evaluateAtInit evaluates an expression that the tool evaluates at init, where at most
 // variables are allowed. It is unknown if that cannot be done here.
-func (st *stack) static(e hcl.Expression) cty.Value {
+func (st *stack) evaluateAtInit(e hcl.Expression) cty.Value {
 	var ctx *hcl.EvalContext
 	if len(e.Variables()) > 0 {
 		vars := value.Fields(st.Inputs)

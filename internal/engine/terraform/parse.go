@@ -35,9 +35,9 @@ type file struct {
 	encrypts bool
 	// outside lists the literal paths that leave the module's folder.
 	outside []string
-	// climbs is how many folders up any path in it may reach.
-	climbs int
-	diags  hcl.Diagnostics
+	// levelsUp is how many folders up any path in it may reach.
+	levelsUp int
+	diags    hcl.Diagnostics
 }
 
 type variable struct {
@@ -79,12 +79,12 @@ func (e *Engine) parse(name string, src []byte) *file {
 		return f.(*file)
 	}
 	body, diags := parseBody(name, src)
-	f := &file{diags: diags, climbs: climbs(moduleSourceLine.ReplaceAllString(string(src), ""))}
+	f := &file{diags: diags, levelsUp: levelsUp(moduleSourceLine.ReplaceAllString(string(src), ""))}
 	content, _, _ := body.PartialContent(fileSchema)
 	for _, block := range content.Blocks {
 		f.add(block, src)
 	}
-	if native, ok := body.(*hclsyntax.Body); ok && f.climbs > 0 {
+	if native, ok := body.(*hclsyntax.Body); ok && f.levelsUp > 0 {
 		f.outside = pathsOutside(native)
 	}
 	if !diags.HasErrors() {
@@ -162,7 +162,10 @@ func (f *file) addSettings(block *hcl.Block, src []byte) {
 	}
 	f.forInit = append(f.forInit, source.Hash(text))
 	content, _, _ := block.Body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
-		{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}, {Type: "required_providers"}, {Type: "encryption"},
+		{Type: "backend", LabelNames: []string{"type"}},
+		{Type: "cloud"},
+		{Type: "required_providers"},
+		{Type: "encryption"},
 	}})
 	for _, inner := range content.Blocks {
 		f.usesProviders = f.usesProviders || inner.Type == "required_providers"
@@ -201,11 +204,12 @@ func argumentsOf(body hcl.Body) map[string]hcl.Expression {
 
 var (
 	moduleSourceLine = regexp.MustCompile(`(?m)^\s*source\s*=\s*"[./]+[^"$.]*"\s*$`)
-	climb            = regexp.MustCompile(`(\.\.["/])+|(dirname\((abspath\()?)+`)
+	upwardPath       = regexp.MustCompile(`(\.\.["/])+|(dirname\((abspath\()?)+`)
 )
 
-func climbs(text string) (most int) {
-	for _, match := range climb.FindAllString(text, -1) {
+// levelsUp returns how many folders up the paths in a text may reach.
+func levelsUp(text string) (most int) {
+	for _, match := range upwardPath.FindAllString(text, -1) {
 		most = max(most, strings.Count(match, "..")+strings.Count(match, "dirname"))
 	}
 	return most
@@ -214,7 +218,8 @@ func climbs(text string) (most int) {
 // pathsOutside finds strings such as "${path.module}/../shared/policy.json".
 func pathsOutside(body *hclsyntax.Body) (paths []string) {
 	here := cty.StringVal(".")
-	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{"path": cty.ObjectVal(map[string]cty.Value{"module": here, "root": here, "cwd": here})}}
+	folders := cty.ObjectVal(map[string]cty.Value{"module": here, "root": here, "cwd": here})
+	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{"path": folders}}
 	_ = hclsyntax.VisitAll(body, func(n hclsyntax.Node) hcl.Diagnostics {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		if !ok || len(call.Args) == 0 || !strings.Contains(call.Name, "file") {

@@ -34,7 +34,8 @@ type payload struct {
 	Files []carriedFile `json:"files,omitempty"`
 	// Lineage is that of the empty state that a first apply on pg starts from.
 	Lineage string `json:"lineage"`
-	// State is the place of a local state, which the tool's plan has in it.
+	// State holds the paths of a local state, as the tool's plan records them. It is
+	// empty for any other backend.
 	State string `json:"state,omitempty"`
 }
 
@@ -58,17 +59,17 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 		return nil, err
 	}
 	w.warnOfShadows(s.Log)
-	load := &payload{Version: payloadVersion, Lineage: uuid.NewString(), State: w.localPaths()}
-	path, hasWork, err := w.runPlan(ctx, req, opts, load.Lineage, slices.Concat(targetArgs, replaceArgs))
+	saved := &payload{Version: payloadVersion, Lineage: uuid.NewString(), State: w.localPaths()}
+	path, hasWork, err := w.runPlan(ctx, req, opts, saved.Lineage, slices.Concat(targetArgs, replaceArgs))
 	if err != nil {
 		return nil, err
 	}
-	load.Plan, err = os.ReadFile(path)
+	saved.Plan, err = os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	p := &plan.Plan{Mode: req.Mode, Exact: true, Pending: hasWork, ReadsOthers: w.module.all.readsState}
-	known, err := w.readPlan(ctx, p, path, load.Plan, req.Drift)
+	known, err := w.readPlan(ctx, p, path, saved.Plan, req.Drift)
 	if err != nil {
 		return nil, err
 	}
@@ -83,33 +84,36 @@ func (e *Engine) Plan(ctx context.Context, s *engine.Session, req engine.Request
 	if !hasWork || req.Drift {
 		return p, nil
 	}
-	load.Lock, err = readIfThere(w.mirrorLock())
+	saved.Lock, err = readIfThere(w.mirrorLock())
 	if err != nil {
 		return nil, err
 	}
-	load.Files, err = w.mirror.written()
+	saved.Files, err = w.mirror.written()
 	if err != nil {
 		return nil, err
 	}
-	p.Payload, err = json.Marshal(load)
+	p.Payload, err = json.Marshal(saved)
 	return p, err
 }
 
-func (w *workdir) runPlan(ctx context.Context, req engine.Request, opts initOptions, lineage string, more []string) (path string, hasWork bool, err error) {
+func (w *workdir) runPlan(
+	ctx context.Context, req engine.Request, opts initOptions, lineage string, more []string,
+) (path string, hasWork bool, err error) {
 	const statusChanges = 2
 	path, err = w.s.WriteTemp("tfplan", nil)
 	if err != nil {
 		return "", false, err
 	}
-	args := slices.Concat([]string{"plan", "-json", "-input=false", "-detailed-exitcode", "-out=" + path}, w.lockFlags(), more)
+	args := []string{"plan", "-json", "-input=false", "-detailed-exitcode", "-out=" + path}
+	args = slices.Concat(args, w.lockFlags(), more)
 	if req.Mode == plan.Destroy {
 		args = append(args, "-destroy")
 	}
 	if req.NoRefresh {
 		args = append(args, "-refresh=false")
 	}
-	err = w.healing(ctx, opts, func() error {
-		return w.locking(ctx, lineage, func() error { return w.stream(ctx, args...) })
+	err = w.retryAfterInit(ctx, opts, func() error {
+		return w.withLockableState(ctx, lineage, func() error { return w.stream(ctx, args...) })
 	})
 	failure, failed := errors.AsType[*toolError](err)
 	// A crash of the tool exits 2 as well, but leaves no plan.
@@ -118,14 +122,17 @@ func (w *workdir) runPlan(ctx context.Context, req engine.Request, opts initOpti
 			return path, true, nil
 		}
 	}
-	if failed && req.Mode == plan.Destroy && !req.NoRefresh && slices.ContainsFunc(failure.faults, (*diagnostic).aboutDataSource) {
+	refreshingDestroy := req.Mode == plan.Destroy && !req.NoRefresh
+	if failed && refreshingDestroy && slices.ContainsFunc(failure.faults, (*diagnostic).aboutDataSource) {
 		err = fmt.Errorf("%w\nA data source could not be read. Add --no-refresh to destroy from the state alone", err)
 	}
 	return path, false, err
 }
 
 // readPlan fills p in, and returns the addresses in the state and the plan.
-func (w *workdir) readPlan(ctx context.Context, p *plan.Plan, path string, planFile []byte, drift bool) (known []string, err error) {
+func (w *workdir) readPlan(
+	ctx context.Context, p *plan.Plan, path string, planFile []byte, drift bool,
+) (known []string, err error) {
 	before := stateInPlan(planFile, "tfstate-prev")
 	current := stateInPlan(planFile, "tfstate")
 	if before != nil {
@@ -192,8 +199,9 @@ func (w *workdir) withDeclared(outputs map[string]cty.Value) cty.Value {
 // by hand in its module's folder.
 func (w *workdir) stateLeftInModule() string {
 	own := func(argument, fallback string) string {
-		if declared := w.module.backend; declared != nil && declared.kind == "local" && declared.arguments[argument] != nil {
-			written, _ := value.Text(w.static(declared.arguments[argument]))
+		declared := w.module.backend
+		if declared != nil && declared.kind == "local" && declared.arguments[argument] != nil {
+			written, _ := value.Text(w.evaluateAtInit(declared.arguments[argument]))
 			fallback = cmp.Or(written, fallback)
 		}
 		return source.Resolve(w.Root, w.module.dir, fallback).Abs(w.Root)
@@ -203,9 +211,10 @@ func (w *workdir) stateLeftInModule() string {
 		path = filepath.Join(own("workspace_dir", "terraform.tfstate.d"), w.Workspace, "terraform.tfstate")
 	}
 	data, _ := os.ReadFile(path)
-	if old := parseState(data); path == w.backend.statePath || len(data) == 0 || old != nil && !old.exists() {
+	old := parseState(data)
+	if path == w.backend.statePath || len(data) == 0 || old != nil && !old.exists() {
 		return ""
 	}
-	return fmt.Sprintf("its state is empty, but its module has one of its own, %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else",
+	return fmt.Sprintf("the stack's state is empty, but its module has a state of its own, %s, so an apply would create everything a second time. Bring that state over with `corbel state push /%s %[1]s` (from the root) and then move the file away; or pass --create-new if it belongs to something else",
 		w.display(path), w.Address)
 }

@@ -22,7 +22,7 @@ import (
 // turns at them. And a state that has no row yet is locked by a lock on the whole
 // database, so corbel gives it an empty row for as long as the tool runs.
 //
-// If corbel cannot connect it does neither, and the tool has its own say.
+// If corbel cannot connect it does neither, and leaves the tool to report why.
 type postgres struct {
 	connection               string
 	schema, table, workspace string
@@ -45,7 +45,8 @@ func newPostgres(st *stack, b *backend) *postgres {
 func withEnvironment(connection string, env []string) string {
 	u, err := url.Parse(connection)
 	isURL := err == nil && strings.HasPrefix(u.Scheme, "postgres")
-	for _, key := range []string{"host", "port", "dbname", "user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey"} {
+	keys := []string{"host", "port", "dbname", "user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey"}
+	for _, key := range keys {
 		text := proc.Getenv(env, "PG"+strings.ToUpper(strings.Replace(key, "dbname", "database", 1)))
 		if text == "" {
 			continue
@@ -76,7 +77,8 @@ func (p *postgres) target() engine.Target {
 	if err != nil {
 		return engine.Target{Location: "pg(schema=" + p.schema + ")"}
 	}
-	location := fmt.Sprintf("pg(%s/%s, schema=%s", net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))), cmp.Or(config.Database, config.User), p.schema)
+	server := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
+	location := fmt.Sprintf("pg(%s/%s, schema=%s", server, cmp.Or(config.Database, config.User), p.schema)
 	if p.table != "states" {
 		location += ", table=" + p.table
 	}
@@ -93,16 +95,16 @@ func (p *postgres) password() string {
 	return ""
 }
 
-const postgresPatience = 20 * time.Second
+const connectTimeout = 20 * time.Second
 
 func (p *postgres) connect(ctx context.Context) (*pgx.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, postgresPatience)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	return pgx.Connect(ctx, p.connection)
 }
 
-// inTurn calls f while no other corbel, on any machine, is in it for this database.
-func (p *postgres) inTurn(ctx context.Context, log engine.Log, f func() error) error {
+// serializeInit calls f while no other corbel, on any machine, is in it for this database.
+func (p *postgres) serializeInit(ctx context.Context, log engine.Log, f func() error) error {
 	conn, err := p.connect(ctx)
 	if err == nil {
 		defer conn.Close(context.WithoutCancel(ctx))
@@ -119,9 +121,9 @@ func (p *postgres) inTurn(ctx context.Context, log engine.Log, f func() error) e
 
 func (p *postgres) tableName() string { return pgx.Identifier{p.schema, p.table}.Sanitize() }
 
-// withRow calls f with a row in place for the state, and removes the row again if
+// withPlaceholderRow calls f with a row in place for the state, and removes the row again if
 // the tool has not written to it. lineage is that of the empty state in it.
-func (p *postgres) withRow(ctx context.Context, log engine.Log, lineage string, f func() error) error {
+func (p *postgres) withPlaceholderRow(ctx context.Context, log engine.Log, lineage string, f func() error) error {
 	empty := fmt.Sprintf(`{"version":4,"terraform_version":"1.0.0","serial":0,"lineage":%q,"outputs":{},"resources":[]}`,
 		lineage)
 	execute := func(ctx context.Context, statement string) (rows int64) {
@@ -137,9 +139,13 @@ func (p *postgres) withRow(ctx context.Context, log engine.Log, lineage string, 
 		}
 		return rows
 	}
-	if execute(ctx, `INSERT INTO `+p.tableName()+` (name, data) SELECT $1::text, $2::text WHERE NOT EXISTS (SELECT 1 FROM `+p.tableName()+` WHERE name = $1::text)`) > 0 {
-		// CASE keeps the lock from being tried on any other row.
-		defer execute(context.WithoutCancel(ctx), `DELETE FROM `+p.tableName()+` WHERE CASE WHEN name = $1 AND data = $2 THEN pg_try_advisory_xact_lock(id) ELSE false END`)
+	insert := `INSERT INTO ` + p.tableName() + ` (name, data) SELECT $1::text, $2::text
+		WHERE NOT EXISTS (SELECT 1 FROM ` + p.tableName() + ` WHERE name = $1::text)`
+	// CASE keeps the lock from being tried on any other row.
+	remove := `DELETE FROM ` + p.tableName() + `
+		WHERE CASE WHEN name = $1 AND data = $2 THEN pg_try_advisory_xact_lock(id) ELSE false END`
+	if execute(ctx, insert) > 0 {
+		defer execute(context.WithoutCancel(ctx), remove)
 	}
 	return f()
 }

@@ -9,19 +9,19 @@ import (
 	"github.com/corbel-iac/corbel/internal/textfile"
 )
 
-// leastSpare is the room for a state that is new, or not on this disk.
-const leastSpare = 16 << 20
+// minReservedBytes is the room for a state that is new, or not on this disk.
+const minReservedBytes = 16 << 20
 
-// spareRoom is disk that is set aside for the length of an apply. On a disk that
+// reservedSpace is disk that is set aside for the length of an apply. On a disk that
 // fills, the tool tears its local state, fails to write errored.tfstate, and
 // prints the state instead. This is where that can still be saved.
-type spareRoom struct {
+type reservedSpace struct {
 	file *os.File
 	size int64
 }
 
-func (w *workdir) reserve() (*spareRoom, error) {
-	s := &spareRoom{size: leastSpare}
+func (w *workdir) reserve() (*reservedSpace, error) {
+	s := &reservedSpace{size: minReservedBytes}
 	if info, err := os.Stat(w.backend.statePath); err == nil {
 		s.size += info.Size()
 	}
@@ -38,7 +38,7 @@ func (w *workdir) reserve() (*spareRoom, error) {
 	return s, nil
 }
 
-func (s *spareRoom) save(state []byte, path string) error {
+func (s *reservedSpace) save(state []byte, path string) error {
 	_, err := s.file.Write(state)
 	err = errors.Join(err, s.file.Sync())
 	if err != nil {
@@ -47,7 +47,7 @@ func (s *spareRoom) save(state []byte, path string) error {
 	return errors.Join(os.Rename(s.file.Name(), path), s.file.Truncate(int64(len(state))))
 }
 
-func (s *spareRoom) release() {
+func (s *reservedSpace) release() {
 	s.file.Close()
 	_ = os.Remove(s.file.Name()) // one that was used has been renamed
 }

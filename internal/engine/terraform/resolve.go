@@ -53,9 +53,9 @@ func decode(es *engine.Stack, env []string) (*stack, error) {
 	return st, nil
 }
 
-// followLink takes a module that is behind a symbolic link at its real place,
-// from where ../ starts for the tool alone too. A snapshot has no links, so the
-// place is pinned.
+// followLink replaces a module path that goes through a symbolic link with the real
+// one, because that is where ../ starts when the tool runs without corbel. A snapshot
+// has no links, so the real path is pinned.
 func (st *stack) followLink() {
 	if pinned := st.Pins["folder"]; pinned != "" && st.Checkout != "" {
 		st.Module = source.Path(pinned)
@@ -87,8 +87,9 @@ func (e *Engine) load(ctx context.Context, s *engine.Session) (*stack, error) {
 	return st, e.readModule(st, dir)
 }
 
-// justResolved returns, once, what Resolve read of this very stack; or nil.
-func (e *Engine) justResolved(es *engine.Stack) *stack {
+// takeResolved returns what Resolve read of this same Stack value, and forgets it.
+// It returns nil if there is no such reading.
+func (e *Engine) takeResolved(es *engine.Stack) *stack {
 	if st, ok := e.resolved.LoadAndDelete(es.ID); ok && st.(*stack).Stack == es {
 		return st.(*stack)
 	}
@@ -128,12 +129,13 @@ func (e *Engine) Resolve(ctx context.Context, s *engine.Session) (engine.Resolut
 	var diags hcl.Diagnostics
 	for _, name := range value.Keys(st.Inputs) {
 		switch _, declared := m.variables[name]; {
-		case declared || m.open:
+		case declared || m.incomplete:
 		case st.Origin("inputs", name).Inherited:
 			res.Unused = append(res.Unused, [2]string{"inputs", name})
 		default:
-			diags = append(diags, st.Errorf([]string{"inputs", name}, "Unknown input", "The module %s has no variable %q.%s",
-				st.display(m.dir), name, suggest.OrList(name, slices.Collect(maps.Keys(m.variables)), "variables"))...)
+			hint := suggest.OrList(name, slices.Collect(maps.Keys(m.variables)), "variables")
+			diags = append(diags, st.Errorf([]string{"inputs", name}, "Unknown input",
+				"The module %s has no variable %q.%s", st.display(m.dir), name, hint)...)
 		}
 	}
 	if _, err := st.backend(""); !errors.Is(err, engine.ErrNotKnown) {
@@ -162,7 +164,9 @@ func (e *Engine) Validate(ctx context.Context, s *engine.Session) hcl.Diagnostic
 	}
 	inFiles := variablesIn(files)
 	for name, v := range st.module.variables {
-		if _, ok := given[name]; v.Required && !ok && inFiles[name] == "" && st.Inputs.IsKnown() && proc.Getenv(st.env, "TF_VAR_"+name) == "" {
+		_, inInputs := given[name]
+		isSet := inInputs || inFiles[name] != "" || proc.Getenv(st.env, "TF_VAR_"+name) != ""
+		if v.Required && !isSet && st.Inputs.IsKnown() {
 			missing := st.Errorf(nil, "Missing input",
 				"The module %s needs a value for %q. Add it to inputs, unless TF_VAR_%[2]s will be set.",
 				st.display(st.module.dir), name)

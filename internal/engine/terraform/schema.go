@@ -4,6 +4,7 @@
 package terraform
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
@@ -18,21 +19,23 @@ type Engine struct {
 	// has been looked up, so that stacks that share them agree.
 	files   sync.Map
 	commits sync.Map
-	// resolved holds, by id, each stack as Resolve last read it. ExclusiveLocation and Target
-	// are asked next about the same value, and need not read its module again.
+	// resolved holds, by id, each stack as Resolve last read it. ExclusiveLocation and
+	// Target are asked next about the same value, and need not read its module again.
 	resolved sync.Map
 }
 
 // New returns the engine.
 func New() *Engine { return &Engine{} }
 
-// backendCredentials are the arguments, of any backend, that only get one in.
+// backendCredentials are the arguments, of any backend, that are used to sign in.
 var backendCredentials = []string{
 	"conn_str", "password", "http_auth", "token", "access_token", "access_key", "secret_key", "secret_id",
 	"security_token", "sas_token", "client_secret", "client_certificate_password", "oidc_token",
 	"oidc_request_token", "credentials", "encryption_key", "sse_customer_key", "client_key",
 	"client_private_key_pem", "private_key", "private_key_password",
 }
+
+func isBackendCredential(argument string) bool { return slices.Contains(backendCredentials, argument) }
 
 var schema = sync.OnceValue(func() *engine.Schema {
 	var credentials []engine.Attribute
@@ -84,7 +87,8 @@ var schema = sync.OnceValue(func() *engine.Schema {
 // Schema describes the settings.
 func (*Engine) Schema() *engine.Schema { return schema() }
 
-// settings keeps as cty values what a read of the outputs can do without.
+// settings are a stack's decoded settings. Those that Outputs can do without are
+// cty values, so that they may be unknown.
 type settings struct {
 	Module        source.Path   `corbel:"source"`
 	Inputs        cty.Value     `corbel:"inputs"`

@@ -198,7 +198,7 @@ func (s *shownPlan) fill(p *plan.Plan, drift bool) (err error) {
 		if err != nil {
 			return err
 		}
-		p.Drift = slices.DeleteFunc(p.Drift, onlyFilledIn)
+		p.Drift = slices.DeleteFunc(p.Drift, onlyNullsBecameEmpty)
 	}
 	prior := map[string]cty.Value{}
 	outputs := map[string]cty.Value{}
@@ -230,14 +230,16 @@ func (s *shownPlan) fill(p *plan.Plan, drift bool) (err error) {
 	return nil
 }
 
-// onlyFilledIn is true of "drift" that only turns nulls into empty values, as
+// onlyNullsBecameEmpty is true of "drift" that only turns nulls into empty values, as
 // many providers do on the first read after a create.
-func onlyFilledIn(c plan.Change) bool {
-	return c.Action == plan.Update && !slices.ContainsFunc(plan.Diff(c.Before.Value, c.After.Value), func(d plan.Difference) bool {
+func onlyNullsBecameEmpty(c plan.Change) bool {
+	isRealChange := func(d plan.Difference) bool {
 		return d.Before != nil || !slices.Contains([]string{"[]", "{}", `""`}, string(d.After))
-	})
+	}
+	return c.Action == plan.Update && !slices.ContainsFunc(plan.Diff(c.Before.Value, c.After.Value), isRealChange)
 }
 
+// exists reports whether the state had any output or managed resource before the plan.
 func (s *shownPlan) exists() bool {
 	had := func(c shownChange) bool { return len(c.Before) > 0 && string(c.Before) != "null" && c.Importing == nil }
 	for _, c := range s.OutputChanges {
@@ -245,5 +247,7 @@ func (s *shownPlan) exists() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(slices.Concat(s.ResourceChanges, s.ResourceDrift), func(r resourceChange) bool { return r.Mode == "managed" && had(r.Change) })
+	return slices.ContainsFunc(slices.Concat(s.ResourceChanges, s.ResourceDrift), func(r resourceChange) bool {
+		return r.Mode == "managed" && had(r.Change)
+	})
 }

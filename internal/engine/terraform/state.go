@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 	"github.com/zclconf/go-cty/cty"
@@ -83,7 +82,8 @@ func (w *workdir) outputsOf(s *state) (cty.Value, error) {
 	return w.withDeclared(outputs), nil
 }
 
-// localState reads a local state with no tool. It returns nil if the tool must.
+// localState reads a local state without the tool. It returns nil if only the tool
+// can read the state, because it is remote or encrypted.
 func (w *workdir) localState() *state {
 	if w.backend.statePath == "" {
 		return nil
@@ -96,7 +96,7 @@ func (w *workdir) localState() *state {
 }
 
 func (w *workdir) pull(ctx context.Context) (doc json.RawMessage, err error) {
-	err = w.healing(ctx, initOptions{keepLock: true}, func() error {
+	err = w.retryAfterInit(ctx, initOptions{keepLock: true}, func() error {
 		doc, err = w.document(ctx, "version", "state", "pull")
 		return err
 	})
@@ -123,7 +123,9 @@ func (e *Engine) Outputs(ctx context.Context, s *engine.Session) (cty.Value, err
 	if err != nil {
 		return cty.NilVal, err
 	}
-	if w.module.open && !value.Known(s.Stack.Setting("generate")) && w.Backend.IsNull() || w.module.all.initUsesVars && !value.Known(w.Inputs) {
+	mayGenerateBackend := w.module.incomplete && !value.Known(s.Stack.Setting("generate")) && w.Backend.IsNull()
+	initLacksInputs := w.module.all.initUsesVars && !value.Known(w.Inputs)
+	if mayGenerateBackend || initLacksInputs {
 		return cty.NilVal, fmt.Errorf("what may set the backend is %w", engine.ErrNotKnown)
 	}
 	current := w.localState()
@@ -154,8 +156,8 @@ func (e *Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	if unsaved, err := w.unsaved(ctx); err != nil || len(unsaved) > 0 {
-		return unsaved, err
+	if unsaved, err := w.unsavedState(ctx); err != nil || len(unsaved) > 0 {
+return unsaved, err
 	}
 	doc, err := w.pull(ctx)
 	if current := parseState(doc); err == nil && (doc == nil || current != nil && current.Lineage == "") {
@@ -170,7 +172,7 @@ func (e *Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, erro
 // PushState has the tool check the state, and write it under its lock.
 func (e *Engine) PushState(ctx context.Context, s *engine.Session, data []byte, force bool) error {
 	if !json.Valid(data) {
-		return errors.New("that is not a state: it is empty, or not JSON")
+		return errors.New("the file to push is not a state: it is empty, or not JSON")
 	}
 	w, err := e.open(ctx, s, initOptions{})
 	if err != nil {
@@ -195,18 +197,19 @@ func (w *workdir) push(ctx context.Context, data []byte, force bool) error {
 	if pushed := parseState(data); pushed != nil && pushed.Lineage != "" {
 		lineage = pushed.Lineage
 	}
-	if err := w.plain(ctx, lineage, append(args, path)...); err != nil {
+	if err := w.runText(ctx, lineage, append(args, path)...); err != nil {
 		return err
 	}
-	if errored, _ := readIfThere(w.erroredPath()); force || bytes.Equal(bytes.TrimSpace(errored), bytes.TrimSpace(data)) {
-		return w.retireErrored()
+	errored, _ := readIfThere(w.erroredPath())
+	if force || bytes.Equal(bytes.TrimSpace(errored), bytes.TrimSpace(data)) {
+		return w.archiveErrored()
 	}
 	return nil
 }
 
-// plain runs a command that locks the state and prints text.
-func (w *workdir) plain(ctx context.Context, lineage string, args ...string) error {
-	return w.locking(ctx, lineage, func() error {
+// runText runs a command that locks the state and prints text.
+func (w *workdir) runText(ctx context.Context, lineage string, args ...string) error {
+	return w.withLockableState(ctx, lineage, func() error {
 		cmd := w.command(args...)
 		cmd.Stdout = w.logText
 		return w.s.Proc.Run(ctx, cmd)
@@ -227,7 +230,8 @@ func (e *Engine) Refresh(ctx context.Context, s *engine.Session) error {
 	} else if !current.exists() {
 		return engine.ErrNotApplied
 	}
-	if err := w.stream(ctx, slices.Concat([]string{"apply", "-refresh-only", "-auto-approve", "-json", "-input=false"}, w.lockFlags())...); err != nil {
+	args := append([]string{"apply", "-refresh-only", "-auto-approve", "-json", "-input=false"}, w.lockFlags()...)
+	if err := w.stream(ctx, args...); err != nil {
 		return w.explainFailure(ctx, err)
 	}
 	return nil

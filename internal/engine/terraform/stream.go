@@ -67,7 +67,14 @@ func (d *diagnostic) String() string {
 }
 
 func (d *diagnostic) aboutDataSource() bool {
-	return strings.HasPrefix(d.Address, "data.") || strings.Contains(d.Address, ".data.") || strings.HasPrefix(d.Snippet.Context, "data ")
+	return strings.HasPrefix(d.Address, "data.") ||
+		strings.Contains(d.Address, ".data.") ||
+		strings.HasPrefix(d.Snippet.Context, "data ")
+}
+
+func (d *diagnostic) aboutStalePlan() bool {
+	return strings.HasPrefix(d.Summary, "Saved plan is stale") ||
+		strings.HasPrefix(d.Summary, "Saved plan does not match")
 }
 
 // toolError is a failed command, in the tool's own words.
@@ -86,8 +93,9 @@ func (e *toolError) Error() string {
 
 func (e *toolError) Unwrap() error { return e.exit }
 
-// quiet lists the messages that corbel's own plan and summary stand in for.
-var quiet = []string{"version", "planned_change", "change_summary", "outputs", "resource_drift"}
+// quietMessages lists the types of message that are logged only under --verbose, because
+// corbel's own plan and summary say the same.
+var quietMessages = []string{"version", "planned_change", "change_summary", "outputs", "resource_drift"}
 
 // stream runs a command that takes -json, and logs its messages as they come.
 func (w *workdir) stream(ctx context.Context, args ...string) error {
@@ -96,7 +104,7 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 	cmd := w.command(args...)
 	cmd.MaxLine = maxMessageBytes
 	var dumped []byte
-	var spare *spareRoom
+	var spare *reservedSpace
 	if args[0] == "apply" {
 		var err error
 		spare, err = w.reserve()
@@ -122,7 +130,7 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 			}
 		case d != nil:
 			log.Warn(d.String())
-		case slices.Contains(quiet, m.Type):
+		case slices.Contains(quietMessages, m.Type):
 			log.Debug(m.Text)
 		default:
 			log.Stdout(m.Text)
@@ -146,7 +154,7 @@ func (w *workdir) stream(ctx context.Context, args ...string) error {
 	return err
 }
 
-// logText passes on what the tool, or a wrapper round it, prints that is no message.
+// logText logs a line of plain text from the tool, or from a wrapper around it.
 func (w *workdir) logText(line string) {
 	if strings.TrimSpace(line) != "" {
 		w.s.Log.Stdout(line)
@@ -169,7 +177,8 @@ func findDocument(out []byte, key string) json.RawMessage {
 		if line[0] == '{' {
 			var doc json.RawMessage
 			var keys map[string]json.RawMessage
-			if json.NewDecoder(bytes.NewReader(out[at:])).Decode(&doc) == nil && json.Unmarshal(doc, &keys) == nil && keys[key] != nil {
+			err := json.NewDecoder(bytes.NewReader(out[at:])).Decode(&doc)
+			if err == nil && json.Unmarshal(doc, &keys) == nil && keys[key] != nil {
 				return doc
 			}
 		}

@@ -49,7 +49,7 @@ func (e *Engine) locate(ctx context.Context, s *engine.Session) (*workdir, error
 	return w, nil
 }
 
-// open is locate, build and init.
+// open finds the stack's backend, builds its mirror and runs init if that is needed.
 func (e *Engine) open(ctx context.Context, s *engine.Session, opts initOptions) (*workdir, error) {
 	w, err := e.locate(ctx, s)
 	if err == nil {
@@ -100,7 +100,7 @@ func (w *workdir) build() (err error) {
 		return err
 	}
 	w.toolEnv = w.environment()
-	return w.noteDir()
+	return w.recordLastDir()
 }
 
 // relateLocalState gives the tool the paths of a state inside the project from
@@ -168,7 +168,9 @@ func (w *workdir) variableFiles() (files []extraFile, err error) {
 }
 
 func (w *workdir) environment() []string {
-	env := []string{"TF_DATA_DIR=" + w.dataDir, "TF_WORKSPACE", "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1"}
+	env := []string{
+		"TF_DATA_DIR=" + w.dataDir, "TF_WORKSPACE", "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1",
+	}
 	if w.Workspace != "default" {
 		env = append(env, "TF_WORKSPACE="+w.Workspace)
 	}
@@ -220,17 +222,19 @@ func (w *workdir) localPaths() string {
 	return w.backend.text("path") + "\n" + w.backend.text("workspace_dir")
 }
 
-// locking runs f, a command that locks the state.
-func (w *workdir) locking(ctx context.Context, lineage string, f func() error) error {
-	// OpenTofu needs no such row and, where it encrypts, refuses one in clear.
-	if encrypts := w.module.all.encrypts || proc.Getenv(w.env, "TF_ENCRYPTION") != ""; w.pg != nil && (!encrypts || !w.maybeTofu()) {
-		return w.pg.withRow(ctx, w.s.Log, lineage, f)
+// withLockableState makes what the tool needs in order to lock a new state, runs f, and then
+// removes it again if f wrote no state.
+func (w *workdir) withLockableState(ctx context.Context, lineage string, f func() error) error {
+	// OpenTofu needs no placeholder row and, where it encrypts, refuses one in clear.
+	encrypts := w.module.all.encrypts || proc.Getenv(w.env, "TF_ENCRYPTION") != ""
+	if w.pg != nil && (!encrypts || !w.maybeTofu()) {
+		return w.pg.withPlaceholderRow(ctx, w.s.Log, lineage, f)
 	}
 	if path := w.backend.statePath; path != "" {
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return err
 		}
-		// Each goes only if it is empty: a plan leaves nothing behind.
+		// Each folder is removed only if it is empty, so that a plan leaves nothing behind.
 		defer os.Remove(w.s.StateDir())
 		defer os.Remove(filepath.Join(w.s.StateDir(), "terraform.tfstate.d"))
 		if w.Workspace != "default" {

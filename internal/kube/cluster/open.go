@@ -111,7 +111,7 @@ func Open(s *engine.Session) (*kube.Set, error) {
 	}
 	at := []string{"context"}
 	if !st.Setting("kubeconfig").IsNull() {
-		at[0] = "kubeconfig"
+		at = []string{"kubeconfig"}
 		if set.Kubeconfig == "" {
 			return nil, st.Errorf(at, "Unusable kubeconfig", "kubeconfig is empty.")
 		}

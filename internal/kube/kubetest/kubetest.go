@@ -87,8 +87,10 @@ func (c *Cluster) launch() (err error) {
 		c.start("kube-apiserver", "--etcd-servers", etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 			"--secure-port", strconv.Itoa(addresses[2].Port), "--endpoint-reconciler-type=none",
 			"--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"),
-			"--token-auth-file", c.path("tokens"), "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16",
-			"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
+			"--token-auth-file", c.path("tokens"), "--authorization-mode=RBAC",
+			"--service-cluster-ip-range=10.96.0.0/16",
+			"--service-account-key-file", c.path("accounts.key"),
+			"--service-account-signing-key-file", c.path("accounts.key"),
 			"--service-account-issuer", c.URL))
 	if err != nil {
 		return err
@@ -96,7 +98,8 @@ func (c *Cluster) launch() (err error) {
 	if err := c.await("/readyz"); err != nil {
 		return err
 	}
-	err = c.start("kube-controller-manager", "--kubeconfig", c.KubeconfigFile, "--secure-port=0", "--leader-elect=false",
+	err = c.start("kube-controller-manager", "--kubeconfig", c.KubeconfigFile,
+		"--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=1000", "--root-ca-file", c.path("tls.crt"),
 		"--controllers=namespace,garbagecollector,serviceaccount,root-ca-cert-publisher,pvc-protection")
 	if err != nil {

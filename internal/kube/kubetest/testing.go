@@ -80,7 +80,8 @@ func (c *Cluster) Get(t testing.TB, path string) manifest.Fields {
 // Apply applies YAML to an API path by force, as the field manager "someone-else".
 func (c *Cluster) Apply(t testing.TB, path, yaml string) manifest.Fields {
 	t.Helper()
-	return c.must(t, http.MethodPatch, path+"?fieldManager=someone-else&force=true", "application/apply-patch+yaml", yaml)
+	path += "?fieldManager=someone-else&force=true"
+	return c.must(t, http.MethodPatch, path, "application/apply-patch+yaml", yaml)
 }
 
 // Patch sends a JSON merge patch to an API path, which may end in /status.

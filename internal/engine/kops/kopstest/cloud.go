@@ -42,7 +42,8 @@ func (stored *cluster) template(group string) string {
 	delete(spec, "minSize")
 	delete(spec, "maxSize")
 	shared := manifest.Map(stored.Cluster, "spec")
-	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, spec, shared["kubernetesVersion"], shared["kubelet"], shared["cloudLabels"])))
+	inputs := fmt.Append(nil, spec, shared["kubernetesVersion"], shared["kubelet"], shared["cloudLabels"])
+	return fmt.Sprintf("%.4x", sha256.Sum256(inputs))
 }
 
 func (c call) update(stored *cluster) error {
@@ -125,7 +126,8 @@ func (c call) export(*cluster) error {
 				return err
 			}
 		}
-		return os.WriteFile(cmp.Or(c.kube, kubeconfigPath()), fmt.Appendf(text, "# certificate %s\n", rand.Text()), 0o600)
+		text = fmt.Appendf(text, "# certificate %s\n", rand.Text())
+		return os.WriteFile(cmp.Or(c.kube, kubeconfigPath()), text, 0o600)
 	})
 }
 

@@ -95,7 +95,8 @@ func (c call) replace() error {
 			}
 			stored.Cluster = o.Fields
 		case stored.Cluster == nil || manifest.Text(o.Fields, "metadata", "labels", "kops.k8s.io/cluster") != c.name:
-			return fmt.Errorf("cluster %q not found", manifest.Text(o.Fields, "metadata", "labels", "kops.k8s.io/cluster"))
+			return fmt.Errorf("cluster %q not found",
+				manifest.Text(o.Fields, "metadata", "labels", "kops.k8s.io/cluster"))
 		case o.Kind() == "InstanceGroup":
 			stored.Groups[o.Name()] = o.Fields
 		case manifest.Text(stored.Cluster, "spec", "configBase") != c.state+"/"+c.name:
