@@ -33,7 +33,7 @@ var plainKey = regexp.MustCompile(`^[\pL_][\pL\pN_-]*$`)
 func absent(v cty.Value) bool { return v == cty.NilVal || v.IsNull() }
 
 func diff(path string, before, after cty.Value, out *[]Difference) {
-	masked := before != cty.NilVal && before.HasMark(value.Sensitive) || after != cty.NilVal && after.HasMark(value.Sensitive)
+	masked := isMarkedSensitive(before) || isMarkedSensitive(after)
 	both := func(is func(cty.Value) bool) bool {
 		return !masked && (is(before) || absent(before)) && (is(after) || absent(after))
 	}
@@ -62,7 +62,7 @@ func diff(path string, before, after cty.Value, out *[]Difference) {
 // diffLists passes over the common start and end, so that one inserted element
 // does not show every later one as changed.
 func diffLists(path string, was, is []cty.Value, out *[]Difference) {
-	for len(was) > 0 && len(is) > 0 && len(was) != len(is) && value.Known(is[len(is)-1]) && value.Same(was[len(was)-1], is[len(is)-1]) {
+	for len(was) != len(is) && endAlike(was, is) {
 		was, is = was[:len(was)-1], is[:len(is)-1]
 	}
 	for i := range max(len(was), len(is)) {
@@ -104,4 +104,15 @@ func shown(v cty.Value) json.RawMessage {
 		return nil
 	}
 	return value.MaskedJSON(v)
+}
+
+func isMarkedSensitive(v cty.Value) bool { return v != cty.NilVal && v.HasMark(value.Sensitive) }
+
+// endAlike reports whether two lists are known to have the same last element.
+func endAlike(was, is []cty.Value) bool {
+	if len(was) == 0 || len(is) == 0 {
+		return false
+	}
+	last := is[len(is)-1]
+	return value.Known(last) && value.Same(was[len(was)-1], last)
 }

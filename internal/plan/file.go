@@ -29,7 +29,8 @@ const CommentMarker = "<!-- corbel plan -->\n"
 
 // IsOwnFile reports whether a file that starts so is a saved plan, or its Markdown.
 func IsOwnFile(start []byte) bool {
-	return bytes.HasPrefix(start, []byte(CommentMarker)) || bytes.HasPrefix(start, []byte(fileMagic+" ")) && bytes.Contains(start, []byte(" age1"))
+	isSavedPlan := bytes.HasPrefix(start, []byte(fileMagic+" ")) && bytes.Contains(start, []byte(" age1"))
+	return isSavedPlan || bytes.HasPrefix(start, []byte(CommentMarker))
 }
 
 // File is the plans of a whole run. On disk it is one line in clear,
@@ -101,7 +102,8 @@ func DecodeFile(data []byte, name string, keys *secret.Keyring) (*File, error) {
 		return nil, fmt.Errorf("%s is not a corbel plan; `corbel plan --out FILE` writes one", name)
 	}
 	if version, err := strconv.Atoi(words[1]); err != nil || version < 1 || version > FileVersion {
-		return nil, fmt.Errorf("%s has format version %q, and this corbel reads up to %d; upgrade corbel, or plan again", name, words[1], FileVersion)
+		return nil, fmt.Errorf("%s has format version %q, and this corbel reads up to %d; "+
+			"upgrade corbel, or plan again", name, words[1], FileVersion)
 	}
 	packed, err := keys.Open(sealed, name, words[2])
 	if err != nil {
@@ -123,11 +125,13 @@ func DecodeFile(data []byte, name string, keys *secret.Keyring) (*File, error) {
 
 func (f *File) check() error {
 	if f.Options.Mode != Apply && f.Options.Mode != Destroy {
-		return fmt.Errorf("it has the mode %q", f.Options.Mode)
+		return fmt.Errorf("the plan has the mode %q", f.Options.Mode)
 	}
 	seen := map[addr.Stack]bool{}
 	for _, e := range f.Entries {
-		if seen[e.Address] || (e.Status == Unchanged || e.Status == Changes) && (e.Plan == nil || e.Plan.Mode != f.Options.Mode) {
+		needsPlan := e.Status == Unchanged || e.Status == Changes
+		hasPlan := e.Plan != nil && e.Plan.Mode == f.Options.Mode
+		if seen[e.Address] || needsPlan && !hasPlan {
 			return fmt.Errorf("%s is in it twice, or with no plan", e.Address)
 		}
 		seen[e.Address] = true

@@ -19,7 +19,9 @@ const (
 )
 
 // Statuses lists every status, in the order in which counts are shown.
-var Statuses = []Status{Applied, Destroyed, Changes, Deferred, Unchanged, Skipped, Failed, Held, Unknown, Interrupted, Blocked}
+var Statuses = []Status{
+	Applied, Destroyed, Changes, Deferred, Unchanged, Skipped, Failed, Held, Unknown, Interrupted, Blocked,
+}
 
 // OK reports whether the stacks that come after this one may go on.
 func (s Status) OK() bool {

@@ -138,18 +138,18 @@ func (*Engine) ExclusiveLocation(st *engine.Stack) string {
 		return ""
 	}
 	env := slices.DeleteFunc(st.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "AWS_") })
-	claim := "the CloudFormation stack " + p.Name
+	location := "the CloudFormation stack " + p.Name
 	for _, part := range [][2]string{
 		{" in ", cmp.Or(p.Region, proc.Getenv(env, "AWS_REGION"))},
 		{" of the profile ", p.Profile},
 		{" as ", p.AssumeRole},
 	} {
 		if part[1] != "" {
-			claim += part[0] + part[1]
+			location += part[0] + part[1]
 		}
 	}
 	if len(env) > 0 {
-		claim += " under the AWS variables " + source.Hash([]byte(strings.Join(env, "\x00")))[:6]
+		location += " under the AWS variables " + source.Hash([]byte(strings.Join(env, "\x00")))[:6]
 	}
-	return claim
+	return location
 }

@@ -242,7 +242,8 @@ func (hr *hostRun) fetch(ctx context.Context, s *step) error {
 		_, err := temp.Seek(0, io.SeekStart)
 		return temp, errors.Join(err, temp.Truncate(0))
 	})
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+	err = errors.Join(err, temp.Sync(), temp.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(temp.Name(), dest)

@@ -283,7 +283,8 @@ func (e entry) access(st *engine.Stack, c connection) (inventory.Access, error) 
 	if fault != nil {
 		return a, fault
 	}
-	if err = cmp.Or(err, a.Host.Validate(), a.Become.Validate()); err != nil {
+	err = cmp.Or(err, a.Host.Validate(), a.Become.Validate())
+	if err != nil {
 		return a, st.Errorf(at, "Invalid host", "The host %q cannot be used: %s.", e.Name, err)
 	}
 	return a, nil

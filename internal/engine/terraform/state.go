@@ -157,7 +157,7 @@ func (e *Engine) PullState(ctx context.Context, s *engine.Session) ([]byte, erro
 		return nil, err
 	}
 	if unsaved, err := w.unsavedState(ctx); err != nil || len(unsaved) > 0 {
-return unsaved, err
+		return unsaved, err
 	}
 	doc, err := w.pull(ctx)
 	if current := parseState(doc); err == nil && (doc == nil || current != nil && current.Lineage == "") {

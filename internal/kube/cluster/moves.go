@@ -113,7 +113,7 @@ func knowsVariable(st *engine.Stack, name string) bool {
 		if variables.IsZero() {
 			continue
 		}
-		if !variables.Value.IsKnown() || !value.Known(value.Fields(variables.Value)[name]) {
+		if !variables.IsKnown() || !value.Known(value.Fields(variables.Value)[name]) {
 			return false
 		}
 	}

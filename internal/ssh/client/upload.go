@@ -96,7 +96,8 @@ func (k *link) stage(ctx context.Context, c conn, u Upload, differences []Differ
 			Stdin:  source,
 			Become: u.Become,
 		})
-		if err = source.finish(err); err != nil {
+		err = source.finish(err)
+		if err != nil {
 			return err
 		}
 	}
@@ -124,7 +125,8 @@ func (k *link) stageSmall(ctx context.Context, c conn, b *Become, dir string, fi
 			source.source.Close()
 			continue
 		}
-		if err = source.finish(err); err != nil {
+		err = source.finish(err)
+		if err != nil {
 			return err
 		}
 		script.WriteString("printf '")

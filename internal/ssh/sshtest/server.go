@@ -144,7 +144,8 @@ func Listen(o Options) (*Server, error) {
 	err = errors.Join(os.Chmod(dir, 0o755), os.Mkdir(dir+"/home", 0o755))
 	// Another process may take the port between its choice and its use.
 	for attempt := 0; err == nil; attempt++ {
-		if err = s.configure(o); err != nil {
+		err = s.configure(o)
+		if err != nil {
 			break
 		}
 		err = s.run(program, len(o.Addresses))
