@@ -64,10 +64,28 @@ linters:
           files: ["**/internal/server/{api,routes}/**", "!$test"]
           deny:
             - { pkg: github.com/corbel-iac/corbel/internal/ledger, desc: routes reach storage through a Backend }
-            - { pkg: github.com/corbel-iac/corbel/internal/run, desc: routes reach storage through a Backend }
+            - { pkg: github.com/corbel-iac/corbel/internal/run$, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/server/control, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: routes reach storage through a Backend }
             - { pkg: github.com/corbel-iac/corbel/internal/server/worker, desc: routes reach storage through a Backend }
+        the-state-machine-is-pure:
+          files: ["**/internal/run/flow/**", "!$test"]
+          list-mode: strict
+          allow:
+            - fmt$
+            - slices$
+            - strings$
+            - time$
+            - github.com/corbel-iac/corbel/internal/abridge$
+            - github.com/corbel-iac/corbel/internal/addr$
+            - github.com/corbel-iac/corbel/internal/event$
+            - github.com/corbel-iac/corbel/internal/plan$
+        the-read-model-has-no-backend:
+          files: ["**/internal/server/history/**", "!$test"]
+          deny:
+            - { pkg: github.com/corbel-iac/corbel/internal/server/control, desc: the backends build on the read model }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/local, desc: the backends build on the read model }
+            - { pkg: github.com/corbel-iac/corbel/internal/server/store, desc: the backends build on the read model }
         leaves-are-leaves:
           files: ["**/internal/{abridge,addr,clock,crossplane,git,graph,kube,lang,lock,plan,proc,safehcl,secret,source,ssh,suggest,textfile,value,yamlnode}/**", "!**/internal/engine/**", "!**/internal/kube/cluster/**", "!$test"]
           deny:

@@ -178,7 +178,7 @@ func TestRefusedRequests(t *testing.T) {
 	c.Deploy("a", api.Settings{GitURL: repo.Dir, Ref: "gone"})
 	c.Refused(http.StatusConflict, "already", http.MethodPost, "/deployments", api.NewDeployment{Name: "a", Settings: api.Settings{GitURL: repo.Dir}})
 	c.Refused(http.StatusUnprocessableEntity, `no branch or tag "gone"`, http.MethodPost, "/deployments/a/runs", plan)
-	c.Refused(http.StatusUnprocessableEntity, "action", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.Upkeep})
+	c.Refused(http.StatusUnprocessableEntity, "action", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.StateWork})
 	c.Refused(http.StatusUnprocessableEntity, "drift takes no", http.MethodPost, "/deployments/a/runs", api.RunRequest{Action: api.Drift, NoRefresh: true})
 	c.Refused(http.StatusUnprocessableEntity, "cursor", http.MethodGet, "/deployments/a/runs?cursor=x", nil)
 	for _, path := range []string{"/deployments/b", "/deployments/b/runs", "/deployments/b/outputs", "/deployments/a/stacks/x", "/runs/x", "/runs/x/events", "/runs/%00"} {

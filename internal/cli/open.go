@@ -67,7 +67,8 @@ func (a *app) loadWith(vars map[string]string) (*project, error) {
 		Engines: engines, Vars: vars, LookupEnv: os.LookupEnv, Secrets: a.view.Secrets,
 		Decrypt: a.keys.DecryptText, Sops: a.sops(),
 	})
-	if diags = config.Tidy(append(diags, more...)); diags.HasErrors() {
+	diags = config.Tidy(append(diags, more...))
+	if diags.HasErrors() {
 		return nil, a.withSettingFaults(built, diags)
 	}
 	a.view.Diagnostics(diags, a.sources)
@@ -110,9 +111,13 @@ func (a *app) sops() func(string) (cty.Value, error) {
 			if _, err := os.Stat(path); err != nil {
 				return cty.NilVal, err
 			}
-			out, err := (&proc.Runner{Env: proc.Inherited()}).Output(a.stop.ctx, proc.Command{
-				Argv: []string{"sops", "--decrypt", "--output-type", "json", path}, Dir: filepath.Dir(path), Script: true, TailLines: 30,
-			}, value.MaxOutputBytes)
+			decrypt := proc.Command{
+				Argv:      []string{"sops", "--decrypt", "--output-type", "json", path},
+				Dir:       filepath.Dir(path),
+				Script:    true,
+				TailLines: 30,
+			}
+			out, err := (&proc.Runner{Env: proc.Inherited()}).Output(a.stop.ctx, decrypt, value.MaxOutputBytes)
 			if err != nil {
 				return cty.NilVal, fmt.Errorf("cannot decrypt %s: %w", filepath.Base(path), err)
 			}

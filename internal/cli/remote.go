@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/corbel-iac/corbel/internal/event"
-	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/view"
 )
@@ -65,24 +64,13 @@ func (r *remoteFlags) connect(ctx context.Context) (*api.Client, error) {
 }
 
 func (rf *runFlags) request(action api.Action, selectors []string) api.RunRequest {
-	o := rf.options
-	return api.RunRequest{
-		Action:         action,
-		Select:         selectors,
-		AutoApprove:    rf.yes,
-		Labels:         rf.labels,
-		WithUpstream:   rf.withUpstream,
-		WithDownstream: rf.withDownstream,
-		Targets:        o.Targets,
-		Replace:        o.Replace,
-		NoRefresh:      o.NoRefresh,
-		Changed:        o.Changed,
-		Upgrade:        o.Upgrade,
-		RetryUnknown:   o.RetryUnknown,
-		CreateNew:      o.CreateNew,
-		Orphans:        o.Orphans,
-		Destroy:        action == api.Plan && o.Mode == plan.Destroy,
-	}
+	request := api.RequestFor(action, rf.options)
+	request.Select = selectors
+	request.AutoApprove = rf.yes
+	request.Labels = rf.labels
+	request.WithUpstream = rf.withUpstream
+	request.WithDownstream = rf.withDownstream
+	return request
 }
 
 // follower shows a server's run as a local one is shown, and asks its questions.

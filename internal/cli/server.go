@@ -25,13 +25,15 @@ import (
 )
 
 func addDataFlag(cmd *cobra.Command, dir *string) {
-	cmd.Flags().StringVar(dir, "data", "", "the server's `DIR`, which has its database unless CORBEL_DATABASE_URL is set (default: ~/.local/share/corbel)")
+	cmd.Flags().StringVar(dir, "data", "",
+		"the server's `DIR`, which has its database unless CORBEL_DATABASE_URL is set (default: ~/.local/share/corbel)")
 }
 
 func dataDir(given string) (string, error) {
 	if given != "" {
 		return filepath.Abs(given)
-	} else if shared := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(shared) {
+	}
+	if shared := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(shared) {
 		return filepath.Join(shared, "corbel"), nil
 	}
 	home, err := os.UserHomeDir()
@@ -43,10 +45,12 @@ func dataDir(given string) (string, error) {
 
 // openStore makes dir absolute.
 func (a *app) openStore(ctx context.Context, dir *string, log *slog.Logger) (s *store.Store, err error) {
-	if *dir, err = dataDir(*dir); err != nil {
+	*dir, err = dataDir(*dir)
+	if err != nil {
 		return nil, err
 	}
-	if s, err = store.Open(ctx, store.Options{URL: os.Getenv("CORBEL_DATABASE_URL"), Dir: *dir, Keys: a.keys, Log: log}); err == nil {
+	s, err = store.Open(ctx, store.Options{URL: os.Getenv("CORBEL_DATABASE_URL"), Dir: *dir, Keys: a.keys, Log: log})
+	if err == nil {
 		a.onExit(s.Close)
 	}
 	return s, err
@@ -55,8 +59,12 @@ func (a *app) openStore(ctx context.Context, dir *string, log *slog.Logger) (s *
 func addWorkerFlags(cmd *cobra.Command, c *worker.Config) {
 	f := cmd.Flags()
 	addDataFlag(cmd, &c.Dir)
-	f.StringArrayVar((*[]string)(&c.Repos), "allow-repo", nil, "fetch repositories under this `PREFIX`, and no others; may be repeated (default for a worker: those of the servers)")
-	f.StringArrayVar(&c.PassEnv, "pass-env", nil, "give every deployment's tools this variable of corbel's own environment; `NAME` may have a *, and be repeated")
+	f.StringArrayVar((*[]string)(&c.Repos), "allow-repo", nil,
+		"fetch repositories under this `PREFIX`, and no others; may be repeated "+
+			"(default for a worker: those of the servers)")
+	f.StringArrayVar(&c.PassEnv, "pass-env", nil,
+		"give every deployment's tools this variable of corbel's own environment; "+
+			"`NAME` may have a *, and be repeated")
 	f.StringVar(&c.RunAs, "run-as", "", "read configuration and run tools as this `USER`")
 	f.DurationVar(&c.Timeout, "worker-timeout", worker.DefaultTimeout, "how long a silence gives the worker up as lost")
 }
@@ -66,11 +74,13 @@ func addWorkerFlags(cmd *cobra.Command, c *worker.Config) {
 func (a *app) setUpService(ctx context.Context, c *worker.Config) (err error) {
 	if c.Timeout < time.Second {
 		return errors.New("--worker-timeout must be at least 1s")
-	} else if err := c.Repos.Validate(); err != nil {
+	}
+	if err := c.Repos.Validate(); err != nil {
 		return err
 	}
 	c.Log, c.Parallel, c.Interrupts = a.view.Logger(), a.flags.parallel, a.stop.repeats
-	if c.Store, err = a.openStore(ctx, &c.Dir, c.Log); err != nil {
+	c.Store, err = a.openStore(ctx, &c.Dir, c.Log)
+	if err != nil {
 		return err
 	}
 	if err := store.MakeDir(c.Dir); err != nil {
@@ -79,14 +89,16 @@ func (a *app) setUpService(ctx context.Context, c *worker.Config) (err error) {
 	if !c.Store.Shared() {
 		held, err := lock.Dir(filepath.Join(c.Dir, "locks")).Acquire("server", lock.Me("server"))
 		if taken, ok := errors.AsType[*lock.HeldError](err); ok {
-			return fmt.Errorf("another server (pid %d) is using %s; for several, set CORBEL_DATABASE_URL to a PostgreSQL database", taken.Holder.PID, c.Dir)
-		} else if err != nil {
+			return fmt.Errorf("another server (pid %d) is using %s; "+
+				"for several, set CORBEL_DATABASE_URL to a PostgreSQL database", taken.Holder.PID, c.Dir)
+		}
+		if err != nil {
 			return err
 		}
 		a.onExit(func() error { held.Release(); return nil })
 	}
 	a.stop.watch(func(string) {})
-	a.inBackground(c.Store.Watch)
+	a.inBackground(c.Store.Maintain)
 	return nil
 }
 
@@ -107,10 +119,12 @@ func (a *app) inBackground(f func(context.Context)) {
 
 func (a *app) workerCommand() *cobra.Command {
 	var config worker.Config
-	cmd := command("worker", "Take the jobs of the servers that share a PostgreSQL database", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	do := func(ctx context.Context, _ []string) error {
 		if os.Getenv("CORBEL_DATABASE_URL") == "" {
-			return errors.New("set CORBEL_DATABASE_URL to the servers' PostgreSQL database; on SQLite, `corbel server` has its own worker")
-		} else if err := a.setUpService(ctx, &config); err != nil {
+			return errors.New("set CORBEL_DATABASE_URL to the servers' PostgreSQL database; " +
+				"on SQLite, `corbel server` has its own worker")
+		}
+		if err := a.setUpService(ctx, &config); err != nil {
 			return err
 		}
 		w, err := worker.Start(ctx, config)
@@ -119,8 +133,10 @@ func (a *app) workerCommand() *cobra.Command {
 		}
 		<-ctx.Done()
 		return w.Drain()
-	})
-	cmd.Flags().StringVar(&config.Pool, "pool", "", "take the stacks that have this pool `NAME`, rather than those with none")
+	}
+	cmd := command("worker", "Take the jobs of the servers that share a PostgreSQL database", cobra.NoArgs, do)
+	cmd.Flags().StringVar(&config.Pool, "pool", "",
+		"take the stacks that have this pool `NAME`, rather than those with none")
 	addWorkerFlags(cmd, &config)
 	return cmd
 }
@@ -133,7 +149,8 @@ type serverFlags struct {
 
 func (a *app) serverCommand() *cobra.Command {
 	var flags serverFlags
-	cmd := command("server", "Deploy from git through an API", cobra.NoArgs, func(ctx context.Context, _ []string) error { return a.serve(ctx, &flags) })
+	do := func(ctx context.Context, _ []string) error { return a.serve(ctx, &flags) }
+	cmd := command("server", "Deploy from git through an API", cobra.NoArgs, do)
 	f := cmd.Flags()
 	f.StringVar(&flags.listen, "listen", "127.0.0.1:8420", "the `ADDRESS` to serve on")
 	f.StringVar(&flags.cert, "tls-cert", "", "serve HTTPS with the certificates in this PEM `FILE`")
@@ -148,13 +165,20 @@ func (f *serverFlags) listener() (l net.Listener, url string, err error) {
 	if f.cert != "" || f.key != "" {
 		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
 		if err != nil {
-			return nil, "", fmt.Errorf("--tls-cert and --tls-key go together, and must be a PEM certificate and its key: %w", err)
+			return nil, "", fmt.Errorf("--tls-cert and --tls-key go together, "+
+				"and must be a PEM certificate and its key: %w", err)
 		}
-		config = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+		config = &tls.Config{
+			Certificates: []tls.Certificate{pair},
+			MinVersion:   tls.VersionTLS12,
+			NextProtos:   []string{"h2", "http/1.1"},
+		}
 	}
-	if l, err = net.Listen("tcp", f.listen); err != nil {
+	l, err = net.Listen("tcp", f.listen)
+	if err != nil {
 		return nil, "", fmt.Errorf("%w; give another address with --listen", err)
-	} else if config != nil {
+	}
+	if config != nil {
 		return tls.NewListener(l, config), "https://" + l.Addr().String(), nil
 	}
 	return l, "http://" + l.Addr().String(), nil
@@ -177,7 +201,8 @@ func (a *app) serve(ctx context.Context, flags *serverFlags) error {
 		c.Log.Warn("no --allow-repo was given, so no deployment can be added")
 	}
 	if flags.cert == "" && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		c.Log.Warn("tokens and secrets cross the network in clear; give --tls-cert and --tls-key, or put a proxy with TLS in front")
+		c.Log.Warn("tokens and secrets cross the network in clear; " +
+			"give --tls-cert and --tls-key, or put a proxy with TLS in front")
 	}
 	drain := func() error { return nil }
 	if !flags.noWorker {
@@ -190,17 +215,26 @@ func (a *app) serve(ctx context.Context, flags *serverFlags) error {
 	backend := &control.Control{Store: c.Store, Repos: c.Repos, Kinds: eval.Kinds(a.engines()), Dir: c.Dir, Log: c.Log}
 	a.inBackground(backend.Schedule)
 	c.Log.Info("server started", "url", url, "version", version(), "data", c.Dir)
-	return serveHTTP(ctx, listener, routes.New(routes.Config{Backend: backend, Admin: backend, Pages: web.Handler(), Log: c.Log, Version: version()}), c.Log, drain)
+	handler := routes.New(routes.Config{
+		Backend: backend, Admin: backend, Pages: web.Handler(), Log: c.Log, Version: version(),
+	})
+	return serveHTTP(ctx, listener, handler, c.Log, drain)
 }
 
 // serveHTTP serves until ctx has ended and drain has returned, so that a run that
 // is being finished can still be followed and cancelled.
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger, drain func() error) (err error) {
+func serveHTTP(
+	ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger, drain func() error,
+) (err error) {
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
 	s := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		BaseContext: func(net.Listener) context.Context { return requests }, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler:           handler,
+		ReadHeaderTimeout: 15 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- s.Serve(listener) }()
@@ -220,10 +254,11 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 }
 
 func (a *app) jobCommand() *cobra.Command {
-	cmd := command(job.Command, "Take one turn for a worker", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	do := func(ctx context.Context, _ []string) error {
 		a.stop.watch(func(string) {})
 		return job.Main(ctx, a.stdin, job.Tools{Engines: a.engines(), Sops: a.sops(), Repeats: a.stop.repeats})
-	})
+	}
+	cmd := command(job.Command, "Take one turn for a worker", cobra.NoArgs, do)
 	cmd.Hidden = true
 	return cmd
 }

@@ -26,10 +26,11 @@ import (
 
 func (a *app) uiCommand() *cobra.Command {
 	var listen string
-	cmd := command("ui", "Show the project in a browser, and plan and apply from there", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	do := func(ctx context.Context, _ []string) error {
 		address, err := net.ResolveTCPAddr("tcp", listen)
 		if err != nil || !address.IP.IsLoopback() {
-			return errors.New("--listen must be a loopback address with a port, such as 127.0.0.1:8421; from another machine, use an SSH tunnel or `corbel server`")
+			return errors.New("--listen must be a loopback address with a port, such as 127.0.0.1:8421; " +
+				"from another machine, use an SSH tunnel or `corbel server`")
 		}
 		listener, err := net.ListenTCP("tcp", address)
 		if err != nil {
@@ -37,8 +38,10 @@ func (a *app) uiCommand() *cobra.Command {
 		}
 		defer listener.Close()
 		return a.serveUI(ctx, listener)
-	})
-	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:0", "the loopback `ADDRESS` to serve on; the port 0 takes a free one")
+	}
+	cmd := command("ui", "Show the project in a browser, and plan and apply from there", cobra.NoArgs, do)
+	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:0",
+		"the loopback `ADDRESS` to serve on; the port 0 takes a free one")
 	return cmd
 }
 
@@ -49,8 +52,12 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 	}
 	address, log := listener.Addr().(*net.TCPAddr), a.view.Logger()
 	backend := local.New(ctx, local.Config{
-		Name: p.Config.Name, Root: p.Config.Root, Ledger: r.History, Shared: os.Getenv("CORBEL_DATABASE_URL") != "", Log: log,
-		Open: func(command string) (*run.Runner, func() error, error) { return a.reopen(command, r.History) },
+		Name:   p.Config.Name,
+		Root:   p.Config.Root,
+		Ledger: r.History,
+		Shared: os.Getenv("CORBEL_DATABASE_URL") != "",
+		Log:    log,
+		Open:   func(command string) (*run.Runner, func() error, error) { return a.reopen(command, r.History) },
 	})
 	printLink := func() {
 		link := routes.Link(address, backend.NewLink())
@@ -71,7 +78,9 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 	if !a.view.Verbose {
 		log = slog.New(warningsOnly{log.Handler()})
 	}
-	handler := routes.New(routes.Config{Backend: backend, Pages: web.Handler(), Loopback: address, Log: log, Version: version()})
+	handler := routes.New(routes.Config{
+		Backend: backend, Pages: web.Handler(), Loopback: address, Log: log, Version: version(),
+	})
 	return serveHTTP(ctx, listener, handler, log, func() error { backend.Wait(); return nil })
 }
 
@@ -93,7 +102,8 @@ func (warningsOnly) Enabled(_ context.Context, level slog.Level) bool { return l
 // reopen reads the project again, as another command would, with engines and secrets
 // of its own. It prints nothing.
 func (a *app) reopen(command string, history *ledger.Ledger) (*run.Runner, func() error, error) {
-	again := &app{view: &view.View{Out: io.Discard, Err: io.Discard, Secrets: &secret.Scrubber{}}, keys: a.keys, stop: a.stop, flags: a.flags}
+	silent := &view.View{Out: io.Discard, Err: io.Discard, Secrets: &secret.Scrubber{}}
+	again := &app{view: silent, keys: a.keys, stop: a.stop, flags: a.flags}
 	p, err := again.load()
 	if err != nil {
 		return nil, nil, errors.Join(errors.New(again.view.Secrets.Scrub(run.Message(err))), again.cleanUp())

@@ -45,7 +45,8 @@ var errDamaged = errors.New("an encrypted value in it is damaged")
 func (l *Ledger) unlock(ctx context.Context, keys *secret.Keyring) error {
 	var recipient string
 	var wrapped []byte
-	err := l.db.QueryRowContext(ctx, `SELECT recipient, wrapped FROM corbel_keys WHERE scope = $1`, l.scope).Scan(&recipient, &wrapped)
+	const query = `SELECT recipient, wrapped FROM corbel_keys WHERE scope = $1`
+	err := l.db.QueryRowContext(ctx, query, l.scope).Scan(&recipient, &wrapped)
 	if errors.Is(err, sql.ErrNoRows) {
 		fresh := make([]byte, dataKeyBytes)
 		_, _ = rand.Read(fresh) // it never fails
@@ -93,7 +94,8 @@ func (l *Ledger) wrap(ctx context.Context, keys *secret.Keyring, dataKey []byte,
 	if err != nil {
 		return err
 	}
-	return l.exec(ctx, `INSERT INTO corbel_keys VALUES ($1, $2, $3) ON CONFLICT (scope) `+onConflict, l.scope, key.Recipient(), wrapped)
+	return l.exec(ctx, `INSERT INTO corbel_keys VALUES ($1, $2, $3) ON CONFLICT (scope) `+onConflict,
+		l.scope, key.Recipient(), wrapped)
 }
 
 var deflaters = sync.Pool{New: func() any {

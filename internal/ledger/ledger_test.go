@@ -17,6 +17,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/testenv/pgtest"
@@ -160,7 +161,7 @@ func testRuns(t *testing.T, l *Ledger) {
 	for i := range KeepRuns + 5 {
 		check(t, l.exec(ctx, `INSERT INTO corbel_runs VALUES ($1, $2, 'plan', '', $3, NULL, NULL)`, strings.Repeat("x", i+1), l.scope, time.Now().Add(-KeepAge).UnixMilli()-int64(i)-1))
 	}
-	recorder := must(l.Begin(ctx, "plan", "me"))(t)
+	recorder := must(l.Begin(ctx, "plan", "me", func() *flow.Progress { return &flow.Progress{} }))(t)
 	log := event.NewLog(&secret.Scrubber{}, recorder)
 	for range MaxLogBytes>>16 + 10 {
 		event.StackLog{Log: log, Stack: "loud"}.Stdout(strings.Repeat("x", 1<<16))

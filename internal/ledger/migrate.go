@@ -41,17 +41,21 @@ func (l *Ledger) Migrate(ctx context.Context, versionTable string, steps [][]str
 		if err := l.backend.exclusive(ctx, tx); err != nil {
 			return err
 		}
-		if version, err = l.version(ctx, tx, versionTable); err != nil {
+		version, err = l.version(ctx, tx, versionTable)
+		if err != nil {
 			return err
 		}
 		if version < 0 {
 			return errDamaged
-		} else if version > len(steps) {
-			return fmt.Errorf("it has version %d, and this corbel knows up to %d; upgrade corbel", version, len(steps))
+		}
+		if version > len(steps) {
+			return fmt.Errorf("the database has version %d, and this corbel knows up to %d; upgrade corbel",
+				version, len(steps))
 		}
 		for _, step := range steps[version:] {
 			for _, statement := range step {
-				if _, err := tx.ExecContext(ctx, strings.ReplaceAll(statement, "BLOB", l.backend.blobType())); err != nil {
+				statement = strings.ReplaceAll(statement, "BLOB", l.backend.blobType())
+				if _, err := tx.ExecContext(ctx, statement); err != nil {
 					return err
 				}
 			}

@@ -33,7 +33,8 @@ func OpenPostgres(ctx context.Context, url, scope string, keys *secret.Keyring, 
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
 		// The parser's error may quote the password.
-		return nil, errors.New("CORBEL_DATABASE_URL is not a PostgreSQL URL, such as postgres://USER:PASSWORD@HOST/DATABASE")
+		return nil, errors.New("CORBEL_DATABASE_URL is not a PostgreSQL URL, " +
+			"such as postgres://USER:PASSWORD@HOST/DATABASE")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 15 * time.Second
@@ -102,11 +103,13 @@ func (b postgresBackend) lock(ctx context.Context, l *Ledger, id string, holder 
 		return held.socket, err
 	}
 	var err error
-	if held.conn, err = pgx.ConnectConfig(ctx, config); err != nil {
+	held.conn, err = pgx.ConnectConfig(ctx, config)
+	if err != nil {
 		return nil, l.fail(err)
 	}
 	// The server must notice a vanished machine, and must not end an idle lock.
-	_, _ = held.conn.Exec(ctx, `SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3`)
+	_, _ = held.conn.Exec(ctx, `SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10;
+		SET tcp_keepalives_count = 3`)
 	_, _ = held.conn.Exec(ctx, `SET idle_session_timeout = 0`)
 	if err := held.take(ctx, l.scope, id, holder); err != nil {
 		held.Release()
@@ -127,14 +130,16 @@ func (s *sessionLock) take(ctx context.Context, scope, id string, holder lock.Ho
 	if !got {
 		held := &lock.HeldError{}
 		var text string
-		if s.conn.QueryRow(ctx, `SELECT holder FROM corbel_locks WHERE scope = $1 AND id = $2`, scope, id).Scan(&text) == nil {
+		const query = `SELECT holder FROM corbel_locks WHERE scope = $1 AND id = $2`
+		if s.conn.QueryRow(ctx, query, scope, id).Scan(&text) == nil {
 			_ = json.Unmarshal([]byte(text), &held.Holder) // without it the holder goes unnamed
 		}
 		return held
 	}
 	text, err := json.Marshal(holder)
 	if err == nil {
-		_, err = s.conn.Exec(ctx, `INSERT INTO corbel_locks VALUES ($1, $2, $3) ON CONFLICT (scope, id) DO UPDATE SET holder = excluded.holder`, scope, id, string(text))
+		_, err = s.conn.Exec(ctx, `INSERT INTO corbel_locks VALUES ($1, $2, $3)
+			ON CONFLICT (scope, id) DO UPDATE SET holder = excluded.holder`, scope, id, string(text))
 	}
 	return err
 }
@@ -160,8 +165,9 @@ func (s *sessionLock) startKeeper() error {
 		return err
 	}
 	var fd int
-	if controlErr := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); controlErr != nil || err != nil {
-		return errors.Join(controlErr, err)
+	controlErr := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	if err := errors.Join(controlErr, err); err != nil {
+		return err
 	}
 	socket := os.NewFile(uintptr(fd), "lock")
 	defer socket.Close()

@@ -27,6 +27,9 @@ type Record struct {
 	Run     string
 	Updated time.Time
 	Head
+
+	// sealedHead is the Head as it was read from the database.
+	sealedHead []byte
 }
 
 // Head is the encrypted part of a record that every run reads.
@@ -85,13 +88,12 @@ func (l *Ledger) records(ctx context.Context, query string, args ...any) (all []
 		r := &Record{}
 		var address string
 		var updated int64
-		var head []byte
-		if err := rows.Scan(&r.ID, &address, &r.Kind, &r.Status, &r.Run, &updated, &head); err != nil {
+		if err := rows.Scan(&r.ID, &address, &r.Kind, &r.Status, &r.Run, &updated, &r.sealedHead); err != nil {
 			return err
 		}
 		r.Address, r.Updated = addr.Parse(address), time.UnixMilli(updated)
 		all = append(all, r)
-		return l.box.openJSON("head/"+r.ID, head, &r.Head)
+		return l.box.openJSON("head/"+r.ID, r.sealedHead, &r.Head)
 	}, query, args...)
 	return all, err
 }
@@ -104,7 +106,7 @@ func (l *Ledger) Put(ctx context.Context, r *Record, st *engine.Stack, outputs c
 }
 
 // PutFrom is Put for a stack whose files are not on this disk.
-func (l *Ledger) PutFrom(ctx context.Context, r *Record, st *engine.Stack, outputs cty.Value, content func(source.File) []byte) error {
+func (l *Ledger) PutFrom(ctx context.Context, r *Record, st *engine.Stack, outputs cty.Value, content Reader) error {
 	r.Updated = time.Now()
 	head, err := l.box.sealJSON("head/"+r.ID, r.Head)
 	var sealedStack, sealedOutputs any // nil is SQL's NULL
@@ -119,15 +121,34 @@ func (l *Ledger) PutFrom(ctx context.Context, r *Record, st *engine.Stack, outpu
 	}
 	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO corbel_stacks VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-			ON CONFLICT (scope, id) DO UPDATE SET address = excluded.address, kind = excluded.kind, status = excluded.status,
-				run = excluded.run, updated_ms = excluded.updated_ms, head = excluded.head,
-				outputs = coalesce(excluded.outputs, corbel_stacks.outputs), stack = coalesce(excluded.stack, corbel_stacks.stack)`,
-			l.scope, r.ID, r.Address.String(), r.Kind, string(r.Status), r.Run, r.Updated.UnixMilli(), head, sealedOutputs, sealedStack)
+			ON CONFLICT (scope, id) DO UPDATE SET address = excluded.address, kind = excluded.kind,
+				status = excluded.status, run = excluded.run, updated_ms = excluded.updated_ms, head = excluded.head,
+				outputs = coalesce(excluded.outputs, corbel_stacks.outputs),
+				stack = coalesce(excluded.stack, corbel_stacks.stack)`,
+			l.scope, r.ID, r.Address.String(), r.Kind, string(r.Status), r.Run, r.Updated.UnixMilli(),
+			head, sealedOutputs, sealedStack)
 		if err != nil || st == nil {
 			return err
 		}
 		return l.putFiles(ctx, tx, r.ID, st.Source, content)
 	})
+}
+
+// MarkPartial sets Partial in a record, if that still has the stamp given. It changes
+// nothing else, and never undoes another's write, so the caller needs no lock on the stack.
+func (l *Ledger) MarkPartial(ctx context.Context, id, stamp string) error {
+	record, err := l.Record(ctx, id)
+	if err != nil || record == nil || record.Partial || record.Stamp() != stamp {
+		return err
+	}
+	record.Partial = true
+	head, err := l.box.sealJSON("head/"+id, record.Head)
+	if err != nil {
+		return err
+	}
+	// Every write seals the head with a new nonce, so an equal head means no write since.
+	return l.exec(ctx, `UPDATE corbel_stacks SET head = $4, updated_ms = $5 WHERE scope = $1 AND id = $2 AND head = $3`,
+		l.scope, id, record.sealedHead, head, time.Now().UnixMilli())
 }
 
 // Outputs returns those of the last apply that succeeded, or NilVal.
@@ -173,7 +194,8 @@ func (l *Ledger) column(ctx context.Context, name, id string, into any) error {
 func (l *Ledger) Delete(ctx context.Context, id string) error {
 	return l.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		for _, table := range []string{"corbel_stacks", "corbel_memories"} {
-			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE scope = $1 AND id = $2`, l.scope, id); err != nil {
+			_, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE scope = $1 AND id = $2`, l.scope, id)
+			if err != nil {
 				return err
 			}
 		}
@@ -199,6 +221,7 @@ func (m memory) Load(ctx context.Context) ([]byte, error) {
 }
 
 func (m memory) Save(ctx context.Context, record []byte) error {
-	return m.l.exec(ctx, `INSERT INTO corbel_memories VALUES ($1, $2, $3) ON CONFLICT (scope, id) DO UPDATE SET data = excluded.data`,
+	return m.l.exec(ctx, `INSERT INTO corbel_memories VALUES ($1, $2, $3)
+		ON CONFLICT (scope, id) DO UPDATE SET data = excluded.data`,
 		m.l.scope, m.id, m.l.box.seal("memory/"+m.id, record))
 }

@@ -42,13 +42,15 @@ func (l *Ledger) Count(ctx context.Context, tx *sql.Tx) (n int, err error) {
 
 // Has reports whether an id has a record, as part of a transaction.
 func (l *Ledger) Has(ctx context.Context, tx *sql.Tx, id string) (has bool, err error) {
-	err = tx.QueryRowContext(ctx, `SELECT count(*) > 0 FROM corbel_stacks WHERE scope = $1 AND id = $2`, l.scope, id).Scan(&has)
+	const query = `SELECT count(*) > 0 FROM corbel_stacks WHERE scope = $1 AND id = $2`
+	err = tx.QueryRowContext(ctx, query, l.scope, id).Scan(&has)
 	return has, err
 }
 
 // Clear drops every record, memory and snapshot, as part of a transaction.
 func (l *Ledger) Clear(ctx context.Context, tx *sql.Tx) error {
-	for _, table := range []string{"corbel_stacks", "corbel_memories", "corbel_files", "corbel_stack_files", "corbel_locks"} {
+	tables := []string{"corbel_stacks", "corbel_memories", "corbel_files", "corbel_stack_files", "corbel_locks"}
+	for _, table := range tables {
 		if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE scope = $1`, l.scope); err != nil {
 			return err
 		}

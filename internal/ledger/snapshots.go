@@ -19,6 +19,9 @@ const MaxSnapshotFileBytes = 64 << 20
 // Keeps reports whether a snapshot has a file's content.
 func Keeps(f source.File) bool { return f.Size <= MaxSnapshotFileBytes && f.Path.FromRoot() }
 
+// Reader returns the content of a file in a snapshot, or nil if it cannot be read.
+type Reader func(source.File) []byte
+
 // Content returns what one of a stack's files holds now, or nil.
 func Content(st *engine.Stack, f source.File) []byte {
 	content, _ := os.ReadFile(st.Abs(f.Path))
@@ -43,7 +46,7 @@ type Files interface {
 
 // putFiles makes a stack's source the files that its id keeps. Each content is
 // stored once, and dropped when no stack has it any more.
-func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, files source.Snapshot, content func(source.File) []byte) error {
+func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, files source.Snapshot, content Reader) error {
 	if err := l.backend.exclusive(ctx, tx); err != nil {
 		return err
 	}
@@ -57,7 +60,8 @@ func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, files sour
 		if has[name] || !Keeps(f) {
 			continue
 		}
-		if has[name] = true; !had[name] {
+		has[name] = true
+		if !had[name] {
 			if err := l.putFile(ctx, tx, id, name, f, content); err != nil {
 				return err
 			}
@@ -67,15 +71,22 @@ func (l *Ledger) putFiles(ctx context.Context, tx *sql.Tx, id string, files sour
 		if has[name] {
 			continue
 		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM corbel_stack_files WHERE scope = $1 AND id = $2 AND name = $3`, l.scope, id, name); err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM corbel_files WHERE scope = $1 AND name = $2
-			AND NOT EXISTS (SELECT 1 FROM corbel_stack_files WHERE scope = $1 AND name = $2)`, l.scope, name); err != nil {
+		if err := l.dropFile(ctx, tx, id, name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// dropFile takes a file out of a stack's snapshot, and out of the ledger if no other has it.
+func (l *Ledger) dropFile(ctx context.Context, tx *sql.Tx, id, name string) error {
+	const unlink = `DELETE FROM corbel_stack_files WHERE scope = $1 AND id = $2 AND name = $3`
+	if _, err := tx.ExecContext(ctx, unlink, l.scope, id, name); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `DELETE FROM corbel_files WHERE scope = $1 AND name = $2
+		AND NOT EXISTS (SELECT 1 FROM corbel_stack_files WHERE scope = $1 AND name = $2)`, l.scope, name)
+	return err
 }
 
 func (l *Ledger) fileNames(ctx context.Context, tx *sql.Tx, id string) (map[string]bool, error) {
@@ -97,9 +108,10 @@ func (l *Ledger) fileNames(ctx context.Context, tx *sql.Tx, id string) (map[stri
 
 // putFile passes over a file that has changed since it was listed: another stack
 // may be writing it, and that is no reason to lose the record of this apply.
-func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name string, f source.File, read func(source.File) []byte) error {
+func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name string, f source.File, read Reader) error {
 	var stored bool
-	if err := tx.QueryRowContext(ctx, `SELECT count(*) > 0 FROM corbel_files WHERE scope = $1 AND name = $2`, l.scope, name).Scan(&stored); err != nil {
+	const isStored = `SELECT count(*) > 0 FROM corbel_files WHERE scope = $1 AND name = $2`
+	if err := tx.QueryRowContext(ctx, isStored, l.scope, name).Scan(&stored); err != nil {
 		return err
 	}
 	if !stored {
@@ -107,7 +119,9 @@ func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name string, f sou
 		if source.Hash(content) != f.Hash {
 			return nil
 		}
-		if _, err := tx.ExecContext(ctx, `INSERT INTO corbel_files VALUES ($1, $2, $3)`, l.scope, name, l.box.seal("file/"+name, content)); err != nil {
+		sealed := l.box.seal("file/"+name, content)
+		_, err := tx.ExecContext(ctx, `INSERT INTO corbel_files VALUES ($1, $2, $3)`, l.scope, name, sealed)
+		if err != nil {
 			return err
 		}
 	}
@@ -117,7 +131,9 @@ func (l *Ledger) putFile(ctx context.Context, tx *sql.Tx, id, name string, f sou
 
 // Restore writes a snapshot below dir, and returns the root of the copy, which
 // has the given name, and the files that the ledger does not have.
-func Restore(ctx context.Context, from Files, files source.Snapshot, dir, rootName string) (root string, missing []source.Path, err error) {
+func Restore(
+	ctx context.Context, from Files, files source.Snapshot, dir, rootName string,
+) (root string, missing []source.Path, err error) {
 	above := 0
 	for _, f := range files {
 		above = max(above, strings.Count(string(f.Path), "../"))
@@ -142,7 +158,8 @@ func Restore(ctx context.Context, from Files, files source.Snapshot, dir, rootNa
 			mode = 0o700
 		}
 		path := f.Path.Abs(root)
-		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
+		if err == nil {
 			err = os.WriteFile(path, content, mode)
 		}
 		if err != nil {

@@ -59,9 +59,11 @@ func (b sqliteBackend) explain(err error) error {
 	case code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_ERROR ||
 		errors.Is(err, errDamaged) || strings.HasPrefix(err.Error(), "sql: Scan error"):
 		if b.server {
-			return fmt.Errorf("%w. Restore the data folder from a backup: this file holds the deployments, their secrets and their keys", err)
+			return fmt.Errorf("%w. Restore the data folder from a backup: "+
+				"this file holds the deployments, their secrets and their keys", err)
 		}
-		return fmt.Errorf("%w. Restore it from a backup, or move it aside: no tool's state is in it, so only history is lost, and exec and ssh stacks run again", err)
+		return fmt.Errorf("%w. Restore it from a backup, or move it aside: "+
+			"no tool's state is in it, so only history is lost, and exec and ssh stacks run again", err)
 	case code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_LOCKED:
 		return fmt.Errorf("%w. Another program is keeping it locked: close that, and run again", err)
 	case code == sqlite3.SQLITE_FULL || code == sqlite3.SQLITE_IOERR:

@@ -10,21 +10,23 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// accept takes outputs from an engine. Each that is sensitive in any part, or
-// that contains a secret of the stack's own, becomes sensitive as a whole.
-func (r *Runner) accept(p *prepared, outputs cty.Value, err error) (cty.Value, error) {
-	if err != nil || outputs == cty.NilVal {
-		return cty.EmptyObjectVal, err
+// acceptOutputs takes outputs from an engine. Each that is sensitive in any part, or that
+// contains a secret of the stack's own, becomes sensitive as a whole.
+func (r *Runner) acceptOutputs(stack *prepared, outputs cty.Value) (cty.Value, error) {
+	if outputs == cty.NilVal {
+		return cty.EmptyObjectVal, nil
 	}
 	if !value.IsMap(outputs) {
 		return outputs, nil
 	}
 	if size := len(value.Canonical(outputs)); size > value.MaxOutputBytes {
-		return cty.EmptyObjectVal, fmt.Errorf("its outputs take %d MB, and the limit is %d MB; pass on a path instead of the content", size>>20, value.MaxOutputBytes>>20)
+		return cty.EmptyObjectVal, fmt.Errorf("the stack's outputs take %d MB, and the limit is %d MB; "+
+			"pass on a path instead of the content", size>>20, value.MaxOutputBytes>>20)
 	}
+	st := stack.Stack
 	var own secret.Scrubber
 	var short []cty.Value
-	for _, v := range []cty.Value{p.Stack.Settings.Value, p.Stack.Env.Value, p.Stack.Credentials.Value, outputs} {
+	for _, v := range []cty.Value{st.Settings.Value, st.Env.Value, st.Credentials.Value, outputs} {
 		own.AddValue(v)
 		short = append(short, shortSecrets(v)...)
 	}
@@ -46,7 +48,8 @@ func shortSecrets(v cty.Value) (found []cty.Value) {
 		return nil
 	}
 	value.Leaves(v, func(leaf cty.Value) {
-		if text, _ := value.Text(leaf); leaf.HasMark(value.Sensitive) && text != "" && len(text) < secret.MinLength {
+		text, _ := value.Text(leaf)
+		if leaf.HasMark(value.Sensitive) && text != "" && len(text) < secret.MinLength {
 			found = append(found, value.Plain(leaf))
 		}
 	})

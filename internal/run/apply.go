@@ -15,162 +15,178 @@ import (
 	"github.com/corbel-iac/corbel/internal/proc"
 )
 
-// ApplyAll plans each member in its turn and applies that plan, unasked.
-func (run *Run) ApplyAll(ctx context.Context) {
-	run.pass(ctx, string(run.opts.Mode), func(ctx context.Context, m *member) error {
-		return run.take(ctx, m, func(t *turn) error { return t.planAndApply(ctx) })
-	})
+// applier is the last stage of a turn, and the only one that writes the stack's record.
+type applier struct {
+	runner    *Runner
+	runID     string
+	options   plan.Options
+	upstreams upstreams
+	lock      *stackLock
+	leftover  *leftover
 }
 
-func (t *turn) planAndApply(ctx context.Context) error {
-	if err := t.planForApply(ctx); err != nil {
-		return err
-	}
-	return t.carryOut(ctx)
+// applied is what the last stage did. Along with an error, it has what was done before that.
+type applied struct {
+	// status is empty if the plan's own still holds.
+	status plan.Status
+	// changed is true once the engine has been asked to apply, however that ended.
+	changed bool
+	// outputs is what the engine returned.
+	outputs cty.Value
 }
 
-// planForApply plans, and plans again if that used outputs from the ledger that
-// the tools no longer give.
-func (t *turn) planForApply(ctx context.Context) error {
-	remembered, err := t.plan(ctx)
-	if err != nil || !remembered || t.m.result.Status != plan.Changes {
-		return err
-	}
-	planned := t.p.digest
-	if _, err := t.load(ctx, current); err != nil || len(planned.Differences(t.p.digest)) == 0 {
-		return err
-	}
-	t.p.session.Warnf("An output that it reads is no longer what the ledger has, so it is planned again.")
-	t.m.dropPlan()
-	return t.planLoaded(ctx)
-}
-
-// carryOut applies the member's plan, which has passed every check.
-func (t *turn) carryOut(ctx context.Context) error {
-	m, p := t.m, t.m.entry.Plan
+// apply carries out a plan that has passed every check.
+func (a applier) apply(ctx context.Context, p planned) (applied, error) {
 	switch {
-	case m.result.Status == plan.Skipped:
-		return t.recordSkip(ctx)
-	case m.result.Status == plan.Deferred:
-		return fmt.Errorf("it still cannot be planned: %v is not known", m.result.WaitingFor)
+	case p.status == plan.Skipped:
+		return applied{}, a.recordSkipped(ctx, p)
+	case p.status == plan.Deferred:
+		return applied{}, fmt.Errorf("the stack still cannot be planned: %v is not known", p.waitingFor)
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return applied{}, context.Cause(ctx)
 	}
-	if err := t.lock(ctx); err != nil {
-		return err
+	if err := a.lock.acquireFor(ctx, p.stack); err != nil {
+		return applied{}, err
 	}
-	if !p.HasWork() {
-		return t.recordRest(ctx, p)
+	if !p.plan.HasWork() {
+		return a.recordUnchanged(ctx, p)
 	}
-	before, after := hookEvents(p)
-	// Credentials are read afresh for each use, and the plan may have taken long.
-	if t.p.Stack.Checkout == "" && !t.p.Stack.Credentials.IsZero() {
-		if err := t.refreshCredentials(); err != nil {
-			return err
-		}
+	return a.applyChanges(ctx, p)
+}
+
+// applyChanges records the intent, calls the engine, and records the result.
+func (a applier) applyChanges(ctx context.Context, p planned) (applied, error) {
+	stack, mode := p.stack, p.plan.Mode
+	if err := a.runner.refreshCredentials(stack); err != nil {
+		return applied{}, err
 	}
-	t.phase(m, string(p.Mode))
-	for _, event := range before {
-		if _, err := t.hooks(ctx, hookRun{event: event}); err != nil {
-			return err
-		}
+	a.runner.announcePhase(stack, string(mode))
+	before, after := hookEvents(p.plan)
+	if err := a.runner.runHooksOf(ctx, stack, before); err != nil {
+		return applied{}, err
 	}
-	record := t.newRecord(plan.Unknown, p)
-	if t.record != nil {
-		after = union(t.record.Owed, after, p.Mode)
+	record := a.newRecord(p, plan.Unknown)
+	if mode == plan.Apply {
+		record.Owed = eventsWithHooks(stack, withOwed(a.lock.record, after))
 	}
-	if p.Mode == plan.Apply {
-		record.Owed = t.withHooks(after)
+	if err := a.runner.putWithStack(ctx, record, stack, cty.NilVal); err != nil {
+		return applied{}, fmt.Errorf("nothing was applied, because the intent could not be recorded: %w", err)
 	}
-	if err := t.put(ctx, record, true, cty.NilVal); err != nil {
-		return fmt.Errorf("nothing was applied, because the intent could not be recorded: %w", err)
-	}
-	outputs, err := t.callApply(ctx, p)
+
+	outputs, err := a.callEngine(ctx, stack, p.plan)
+	done := applied{changed: true, outputs: outputs}
 	if err != nil {
-		record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
-		return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
+		return done, a.recordFailure(ctx, record, err)
 	}
-	m.outputs, m.remembered = outputs, false
-	_ = os.RemoveAll(t.Home.salvaged(t.slug(record.ID))) // it is encrypted, so no harm if it stays
-	if p.Mode == plan.Destroy {
-		return t.finishDestroy(ctx, record, after)
+	// What was salvaged is encrypted, so it does no harm if it stays.
+	_ = os.RemoveAll(a.runner.Home.salvaged(a.runner.slug(record.ID)))
+
+	if mode == plan.Destroy {
+		done.status = plan.Destroyed
+		if err := a.recordDestroyed(ctx, record); err != nil {
+			return done, err
+		}
+		return done, a.runner.runHooksOf(ctx, stack, after)
 	}
-	settled := record.Digest != t.p.digest
-	record.Digest, record.Content = t.p.digest, contentOf(t.p.Stack)
-	if record.Stateful = true; !record.Partial {
+	done.status = plan.Applied
+	// A command that wrote files which it also names has changed the stack's digest.
+	digestMoved := record.Digest != stack.digest
+	record.Digest = stack.digest
+	record.Content = contentOf(stack.Stack)
+	record.Stateful = true
+	if !record.Partial {
 		record.Retired = nil
 	}
-	m.result.Status = plan.Applied
-	return t.finishApply(ctx, record, settled)
+	return done, a.recordApplied(ctx, record, stack, outputs, digestMoved)
 }
 
-func (t *turn) callApply(ctx context.Context, p *plan.Plan) (outputs cty.Value, err error) {
-	prep := t.p
-	t.m.changed, t.m.discard = true, nil
+func (a applier) callEngine(ctx context.Context, stack *prepared, p *plan.Plan) (cty.Value, error) {
+	a.leftover.forget()
 	// What a command writes in a server's checkout is gone by the next plan.
-	if prep.Stack.Checkout == "" && t.Host == nil {
-		prep.session.Settle = func() { t.settle(context.WithoutCancel(ctx), prep) }
+	if !stack.isRestored() && a.runner.Host == nil {
+		stack.session.Settle = func() { a.runner.takeInWrittenFiles(context.WithoutCancel(ctx), stack) }
 	}
-	err = limited(ctx, prep.Stack, func(ctx context.Context) error {
-		outputs, err = prep.engine.Apply(ctx, prep.session, p)
+	var outputs cty.Value
+	err := withinTimeout(ctx, stack.Stack, func(ctx context.Context) (err error) {
+		outputs, err = stack.engine.Apply(ctx, stack.session, p)
 		return err
 	})
-	return t.accept(prep, outputs, err)
+	if err != nil {
+		return cty.EmptyObjectVal, err
+	}
+	return a.runner.acceptOutputs(stack, outputs)
 }
 
-// finishApply records the outputs before the hooks run, and the success after.
-func (t *turn) finishApply(ctx context.Context, record *ledger.Record, withStack bool) error {
-	outputs := t.m.outputs
+// recordApplied records the outputs, runs the hooks that the record owes, and then records
+// the success. storeStack is true if the stack's settings are to be stored again too.
+func (a applier) recordApplied(
+	ctx context.Context, record *ledger.Record, stack *prepared, outputs cty.Value, storeStack bool,
+) error {
+	put := func() error {
+		if storeStack {
+			return a.runner.putWithStack(ctx, record, stack, outputs)
+		}
+		return a.runner.Ledger.Put(ctx, record, nil, outputs)
+	}
 	if len(record.Owed) > 0 {
-		record.Status, record.Error = plan.Failed, "its hooks did not finish"
-		if err := t.put(ctx, record, withStack, outputs); err != nil {
+		// This is what the ledger says if corbel is killed during a hook.
+		record.Status = plan.Failed
+		record.Error = "the stack's hooks did not finish"
+		if err := put(); err != nil {
 			return err
 		}
 	}
 	for len(record.Owed) > 0 {
-		if _, err := t.hooks(ctx, hookRun{event: record.Owed[0], outputs: outputs}); err != nil {
-			record.Status, record.Error = statusOf(ctx, err), t.secrets().Scrub(Message(err))
-			return errors.Join(err, t.put(ctx, record, false, cty.NilVal))
+		if _, err := a.runner.runHooks(ctx, stack, hookRun{event: record.Owed[0], outputs: outputs}); err != nil {
+			return a.recordFailure(ctx, record, err)
 		}
 		record.Owed = record.Owed[1:]
 	}
-	record.Status, record.Error = plan.Applied, ""
-	if err := t.put(ctx, record, withStack, outputs); err != nil {
-		return fmt.Errorf("it was applied, but that could not be recorded: %w", err)
+	record.Status = plan.Applied
+	record.Error = ""
+	if err := put(); err != nil {
+		return fmt.Errorf("the stack was applied, but that could not be recorded: %w", err)
 	}
 	return nil
 }
 
-func (t *turn) finishDestroy(ctx context.Context, record *ledger.Record, after []string) (err error) {
-	t.m.result.Status = plan.Destroyed
-	if len(t.opts.Targets) > 0 {
-		record.Status, record.Partial = plan.Applied, true
-		err = t.put(ctx, record, false, cty.NilVal)
-	} else {
-		err = t.Ledger.Delete(ctx, record.ID)
-	}
-	for _, event := range after {
-		if err == nil {
-			_, err = t.hooks(ctx, hookRun{event: event})
-		}
-	}
-	return err
+// recordFailure returns the cause, joined with any error in recording it.
+func (a applier) recordFailure(ctx context.Context, record *ledger.Record, cause error) error {
+	record.Status = statusOf(ctx, cause)
+	record.Error = a.runner.describe(cause)
+	return errors.Join(cause, a.runner.Ledger.Put(ctx, record, nil, cty.NilVal))
 }
 
-// union adds the events that an earlier apply still owes.
-func union(owed, events []string, mode plan.Mode) []string {
-	if mode == plan.Destroy {
+// recordDestroyed drops the record, unless only some targets were destroyed.
+func (a applier) recordDestroyed(ctx context.Context, record *ledger.Record) error {
+	if len(a.options.Targets) == 0 {
+		return a.runner.Ledger.Delete(ctx, record.ID)
+	}
+	record.Status = plan.Applied
+	record.Partial = true
+	return a.runner.Ledger.Put(ctx, record, nil, cty.NilVal)
+}
+
+// withOwed puts the events whose hooks an earlier apply still owes before some others.
+func withOwed(record *ledger.Record, events []string) []string {
+	if record == nil {
 		return events
 	}
-	return append(slices.DeleteFunc(slices.Clone(owed), func(e string) bool { return slices.Contains(events, e) }), events...)
+	owed := slices.DeleteFunc(slices.Clone(record.Owed), func(e string) bool { return slices.Contains(events, e) })
+	return append(owed, events...)
 }
 
-func (t *turn) refreshCredentials() error {
-	fresh, diags := t.Project.Evaluate(t.m.node, t.p.seen.lookup, eval.Full)
+// refreshCredentials evaluates a stack's credentials again, since planning may have
+// taken long enough for them to expire.
+func (r *Runner) refreshCredentials(stack *prepared) error {
+	if stack.isRestored() || stack.Stack.Credentials.IsZero() {
+		return nil
+	}
+	fresh, diags := r.Project.Evaluate(stack.node, stack.seen.lookup, eval.Full)
 	if diags.HasErrors() {
 		return diags
 	}
-	t.p.Stack.Credentials = fresh.Stack.Credentials
-	t.p.session.Proc.Env = proc.MergeEnv(t.Env, t.p.Stack.Environ())
+	stack.Stack.Credentials = fresh.Stack.Credentials
+	stack.session.Proc.Env = proc.MergeEnv(r.Env, stack.Stack.Environ())
 	return nil
 }

@@ -9,10 +9,17 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/eval"
-	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/suggest"
 )
+
+// Selection is the stacks of a run.
+type Selection struct {
+	// Stacks are configured stacks or, under Options.Orphans, orphans.
+	Stacks []addr.Stack
+	// Skipped are those of Stacks that are known to need nothing.
+	Skipped map[addr.Stack]bool
+}
 
 // Choice is how the user chose stacks.
 type Choice struct {
@@ -44,8 +51,8 @@ func (r *Runner) Choose(ctx context.Context, c Choice, opts plan.Options) (Selec
 	return Selection{Stacks: stacks}, nil
 }
 
-// Among applies the selectors and labels, then Since, then the two With. Only
-// Since needs the runner.
+// Among chooses configured stacks: by the selectors and labels, then by Since, and then
+// by WithDownstream and WithUpstream. The runner may be nil unless Since is set.
 func (c Choice) Among(ctx context.Context, p *eval.Project, r *Runner) (Selection, error) {
 	stacks, err := addr.Select(p.Graph.Stacks(), c.Here, c.Selectors)
 	if err != nil {
@@ -57,8 +64,10 @@ func (c Choice) Among(ctx context.Context, p *eval.Project, r *Runner) (Selectio
 			known = append(known, p.Node(a).Labels...)
 			return !p.Node(a).HasLabel(label)
 		})
-		if slices.Sort(known); len(stacks) == 0 {
-			return Selection{}, fmt.Errorf("no selected stack has the label %q.%s", label, suggest.OrList(label, slices.Compact(known), "labels"))
+		if len(stacks) == 0 {
+			slices.Sort(known)
+			hint := suggest.OrList(label, slices.Compact(known), "labels")
+			return Selection{}, fmt.Errorf("no selected stack has the label %q.%s", label, hint)
 		}
 	}
 	active := stacks
@@ -68,7 +77,9 @@ func (c Choice) Among(ctx context.Context, p *eval.Project, r *Runner) (Selectio
 			return Selection{}, err
 		}
 		if len(removed) > 0 {
-			event.StackLog{Log: r.Events}.Warn(fmt.Sprintf("Configured at %s and no longer, and not destroyed by this run: %s.", c.Since, strings.Join(addr.Strings(removed), ", ")))
+			names := strings.Join(addr.Strings(removed), ", ")
+			r.log(addr.Stack{}).Warn(fmt.Sprintf("Configured at %s and no longer, and not destroyed by this run: %s.",
+				c.Since, names))
 		}
 		active = slices.DeleteFunc(slices.Clone(stacks), func(a addr.Stack) bool { return !contains(changed, a) })
 	}
@@ -78,7 +89,9 @@ func (c Choice) Among(ctx context.Context, p *eval.Project, r *Runner) (Selectio
 	if c.WithUpstream {
 		active = p.Graph.WithUpstream(active)
 	}
-	sel := Selection{Stacks: slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(stacks, active)), addr.Compare)), Skipped: map[addr.Stack]bool{}}
+	all := slices.Concat(stacks, active)
+	slices.SortFunc(all, addr.Compare)
+	sel := Selection{Stacks: slices.Compact(all), Skipped: map[addr.Stack]bool{}}
 	for _, a := range stacks {
 		sel.Skipped[a] = !contains(active, a)
 	}

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
+// statusOf returns the status of a stack whose turn ended with an error.
 func statusOf(ctx context.Context, err error) plan.Status {
 	_, held := errors.AsType[*engine.HeldError](err)
 	switch {
@@ -41,4 +44,12 @@ func Message(err error) string {
 		text += d.Summary + ". " + d.Detail
 	}
 	return text
+}
+
+// describe is Message with every known secret masked.
+func (r *Runner) describe(err error) string { return r.secrets().Scrub(Message(err)) }
+
+// listed joins the first few of some texts.
+func listed(texts []string, separator string) string {
+	return strings.Join(abridge.List(texts, 10), separator)
 }

@@ -27,10 +27,10 @@ func (h Home) Ledger() string { return h.path("ledger.db") }
 
 func (h Home) locks() lock.Dir { return lock.Dir(h.path("locks")) }
 
-// Going reports whether a run of the history that was begun from this folder still
+// IsAlive reports whether a run of the history that was begun from this folder still
 // has its process.
-func (h Home) Going(runID string) bool {
-	_, held := errors.AsType[*lock.HeldError](h.locks().IfFree(goingLock(runID), func() {}))
+func (h Home) IsAlive(runID string) bool {
+	_, held := errors.AsType[*lock.HeldError](h.locks().IfFree(aliveLock(runID), func() {}))
 	return held
 }
 
@@ -52,20 +52,20 @@ func (h Home) Make() error {
 
 // Reserve takes a lock of the caller's own, with an empty folder that goes when it
 // is released, and is swept after a crash. It waits for a holder up to patience.
-func (h Home) Reserve(ctx context.Context, name string, patience time.Duration) (dir string, held ledger.Lock, err error) {
+func (h Home) Reserve(ctx context.Context, name string, patience time.Duration) (string, ledger.Lock, error) {
 	if err := h.Make(); err != nil {
 		return "", nil, err
 	}
-	c, err := retryWhileHeld(ctx, patience, func() (*claim, error) {
+	held, err := retryWhileHeld(ctx, patience, func() (*heldLock, error) {
 		local, err := h.locks().Acquire(name, lock.Me("job"))
-		return &claim{local: local, temp: h.temp(name)}, err
+		return &heldLock{local: local, temp: h.temp(name)}, err
 	})
 	if err != nil {
 		return "", nil, err
 	}
-	if err := errors.Join(os.RemoveAll(c.temp), os.MkdirAll(c.temp, 0o700)); err != nil {
-		c.Release()
+	if err := errors.Join(os.RemoveAll(held.temp), os.MkdirAll(held.temp, 0o700)); err != nil {
+		held.Release()
 		return "", nil, err
 	}
-	return c.temp, c, nil
+	return held.temp, held, nil
 }

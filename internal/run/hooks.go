@@ -44,45 +44,47 @@ func hookEvents(p *plan.Plan) (before, after []string) {
 	return []string{"before_apply", "before_create"}, []string{"after_create", "after_apply"}
 }
 
-// withHooks returns those of the events that the stack has a hook for.
-func (t *turn) withHooks(events []string) (kept []string) {
+// eventsWithHooks returns those of the events that the stack has a hook for.
+func eventsWithHooks(stack *prepared, events []string) (kept []string) {
 	for _, event := range events {
-		if slices.ContainsFunc(t.p.Stack.Hooks, func(h engine.Hook) bool { return slices.Contains(h.On, event) }) {
+		if hasHook(stack, event) {
 			kept = append(kept, event)
 		}
 	}
 	return kept
 }
 
-// hooks runs the hooks of one event, in the order written, until one fails.
-func (t *turn) hooks(ctx context.Context, h hookRun) (ran bool, err error) {
-	if len(t.withHooks([]string{h.event})) == 0 {
+func hasHook(stack *prepared, event string) bool {
+	return slices.ContainsFunc(stack.Stack.Hooks, func(h engine.Hook) bool { return slices.Contains(h.On, event) })
+}
+
+// runHooksOf runs the hooks of some events that are given nothing, until one fails.
+func (r *Runner) runHooksOf(ctx context.Context, stack *prepared, events []string) error {
+	for _, event := range events {
+		if _, err := r.runHooks(ctx, stack, hookRun{event: event}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runHooks runs the hooks of one event, in the order written, until one fails.
+func (r *Runner) runHooks(ctx context.Context, stack *prepared, h hookRun) (ran bool, err error) {
+	if !hasHook(stack, h.event) {
 		return false, nil
 	}
-	st, s := t.p.Stack, t.p.session
+	st, s := stack.Stack, stack.session
 	hooks := st.Hooks
 	if h.outputs != cty.NilVal {
-		evaluated, diags := t.Project.Hooks(t.m.node, t.p.seen.lookup, h.outputs)
+		evaluated, diags := r.Project.Hooks(stack.node, stack.seen.lookup, h.outputs)
 		if diags.HasErrors() {
 			return false, diags
 		}
 		hooks = evaluated
 	}
-	env, err := commandEnv(s, h.outputs)
+	env, err := h.environ(s)
 	if err != nil {
 		return false, err
-	}
-	env = append(env, "CORBEL_EVENT="+h.event, "CORBEL_ERROR="+h.failure)
-	if h.plan != nil {
-		data, err := json.Marshal(h.plan)
-		if err != nil {
-			return false, err
-		}
-		path, err := s.WriteTemp("hook-plan.json", data)
-		if err != nil {
-			return false, err
-		}
-		env = append(env, "CORBEL_PLAN="+path)
 	}
 	for _, hook := range hooks {
 		if !slices.Contains(hook.On, h.event) {
@@ -90,28 +92,49 @@ func (t *turn) hooks(ctx context.Context, h hookRun) (ran bool, err error) {
 		}
 		s.Log.Debug(fmt.Sprintf("hook %q (%s)", hook.Name, h.event))
 		cmd := st.Command(hook.Command, hook.Dir)
-		cmd.Env, cmd.Stdout, cmd.Stderr = env, s.Log.Stdout, s.Log.Stderr
-		if err := limited(ctx, st, func(ctx context.Context) error { return s.Proc.Run(ctx, cmd) }); err != nil {
+		cmd.Env = env
+		cmd.Stdout, cmd.Stderr = s.Log.Stdout, s.Log.Stderr
+		if err := withinTimeout(ctx, st, func(ctx context.Context) error { return s.Proc.Run(ctx, cmd) }); err != nil {
 			return true, &hookError{hook.Name, h.event, err}
 		}
 	}
 	return true, nil
 }
 
-// failureHooks cannot make matters worse: their own failure is only a warning.
-func (t *turn) failureHooks(ctx context.Context, cause error) {
+// environ returns the variables that the event's hooks get, and writes the files they name.
+func (h hookRun) environ(s *engine.Session) ([]string, error) {
+	env, err := commandEnv(s, h.outputs)
+	if err != nil {
+		return nil, err
+	}
+	env = append(env, "CORBEL_EVENT="+h.event, "CORBEL_ERROR="+h.failure)
+	if h.plan == nil {
+		return env, nil
+	}
+	data, err := json.Marshal(h.plan)
+	if err != nil {
+		return nil, err
+	}
+	path, err := s.WriteTemp("hook-plan.json", data)
+	return append(env, "CORBEL_PLAN="+path), err
+}
+
+// runFailureHooks cannot make matters worse: a failure of these hooks is only a warning.
+func (r *Runner) runFailureHooks(ctx context.Context, stack *prepared, cause error) {
 	const maxVariableBytes = 16 << 10
 	// A tool may have printed NUL, which no variable can hold.
-	text := strings.ReplaceAll(t.secrets().Scrub(Message(cause)), "\x00", " ")
-	if _, err := t.hooks(ctx, hookRun{event: "failure", failure: text[:min(len(text), maxVariableBytes)]}); err != nil {
-		t.p.session.Log.Warn(Message(err))
+	text := strings.ReplaceAll(r.describe(cause), "\x00", " ")
+	text = text[:min(len(text), maxVariableBytes)]
+	if _, err := r.runHooks(ctx, stack, hookRun{event: "failure", failure: text}); err != nil {
+		stack.session.Log.Warn(Message(err))
 	}
 }
 
 // commandEnv gives a hook or task the stack's address, inputs and outputs.
 func commandEnv(s *engine.Session, outputs cty.Value) ([]string, error) {
 	env := []string{"CORBEL_STACK=" + s.Stack.Address.String()}
-	for variable, v := range map[string]cty.Value{"CORBEL_INPUTS": s.Stack.Setting("inputs"), "CORBEL_OUTPUTS": outputs} {
+	files := map[string]cty.Value{"CORBEL_INPUTS": s.Stack.Setting("inputs"), "CORBEL_OUTPUTS": outputs}
+	for variable, v := range files {
 		if v == cty.NilVal || v.IsNull() {
 			v = cty.EmptyObjectVal
 		}

@@ -20,8 +20,8 @@ type Host struct {
 	Reaches func(pool string) bool
 	// Timeout, if set, caps that of each stack.
 	Timeout time.Duration
-	// Claim refuses an exclusive location that a stack on another worker has.
-	Claim func(location string) error
+	// ReservePlace refuses an exclusive location that a stack on another worker has.
+	ReservePlace func(location string) error
 }
 
 // recordedElsewhere returns the ledger's outputs of a stack that this worker may
@@ -30,9 +30,18 @@ func (r *Runner) recordedElsewhere(ctx context.Context, n *eval.Node) (outputs c
 	if r.Host == nil || r.Host.Reaches(n.Pool) {
 		return cty.NilVal, false, nil
 	}
-	if outputs, err = r.Ledger.Outputs(ctx, n.ID); err == nil && outputs == cty.NilVal {
+	outputs, err = r.Ledger.Outputs(ctx, n.ID)
+	if err == nil && outputs == cty.NilVal {
 		err = engine.ErrNotApplied
 	}
 	r.secrets().AddValue(outputs)
 	return outputs, true, err
+}
+
+// limit returns the shorter of a stack's timeout and the server's. Zero means none.
+func (h *Host) limit(timeout time.Duration) time.Duration {
+	if h.Timeout > 0 && (timeout == 0 || timeout > h.Timeout) {
+		return h.Timeout
+	}
+	return timeout
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -13,27 +14,28 @@ import (
 // A secret that is being replaced is in no setting any more, but the tool's state
 // still has it, and a plan shows that as "before". There are two ways to know it.
 
-// learnOldSecrets takes the secrets of earlier applies from the ledger. They are
-// carried along until a whole apply has succeeded.
-func (t *turn) learnOldSecrets(ctx context.Context) error {
-	if t.record == nil {
-		return nil
+// learnOldSecrets gives the scrubber the secrets of the stack's earlier applies, and returns
+// them. The record carries them along until a whole apply has succeeded.
+func (r *Runner) learnOldSecrets(ctx context.Context, stack *prepared, record *ledger.Record) ([]string, error) {
+	if record == nil {
+		return nil, nil
 	}
-	t.retired = slices.Clone(t.record.Retired)
-	if t.record.Digest.Settings != t.p.digest.Settings {
-		old, err := t.Ledger.Stack(ctx, t.record.ID)
+	retired := slices.Clone(record.Retired)
+	if record.Digest.Settings != stack.digest.Settings {
+		old, err := r.Ledger.Stack(ctx, record.ID)
 		if err != nil {
-			return err
-		} else if old != nil {
-			t.retired = slices.Concat(t.retired, secretTexts(old.Settings.Value), secretTexts(old.Env.Value))
+			return nil, err
+		}
+		if old != nil {
+			retired = slices.Concat(retired, secretTexts(old.Settings.Value), secretTexts(old.Env.Value))
 		}
 	}
-	slices.Sort(t.retired)
-	t.retired = slices.Compact(t.retired)
-	for _, text := range t.retired {
-		t.secrets().Add(text)
+	slices.Sort(retired)
+	retired = slices.Compact(retired)
+	for _, text := range retired {
+		r.secrets().Add(text)
 	}
-	return nil
+	return retired, nil
 }
 
 func secretTexts(v cty.Value) (texts []string) {
@@ -45,8 +47,8 @@ func secretTexts(v cty.Value) (texts []string) {
 	return texts
 }
 
-// learnReplaced needs no ledger: what a secret takes the place of was one too.
-func (r *Runner) learnReplaced(p *plan.Plan) {
+// learnReplacedSecrets needs no ledger: a value that a secret replaces was a secret too.
+func (r *Runner) learnReplacedSecrets(p *plan.Plan) {
 	var walk func(before, after cty.Value)
 	walk = func(before, after cty.Value) {
 		switch {
@@ -65,7 +67,8 @@ func (r *Runner) learnReplaced(p *plan.Plan) {
 			}
 		default:
 			// An engine may put a stand-in where it cannot see a secret.
-			if text, _ := value.Text(before); !before.HasMark(value.Sensitive) && !value.Same(before, after) {
+			if !before.HasMark(value.Sensitive) && !value.Same(before, after) {
+				text, _ := value.Text(before)
 				r.secrets().Add(text)
 			}
 		}

@@ -21,9 +21,11 @@ const readPatience = time.Hour
 
 // reader gets stacks' current outputs from their tools, each once.
 type reader struct {
-	r     *Runner
-	reads sync.Map // of addr.Stack to func() (cty.Value, error)
+	runner *Runner
+	reads  sync.Map // of addr.Stack to func() (cty.Value, error)
 }
+
+func newReader(r *Runner) *reader { return &reader{runner: r} }
 
 // NotAppliedError is engine.ErrNotApplied for a named stack.
 type NotAppliedError struct {
@@ -34,7 +36,8 @@ type NotAppliedError struct {
 
 func (e *NotAppliedError) Error() string {
 	if e.Recorded {
-		return fmt.Sprintf("%s was applied once, but there is nothing where it now points (`corbel plan /%[1]s` says more)", e.Stack)
+		return fmt.Sprintf("%s was applied once, but there is nothing where it now points "+
+			"(`corbel plan /%[1]s` says more)", e.Stack)
 	}
 	return e.Stack.String() + " has never been applied"
 }
@@ -43,10 +46,11 @@ func (e *NotAppliedError) Unwrap() error { return engine.ErrNotApplied }
 
 func (rd *reader) read(ctx context.Context, a addr.Stack) (cty.Value, error) {
 	once, _ := rd.reads.LoadOrStore(a, sync.OnceValues(func() (cty.Value, error) {
-		outputs, err := rd.fromTool(ctx, rd.r.Project.Node(a))
+		outputs, err := rd.fromTool(ctx, rd.runner.Project.Node(a))
 		if errors.Is(err, engine.ErrNotApplied) {
 			return rd.unapplied(ctx, a)
-		} else if err != nil {
+		}
+		if err != nil {
 			err = fmt.Errorf("cannot read the outputs of %s: %s", a, Message(err))
 		}
 		return outputs, err
@@ -57,7 +61,7 @@ func (rd *reader) read(ctx context.Context, a addr.Stack) (cty.Value, error) {
 // unapplied tells a stack that was never applied from one that was, but made
 // nothing and has only null outputs, and so left its tool no state.
 func (rd *reader) unapplied(ctx context.Context, a addr.Stack) (cty.Value, error) {
-	recorded, err := rd.r.Ledger.Outputs(ctx, rd.r.Project.Node(a).ID)
+	recorded, err := rd.runner.Ledger.Outputs(ctx, rd.runner.Project.Node(a).ID)
 	fields := value.Fields(recorded)
 	empty := len(fields) > 0
 	for _, v := range fields {
@@ -69,55 +73,77 @@ func (rd *reader) unapplied(ctx context.Context, a addr.Stack) (cty.Value, error
 	return cty.NilVal, &NotAppliedError{a, recorded != cty.NilVal}
 }
 
-// upstreams reads all that a stack reads.
-func (rd *reader) upstreams(ctx context.Context, n *eval.Node) (upstreams, error) {
-	seen := upstreams{}
-	var errs error
+// upstreamsOf reads all that a stack reads. It goes on after an error, and returns the
+// first that is not about a stack which was never applied, if there is one.
+func (rd *reader) upstreamsOf(ctx context.Context, n *eval.Node) (seenOutputs, error) {
+	seen := seenOutputs{}
+	var worst error
 	for _, e := range n.Edges {
 		if !e.Reads() {
 			continue
 		}
-		if outputs, err := rd.read(ctx, e.Upstream); err == nil {
+		outputs, err := rd.read(ctx, e.Upstream)
+		if err == nil {
 			seen[e.Upstream] = outputs
-		} else if errs == nil || errors.Is(errs, engine.ErrNotApplied) {
-			errs = err
+		} else if worst == nil || errors.Is(worst, engine.ErrNotApplied) {
+			worst = err
 		}
 	}
-	return seen, errs
+	return seen, worst
 }
 
-// fromTool goes further upstream only if it must: to find where the stack lives,
-// or to learn which outputs carry a secret when the ledger cannot say.
+// fromTool goes further upstream only if it must: to find where the stack lives, or to
+// learn which outputs carry a secret when the ledger cannot say.
 func (rd *reader) fromTool(ctx context.Context, n *eval.Node) (cty.Value, error) {
-	r := rd.r
+	r := rd.runner
 	if outputs, ok, err := r.recordedElsewhere(ctx, n); ok {
 		return outputs, err
 	}
-	p, outputs, err := rd.try(ctx, n, nil)
-	if p != nil && p.Known() || err != nil && !errors.Is(err, engine.ErrNotKnown) {
-		return r.accept(p, outputs, err)
+	stack, outputs, err := rd.askTool(ctx, n, nil)
+	fullyKnown := stack != nil && stack.Known()
+	switch {
+	case errors.Is(err, engine.ErrNotKnown) && !fullyKnown:
+		return rd.fromToolWithUpstreams(ctx, n)
+	case err != nil:
+		return cty.EmptyObjectVal, err
+	case fullyKnown:
+		return r.acceptOutputs(stack, outputs)
 	}
-	recorded, ledgerErr := r.Ledger.Outputs(ctx, n.ID)
-	if ledgerErr != nil {
-		return cty.NilVal, ledgerErr
+	// The tool has answered, but a setting that is not known may be a secret in its answer.
+	recorded, err := r.Ledger.Outputs(ctx, n.ID)
+	if err != nil {
+		return cty.NilVal, err
 	}
-	if err == nil && recorded != cty.NilVal && value.Same(recorded, outputs) {
-		return r.accept(p, withMarksOf(outputs, recorded), nil)
+	if recorded != cty.NilVal && value.Same(recorded, outputs) {
+		return r.acceptOutputs(stack, withMarksOf(outputs, recorded))
 	}
-	seen, upstreamErr := rd.upstreams(ctx, n)
-	if upstreamErr != nil && (err != nil || !errors.Is(upstreamErr, engine.ErrNotApplied)) {
-		return cty.NilVal, upstreamErr
+	seen, err := rd.upstreamsOf(ctx, n)
+	if err != nil && !errors.Is(err, engine.ErrNotApplied) {
+		return cty.NilVal, err
 	}
-	if err == nil {
-		p, err = r.resolve(ctx, n, seen, nil, eval.Full)
-	} else {
-		p, outputs, err = rd.try(ctx, n, seen)
+	stack, err = r.resolve(ctx, n, seen, nil, eval.Full)
+	if err != nil {
+		return cty.EmptyObjectVal, err
 	}
-	return r.accept(p, outputs, err)
+	return r.acceptOutputs(stack, outputs)
 }
 
-func (rd *reader) try(ctx context.Context, n *eval.Node, seen upstreams) (*prepared, cty.Value, error) {
-	r := rd.r
+// fromToolWithUpstreams reads a stack that cannot be found without its upstreams' outputs.
+func (rd *reader) fromToolWithUpstreams(ctx context.Context, n *eval.Node) (cty.Value, error) {
+	seen, err := rd.upstreamsOf(ctx, n)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	stack, outputs, err := rd.askTool(ctx, n, seen)
+	if err != nil {
+		return cty.EmptyObjectVal, err
+	}
+	return rd.runner.acceptOutputs(stack, outputs)
+}
+
+// askTool evaluates a stack with the outputs given, and asks its engine for its own.
+func (rd *reader) askTool(ctx context.Context, n *eval.Node, seen seenOutputs) (*prepared, cty.Value, error) {
+	r := rd.runner
 	p, err := r.resolve(ctx, n, seen, nil, eval.Full)
 	if err != nil {
 		return nil, cty.NilVal, err
@@ -127,12 +153,14 @@ func (rd *reader) try(ctx context.Context, n *eval.Node, seen upstreams) (*prepa
 	}
 	// A lock and a work folder of its own: a read must not fail, or be failed
 	// by, a run on that stack.
-	c, err := retryWhileHeld(ctx, readPatience, func() (*claim, error) { return r.lockLocally("read." + r.slug(n.ID)) })
+	held, err := retryWhileHeld(ctx, readPatience, func() (*heldLock, error) {
+		return r.lockLocally("read." + r.slug(n.ID))
+	})
 	if err != nil {
 		return nil, cty.NilVal, err
 	}
-	defer c.Release()
-	r.under(c, p.session)
+	defer held.Release()
+	r.putUnder(held, p.session)
 	ctx, cancel := withTimeout(ctx, p.Stack)
 	defer cancel()
 	outputs, err := p.engine.Outputs(ctx, p.session)

@@ -4,235 +4,309 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// Plan plans every member, passing predicted outputs on, and changes nothing.
-func (run *Run) Plan(ctx context.Context) *plan.File {
-	run.pass(ctx, "plan", func(ctx context.Context, m *member) error {
-		return run.take(ctx, m, func(t *turn) error {
-			_, err := t.plan(ctx)
-			return err
-		})
-	})
-	opts := run.Project.Options()
-	f := &plan.File{Project: run.Project.Config.Name, Deployment: opts.Deployment, Created: time.Now().UTC(), Options: run.opts, Vars: opts.Vars}
-	for _, m := range run.sorted() {
-		f.Entries = append(f.Entries, m.fileEntry())
-	}
-	return f
+// planner is the second stage of a turn. It has the stack's engine make a plan, or
+// finds that the stack can be skipped or must be deferred.
+type planner struct {
+	runner    *Runner
+	options   plan.Options
+	upstreams upstreams
+	loader    loader
+	checker   checker
+	lock      *stackLock
+	leftover  *leftover
 }
 
-func (m *member) fileEntry() plan.Entry {
-	e := m.entry
-	e.Address, e.ID, e.Kind, e.Status, e.Error = m.node.Address, m.node.ID, m.node.Kind, m.result.Status, m.result.Error
-	if e.Status != plan.Unchanged && e.Status != plan.Changes {
-		e.Plan = nil
-	}
-	return e
+// planned is what planning found. Along with an error, it has what was found before that.
+type planned struct {
+	// stack is nil if the stack could not be loaded.
+	stack *prepared
+	// status is Skipped, Deferred, Unchanged or Changes.
+	status plan.Status
+	// basis has the fields of the stored plan that say what it was made from.
+	basis plan.Entry
+
+	// plan is nil if the stack was skipped or deferred.
+	plan *plan.Plan
+	// shown is the plan as it was emitted, and nil if it was not.
+	shown *event.Plan
+	// changes and drift are the plan's, in the brief form that a result has.
+	changes, drift []event.Change
+	// retiredSecrets are those of earlier applies, which the tool's state may still have.
+	retiredSecrets []string
+
+	// outputs are the stack's as they will be after the apply, and changing names those
+	// that differ from today's. outputs is cty.NilVal for a stack that was skipped.
+	outputs  cty.Value
+	changing []string
+	// fromEarlierPass is true if the plan, and so its outputs, were not made in this turn.
+	fromEarlierPass bool
+
+	// waitingFor names what a deferred stack waits for. deferredBecause is the error of
+	// its plan, if it was deferred for that.
+	waitingFor      []string
+	deferredBecause string
 }
 
-// plan plans the stack and sets its result. remembered is true if it was planned
-// with outputs from the ledger.
-func (t *turn) plan(ctx context.Context) (remembered bool, err error) {
-	m := t.m
-	m.dropPlan()
-	m.entry, m.shown, m.outputs, m.remembered, m.changing = plan.Entry{}, nil, cty.NilVal, false, nil
-	if remembered, err = t.load(ctx, rememberedWillDo); err != nil {
-		return false, t.deferIfPending(ctx, err)
-	}
-	if t.noteEntry(); t.skippable() {
-		m.result.Status = plan.Skipped
-		return false, nil
-	}
-	if remembered {
-		if remembered, err = t.load(ctx, usable); err != nil {
-			return false, err
-		}
-	}
-	return remembered, t.planLoaded(ctx)
-}
-
-func (t *turn) noteEntry() {
-	e := &t.m.entry
-	e.Record = t.record.Stamp()
-	e.Digest, e.Pins, e.Seen = t.p.digest, t.p.Stack.Pins, map[addr.Stack]value.Stored{}
-	for a, outputs := range t.p.seen {
-		e.Seen[a] = value.Store(outputs)
-	}
-}
-
-func (t *turn) planLoaded(ctx context.Context) error {
-	m := t.m
-	if t.noteEntry(); !t.p.Known() {
-		if t.opts.Mode == plan.Destroy {
-			return t.planUnreachableDestroy(ctx)
-		}
-		t.deferFor(t.unknownOutputs())
-		return nil
-	}
-	if err := t.lock(ctx); err != nil {
-		return err
-	}
-	if err := t.checkPlace(); err != nil {
-		return err
-	}
-	t.phase(m, "plan")
-	t.warnOfNewBindings()
-	p, err := t.callPlan(ctx)
+// plan loads the stack and plans it, unless --changed lets it be skipped.
+func (p planner) plan(ctx context.Context) (planned, error) {
+	stack, err := p.loader.load(ctx, anyOutputs)
 	if err != nil {
-		return t.deferIfPending(ctx, err)
+		return p.deferIfPending(ctx, stack, err)
 	}
-	if waiting := t.changingOutputs(p.ReadsOthers); len(waiting) > 0 && !p.HasWork() {
-		t.deferFor(waiting)
-		return nil
+	if canSkip(p.options, stack, p.lock.record, p.upstreams) {
+		return planned{stack: stack, status: plan.Skipped, basis: p.basisOf(stack)}, nil
 	}
-	return t.conclude(ctx, p)
-}
-
-func (t *turn) callPlan(ctx context.Context) (p *plan.Plan, err error) {
-	if ran, err := t.hooks(ctx, hookRun{event: "before_plan"}); err != nil {
-		return nil, err
-	} else if ran && t.p.Stack.Checkout == "" {
-		// The hook may have built something that is part of the source.
-		again, err := t.prepare(ctx, t.m.node, t.p.seen, t.p.Stack.Pins)
+	if stack.usesRemembered {
+		stack, err = p.loader.load(ctx, usableOutputs)
 		if err != nil {
-			return nil, err
+			return planned{stack: stack}, err
 		}
-		t.p = again
-		t.under(t.claim, t.p.session)
-		t.noteEntry()
 	}
-	if err := t.learnOldSecrets(ctx); err != nil {
-		return nil, err
+	return p.planLoaded(ctx, stack)
+}
+
+// planForApply plans, and plans again if that used outputs from the ledger which the
+// tools no longer give.
+func (p planner) planForApply(ctx context.Context) (planned, error) {
+	first, err := p.plan(ctx)
+	if err != nil || first.status != plan.Changes || !first.stack.usesRemembered {
+		return first, err
 	}
-	o, prep := t.opts, t.p
-	err = limited(ctx, prep.Stack, func(ctx context.Context) error {
-		p, err = prep.engine.Plan(ctx, prep.session, engine.Request{
-			Mode: o.Mode, Targets: o.Targets, Replace: o.Replace, NoRefresh: o.NoRefresh,
-			Upgrade: o.Upgrade, RetryUnknown: o.RetryUnknown, CreateNew: o.CreateNew, Drift: t.drift,
-		})
+	current, err := p.loader.load(ctx, currentOutputs)
+	if err != nil {
+		return first, err
+	}
+	if len(first.stack.digest.Differences(current.digest)) == 0 {
+		first.stack = current // its credentials are the fresher ones
+		return first, nil
+	}
+	current.session.Warnf("An output that the stack reads is no longer what the ledger has, so it is planned again.")
+	return p.planLoaded(ctx, current)
+}
+
+// canSkip reports whether --changed lets a stack go unplanned: its latest apply
+// succeeded, whole, with the digest that it has now.
+func canSkip(options plan.Options, stack *prepared, record *ledger.Record, upstreams upstreams) bool {
+	if !options.Changed || options.Mode != plan.Apply || len(options.Replace) > 0 || options.Upgrade {
+		return false
+	}
+	return stack.Known() && appliedWhole(record) && record.Digest == stack.digest && !upstreams.areNewerThan(record)
+}
+
+// planLoaded plans a stack, shows the plan, and lets the hooks and the checks have their say.
+func (p planner) planLoaded(ctx context.Context, stack *prepared) (planned, error) {
+	result, err := p.draft(ctx, stack, p.request())
+	if err != nil || result.plan == nil {
+		return result, err
+	}
+	if !result.stack.Known() {
+		return result, nil // the empty plan of planUnreachableDestroy, which needs no review
+	}
+	record := p.lock.record
+	owesHooks := record != nil && len(record.Owed) > 0
+	if owesHooks && p.options.Mode == plan.Apply && !result.plan.HasWork() {
+		result.status = plan.Changes
+		result.plan.Notes = append(result.plan.Notes,
+			"the hooks that did not succeed after its last apply will run again")
+	}
+	result.shown, err = p.present(ctx, result)
+	if err != nil {
+		return result, err
+	}
+	return result, p.checker.checkPlan(ctx, result.stack, record, result.plan)
+}
+
+func (p planner) request() engine.Request {
+	return engine.Request{
+		Mode:         p.options.Mode,
+		Targets:      p.options.Targets,
+		Replace:      p.options.Replace,
+		NoRefresh:    p.options.NoRefresh,
+		Upgrade:      p.options.Upgrade,
+		RetryUnknown: p.options.RetryUnknown,
+		CreateNew:    p.options.CreateNew,
+	}
+}
+
+// present emits a plan, and runs the hooks that are given it.
+func (p planner) present(ctx context.Context, result planned) (*event.Plan, error) {
+	shown := p.runner.show(result.stack, result.plan)
+	_, err := p.runner.runHooks(ctx, result.stack, hookRun{event: "after_plan", plan: shown})
+	return shown, err
+}
+
+// draft locks the stack and gets its engine's plan, or defers the stack.
+func (p planner) draft(ctx context.Context, stack *prepared, request engine.Request) (planned, error) {
+	if !stack.Known() && p.options.Mode == plan.Destroy {
+		return p.planUnreachableDestroy(ctx, stack)
+	}
+	if !stack.Known() {
+		return p.deferred(stack, stack.seen.unknown(stack.node.Edges)), nil
+	}
+	if err := p.lock.acquireFor(ctx, stack); err != nil {
+		return planned{stack: stack}, err
+	}
+	if err := p.checker.checkPlace(stack, p.lock.record); err != nil {
+		return planned{stack: stack}, err
+	}
+	p.leftover.discard() // that of the plan which this one replaces
+	p.runner.announcePhase(stack, "plan")
+	p.checker.warnOfNewBindings(stack, p.lock.record)
+	stack, err := p.runBeforePlanHooks(ctx, stack)
+	if err != nil {
+		return p.deferIfPending(ctx, stack, err)
+	}
+	retired, err := p.runner.learnOldSecrets(ctx, stack, p.lock.record)
+	if err != nil {
+		return p.deferIfPending(ctx, stack, err)
+	}
+	made, memory, err := p.callEngine(ctx, stack, request)
+	if err != nil {
+		return p.deferIfPending(ctx, stack, err)
+	}
+	if waiting := p.upstreams.changingOutputs(made.ReadsOthers); len(waiting) > 0 && !made.HasWork() {
+		return p.deferred(stack, waiting), nil
+	}
+	result, err := p.runner.acceptPlan(stack, made)
+	result.retiredSecrets = retired
+	result.basis = p.basisOf(stack)
+	result.basis.Memory = memory
+	return result, err
+}
+
+// runBeforePlanHooks returns the stack as it is after the hooks, which may have built
+// something that is part of its source. With an error it returns the stack as it was.
+func (p planner) runBeforePlanHooks(ctx context.Context, stack *prepared) (*prepared, error) {
+	ran, err := p.runner.runHooks(ctx, stack, hookRun{event: "before_plan"})
+	if err != nil || !ran || stack.isRestored() {
+		return stack, err
+	}
+	again, err := p.runner.prepare(ctx, stack.node, stack.seen, stack.Stack.Pins)
+	if err != nil {
+		return stack, err
+	}
+	again.usesRemembered = stack.usesRemembered
+	p.lock.cover(again)
+	return again, nil
+}
+
+// callEngine returns the engine's plan, and the sum of the memory that it was made from.
+func (p planner) callEngine(ctx context.Context, stack *prepared, request engine.Request) (*plan.Plan, string, error) {
+	var made *plan.Plan
+	err := withinTimeout(ctx, stack.Stack, func(ctx context.Context) (err error) {
+		made, err = stack.engine.Plan(ctx, stack.session, request)
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	t.noteDiscard(ctx, p)
-	if err := t.rescanGenerated(prep); err != nil {
-		return nil, err
+	*p.leftover = p.runner.leftoverOf(ctx, stack, made)
+	if err := p.runner.rescanGenerated(stack); err != nil {
+		return nil, "", err
 	}
-	t.noteEntry()
-	t.m.entry.Memory, err = t.memorySum(ctx, p)
-	return p, err
+	memory, err := memorySum(ctx, stack, made)
+	return made, memory, err
 }
 
-func (t *turn) noteDiscard(ctx context.Context, p *plan.Plan) {
-	discarder, ok := t.p.engine.(engine.Discarder)
-	if !ok {
-		return
+// basisOf records what a stack's plan is made from, so that staleness can be told later.
+func (p planner) basisOf(stack *prepared) plan.Entry {
+	basis := plan.Entry{
+		Record: p.lock.record.Stamp(),
+		Digest: stack.digest,
+		Pins:   stack.Stack.Pins,
+		Seen:   map[addr.Stack]value.Stored{},
 	}
-	s := t.session(t.p.Stack)
-	t.m.discard = func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-		defer cancel()
-		if err := discarder.Discard(ctx, s, p); err != nil {
-			s.Warnf("What the plan left behind could not be removed: %s", Message(err))
-		}
+	for a, outputs := range stack.seen {
+		basis.Seen[a] = value.Store(outputs)
+	}
+	return basis
+}
+
+func (p planner) deferred(stack *prepared, waitingFor []string) planned {
+	return planned{
+		stack:      stack,
+		status:     plan.Deferred,
+		basis:      p.basisOf(stack),
+		outputs:    cty.DynamicVal,
+		waitingFor: waitingFor,
 	}
 }
 
-// memorySum is empty for an exact plan, whose tool knows when it is stale.
-func (t *turn) memorySum(ctx context.Context, p *plan.Plan) (string, error) {
-	if p.Exact {
-		return "", nil
+// deferIfPending turns a failure into a deferral if an upstream has yet to make what
+// the plan may have been looking for.
+func (p planner) deferIfPending(ctx context.Context, stack *prepared, err error) (planned, error) {
+	pending := p.upstreams.pending()
+	if stack == nil || len(pending) == 0 || !mayPassOnceApplied(ctx, err) {
+		return planned{stack: stack}, err
 	}
-	memory, err := t.p.session.Memory.Load(ctx)
-	return plan.Sum(string(memory)), err
+	result := p.deferred(stack, pending)
+	result.deferredBecause = p.runner.describe(err)
+	return result, nil
 }
 
-// conclude shows a plan, and lets the hooks and guards have their say.
-func (t *turn) conclude(ctx context.Context, p *plan.Plan) error {
-	m := t.m
-	if err := t.adopt(p); err != nil {
-		return err
-	}
-	if t.drift {
-		t.tellDrift(p)
-	} else if t.opts.Mode == plan.Apply && t.record != nil && len(t.record.Owed) > 0 && !p.HasWork() {
-		m.result.Status = plan.Changes
-		p.Notes = append(p.Notes, "the hooks that did not succeed after its last apply will run again")
-	}
-	t.show(p)
-	if _, err := t.hooks(ctx, hookRun{event: "after_plan", plan: m.shown}); err != nil {
-		return err
-	} else if t.drift && t.record != nil {
-		return t.checkMoved(p)
-	} else if t.drift {
-		return nil
-	}
-	return t.guard(ctx, p)
+// mayPassOnceApplied reports whether an upstream's apply could cure a plan's error.
+func mayPassOnceApplied(ctx context.Context, err error) bool {
+	_, timedOut := errors.AsType[timeoutError](err)
+	_, hookFailed := errors.AsType[*hookError](err)
+	return !timedOut && !hookFailed && statusOf(ctx, err) == plan.Failed
 }
 
-// adopt makes a plan the member's, with its outputs marked for passing on.
-func (t *turn) adopt(p *plan.Plan) error {
-	m := t.m
-	outputs, err := t.accept(t.p, p.Outputs.Value, nil)
+// planUnreachableDestroy handles a stack that has no record and whose upstream is not
+// applied. Almost always the stack was never applied either.
+func (p planner) planUnreachableDestroy(ctx context.Context, stack *prepared) (planned, error) {
+	_, err := p.loader.reader.read(ctx, stack.node.Address)
+	if err == nil {
+		err = fmt.Errorf("the stack has been applied, but %v cannot be read and the ledger has no record of "+
+			"its settings; apply what it reads, and then destroy both", stack.seen.unknown(stack.node.Edges))
+	}
+	if !errors.Is(err, engine.ErrNotApplied) {
+		return planned{stack: stack}, err
+	}
+	result, err := p.runner.acceptPlan(stack, &plan.Plan{Mode: plan.Destroy})
+	result.basis = p.basisOf(stack)
+	return result, err
+}
+
+// acceptPlan takes a plan from an engine, and marks its outputs for passing on.
+func (r *Runner) acceptPlan(stack *prepared, p *plan.Plan) (planned, error) {
+	outputs, err := r.acceptOutputs(stack, p.Outputs.Value)
 	if err != nil {
-		return err
+		return planned{stack: stack}, err
 	}
-	prior, _ := t.accept(t.p, p.PriorOutputs.Value, nil)
-	if p.Outputs = value.Store(outputs); !p.PriorOutputs.IsZero() {
+	p.Outputs = value.Store(outputs)
+	result := planned{stack: stack, status: plan.Unchanged, plan: p, outputs: outputs, changes: r.brief(p.Changes)}
+	if !p.PriorOutputs.IsZero() {
+		prior, _ := r.acceptOutputs(stack, p.PriorOutputs.Value) // too large a one counts as empty
 		p.PriorOutputs = value.Store(prior)
 	}
-	m.entry.Plan, m.outputs, m.result.Status, m.result.Changes = p, outputs, plan.Unchanged, t.brief(p.Changes)
-	if !p.HasWork() {
+	if p.HasWork() {
+		result.status = plan.Changes
+		result.changing = changedOutputs(p)
+	}
+	return result, nil
+}
+
+// changedOutputs names the outputs that a plan changes, if its engine knows the old ones.
+func changedOutputs(p *plan.Plan) (names []string) {
+	if p.PriorOutputs.IsZero() {
 		return nil
 	}
-	m.result.Status = plan.Changes
-	if was := value.Fields(prior); !p.PriorOutputs.IsZero() {
-		for _, name := range value.Keys(outputs) {
-			if !value.Same(outputs.GetAttr(name), was[name]) {
-				m.changing = append(m.changing, name)
-			}
+	was := value.Fields(p.PriorOutputs.Value)
+	for _, name := range value.Keys(p.Outputs.Value) {
+		if !value.Same(p.Outputs.GetAttr(name), was[name]) {
+			names = append(names, name)
 		}
 	}
-	return nil
-}
-
-func (t *turn) deferFor(waiting []string) {
-	t.m.result.Status, t.m.result.WaitingFor, t.m.outputs = plan.Deferred, waiting, cty.DynamicVal
-}
-
-// deferIfPending turns a failure into a deferral if an upstream has yet to make
-// what the plan may have been looking for.
-func (t *turn) deferIfPending(ctx context.Context, err error) error {
-	_, timedOut := errors.AsType[timeoutError](err)
-	_, hook := errors.AsType[*hookError](err)
-	pending := t.pendingUpstreams()
-	if len(pending) == 0 || t.p == nil || timedOut || hook || statusOf(ctx, err) != plan.Failed {
-		return err
-	}
-	t.noteEntry()
-	t.deferFor(pending)
-	t.m.result.Error = t.secrets().Scrub(Message(err))
-	return nil
-}
-
-// planUnreachableDestroy handles a stack that has no record and whose upstream
-// is not applied. Almost always it was never applied either.
-func (t *turn) planUnreachableDestroy(ctx context.Context) error {
-	_, err := t.reader.read(ctx, t.m.node.Address)
-	if err == nil {
-		return fmt.Errorf("it has been applied, but %v cannot be read and the ledger has no record of its settings; apply what it reads, and then destroy both", t.unknownOutputs())
-	} else if !errors.Is(err, engine.ErrNotApplied) {
-		return err
-	}
-	return t.adopt(&plan.Plan{Mode: plan.Destroy})
+	return names
 }

@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
+	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
@@ -22,62 +22,85 @@ type findings struct {
 	mu sync.Mutex
 	// faults holds those of the selected stacks.
 	faults map[addr.Stack]hcl.Diagnostics
-	// claims holds who lives at each exclusive location.
-	claims map[string][]*eval.Node
+	// locations holds who lives at each exclusive location.
+	locations map[string][]*eval.Node
 }
 
-// inspect evaluates the selected stacks, and asks where every stack lives.
-// more, if set, looks further at each selected stack that has no fault.
-func (r *Runner) inspect(ctx context.Context, selected func(addr.Stack) bool, depth eval.Depth, more func(*prepared) hcl.Diagnostics) *findings {
-	f := &findings{faults: map[addr.Stack]hcl.Diagnostics{}, claims: map[string][]*eval.Node{}}
+// furtherCheck looks for more faults in a stack that evaluated without any.
+type furtherCheck func(*prepared) hcl.Diagnostics
+
+// inspect evaluates the selected stacks, and asks where every stack lives. more may be nil.
+func (r *Runner) inspect(
+	ctx context.Context, selected func(addr.Stack) bool, depth eval.Depth, more furtherCheck,
+) *findings {
+	f := &findings{faults: map[addr.Stack]hcl.Diagnostics{}, locations: map[string][]*eval.Node{}}
 	each(r.Parallel, r.Project.Nodes, func(n *eval.Node) {
-		locator, claims := r.Project.Engine(n.Kind).(engine.Locator)
+		locator, locates := r.Project.Engine(n.Kind).(engine.Locator)
 		var st *engine.Stack
 		var faults hcl.Diagnostics
 		if selected(n.Address) {
-			// Any error that is no fault of the configuration is met again in the
-			// stack's turn, where it holds up that stack alone.
-			p, err := r.resolve(ctx, n, nil, nil, depth)
-			errors.As(err, &faults)
-			if faults = append(faults, r.Project.CheckPolicies(n)...); p != nil {
-				st = p.Stack
-			}
-			if more != nil && err == nil {
-				faults = append(faults, more(p)...)
-			} else if more != nil && !faults.HasErrors() {
-				faults = append(faults, eval.Diagnose(err, n)...)
-			}
-		} else if claims {
+			st, faults = r.findFaults(ctx, n, depth, more)
+		} else if locates {
 			result, _ := r.Project.Evaluate(n, nil, eval.Offline)
 			st = result.Stack
 		}
 		location := ""
-		if claims && st != nil {
+		if locates && st != nil {
 			location = locator.ExclusiveLocation(st)
 		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if len(faults) > 0 {
-			f.faults[n.Address] = faults
-		}
-		if location != "" {
-			f.claims[location] = append(f.claims[location], n)
-		}
+		f.add(n, faults, location)
 	})
-	for location, nodes := range f.claims {
-		slices.SortFunc(nodes, func(a, b *eval.Node) int { return addr.Compare(a.Address, b.Address) })
-		for i, n := range nodes {
-			if len(nodes) > 1 && selected(n.Address) {
-				first, second := nodes[0], nodes[max(i, 1)]
-				f.faults[n.Address] = append(f.faults[n.Address], config.Errorf(second.Block.Range, "Two stacks in one place", "%s", clash(first.Address, second.Address, location)))
-			}
-		}
-	}
+	f.addClashes(selected)
 	return f
 }
 
-func clash(a, b addr.Stack, location string) string {
-	return fmt.Sprintf("%s and %s both live at %s, so each would destroy what the other made. Give each a state location, or a name, of its own.", a, b, location)
+// findFaults returns a stack as far as it can be evaluated, and the faults of its configuration.
+func (r *Runner) findFaults(
+	ctx context.Context, n *eval.Node, depth eval.Depth, more furtherCheck,
+) (*engine.Stack, hcl.Diagnostics) {
+	// In a run, an error that is no fault of the configuration is met again in the
+	// stack's turn, where it holds up that stack alone.
+	stack, err := r.resolve(ctx, n, nil, nil, depth)
+	faults, _ := errors.AsType[hcl.Diagnostics](err)
+	faults = append(faults, r.Project.CheckPolicies(n)...)
+	switch {
+	case more == nil:
+	case err == nil:
+		faults = append(faults, more(stack)...)
+	case !faults.HasErrors():
+		faults = append(faults, eval.Diagnose(err, n)...)
+	}
+	if stack == nil {
+		return nil, faults
+	}
+	return stack.Stack, faults
+}
+
+func (f *findings) add(n *eval.Node, faults hcl.Diagnostics, location string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(faults) > 0 {
+		f.faults[n.Address] = faults
+	}
+	if location != "" {
+		f.locations[location] = append(f.locations[location], n)
+	}
+}
+
+// addClashes gives a fault to each selected stack that shares its location with another.
+func (f *findings) addClashes(selected func(addr.Stack) bool) {
+	for location, nodes := range f.locations {
+		slices.SortFunc(nodes, func(a, b *eval.Node) int { return addr.Compare(a.Address, b.Address) })
+		for i, n := range nodes {
+			if len(nodes) == 1 || !selected(n.Address) {
+				continue
+			}
+			first, second := nodes[0], nodes[max(i, 1)]
+			detail := clash(first.Address, second.Address, location)
+			fault := config.Errorf(second.Block.Range, "Two stacks in one place", "%s", detail)
+			f.faults[n.Address] = append(f.faults[n.Address], fault)
+		}
+	}
 }
 
 func (f *findings) all() (diags hcl.Diagnostics) {
@@ -87,31 +110,30 @@ func (f *findings) all() (diags hcl.Diagnostics) {
 	return config.Tidy(diags)
 }
 
-func (run *Run) noteClaims(f *findings) {
-	for location, nodes := range f.claims {
-		run.exclusive.Store(location, nodes[0].Address)
-	}
-}
-
 // preflight refuses the whole run for any fault that shows before it starts.
 func (run *Run) preflight(ctx context.Context) error {
-	f := run.inspect(ctx, func(a addr.Stack) bool {
-		m := run.members[a]
-		return m != nil && m.orphan == nil && !m.skipped
-	}, eval.Full, nil)
-	run.noteClaims(f)
+	s := run.scope
+	isEvaluated := func(a addr.Stack) bool {
+		node := s.nodes[a]
+		return node != nil && s.activeIDs[node.ID] && !s.options.Orphans
+	}
+	f := s.runner.inspect(ctx, isEvaluated, eval.Full, nil)
+	s.places.note(f)
 	diags := f.all()
 	if !diags.HasErrors() {
 		return nil
 	}
+	const mostBlockers = 5
 	faulty := addr.Strings(slices.SortedFunc(maps.Keys(f.faults), addr.Compare))
-	for a, m := range run.members {
+	run.tracker.refuse(s.runner.describe(diags), func(a addr.Stack, result *event.Result) {
 		if faults := f.faults[a]; faults.HasErrors() {
-			m.result.Status, m.result.Error = plan.Failed, run.secrets().Scrub(Message(config.Tidy(faults)))
+			result.Status = plan.Failed
+			result.Error = s.runner.describe(config.Tidy(faults))
 		} else {
-			m.result.Status, m.result.BlockedBy = plan.Blocked, faulty[:min(len(faulty), 5)]
+			result.Status = plan.Blocked
+			result.BlockedBy = faulty[:min(len(faulty), mostBlockers)]
 		}
-	}
+	})
 	return diags
 }
 
@@ -124,7 +146,8 @@ func (r *Runner) Validate(ctx context.Context, stacks []addr.Stack) (hcl.Diagnos
 	for _, a := range stacks {
 		selected[a] = true
 	}
-	return r.inspect(ctx, func(a addr.Stack) bool { return selected[a] }, eval.Offline, func(p *prepared) hcl.Diagnostics {
+	isSelected := func(a addr.Stack) bool { return selected[a] }
+	return r.inspect(ctx, isSelected, eval.Offline, func(p *prepared) hcl.Diagnostics {
 		_, diags := r.Project.Tasks(p.node, "", nil, p.seen.lookup(p.node.Address), eval.Offline)
 		if validator, ok := p.engine.(engine.Validator); ok {
 			diags = append(diags, validator.Validate(ctx, p.session)...)

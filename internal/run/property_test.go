@@ -19,6 +19,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -185,7 +186,7 @@ func TestRandomGraphsConverge(t *testing.T) {
 	}
 }
 
-// round is one run, approved in one of the two ways. The last has no mishaps,
+// round is one run, approved in one of several ways. The last has no mishaps,
 // and must succeed.
 func (w *world) round(random *rand.Rand, r *Runner, mode plan.Mode, last bool) {
 	defer r.Close()
@@ -201,11 +202,13 @@ func (w *world) round(random *rand.Rand, r *Runner, mode plan.Mode, last bool) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	if all, _ := Deferred("all"); random.IntN(2) == 0 {
-		run.ApplyApproved(ctx, run.Plan(ctx), random.IntN(2) == 0, all)
-	} else {
-		run.ApplyAll(ctx)
+	workflows := []flow.Workflow{
+		flow.Once(flow.ApplyUnseen),
+		flow.Reviewed(flow.Approval{Unasked: flow.AllowAll}),
+		flow.Reviewed(flow.Approval{Unasked: flow.AllowNone, Others: flow.AskAtOnce}),
+		flow.Reviewed(flow.Approval{Unasked: flow.AllowNone, Others: flow.AskTogether}),
 	}
+	run.Execute(ctx, workflows[random.IntN(len(workflows))], func(context.Context, Question) bool { return true })
 	summary, err := run.End()
 	for _, result := range summary.Stacks {
 		if err != nil || result.Status == "" || last && !result.Status.OK() {

@@ -12,87 +12,118 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// recordRest brings the ledger up to date for a stack with nothing to do, so
-// that --changed skips it and it is known if it becomes an orphan.
-func (t *turn) recordRest(ctx context.Context, p *plan.Plan) error {
+// recordUnchanged brings the ledger up to date for a stack with nothing to do, so that
+// --changed skips it and it is known if it becomes an orphan. It also runs the hooks
+// that the last apply still owes.
+func (a applier) recordUnchanged(ctx context.Context, p planned) (applied, error) {
+	old := a.lock.record
+	destroys := p.plan.Mode == plan.Destroy
 	switch {
-	case len(t.opts.Targets) > 0, p.Mode == plan.Destroy && t.record == nil:
-		return nil
-	case p.Mode == plan.Destroy:
-		return t.Ledger.Delete(ctx, t.record.ID)
+	case len(a.options.Targets) > 0, destroys && old == nil:
+		return applied{}, nil
+	case destroys:
+		return applied{}, a.runner.Ledger.Delete(ctx, old.ID)
 	}
-	record := t.newRecord(plan.Applied, p)
-	if old := t.record; old != nil {
-		if record.Owed = old.Owed; len(old.Owed) > 0 {
-			t.m.result.Status = plan.Applied
+	var done applied
+	record := a.newRecord(p, plan.Applied)
+	if old != nil {
+		record.Owed = old.Owed
+		if len(old.Owed) > 0 {
+			done.status = plan.Applied
 		}
-		recorded, err := t.Ledger.Outputs(ctx, old.ID)
-		same := old.Status == plan.Applied && old.Address == record.Address && reflect.DeepEqual(old.Head, record.Head) && !t.upstreamsAreNewer()
-		if err != nil || same && sameOutputs(recorded, t.m.outputs) {
-			return err
+		current, err := a.isCurrent(ctx, record, p.outputs)
+		if err != nil || current {
+			return done, err
 		}
 	}
-	return t.finishApply(ctx, record, true)
+	return done, a.recordApplied(ctx, record, p.stack, p.outputs, true)
 }
 
-// recordSkip keeps up with what is in no digest but matters to an orphan: the
-// stack's address, its edges and protect.
-func (t *turn) recordSkip(ctx context.Context) error {
+// isCurrent reports whether the ledger already has a record and these outputs.
+func (a applier) isCurrent(ctx context.Context, record *ledger.Record, outputs cty.Value) (bool, error) {
+	old := a.lock.record
+	recorded, err := a.runner.Ledger.Outputs(ctx, old.ID)
+	if err != nil || recorded == cty.NilVal {
+		return false, err
+	}
+	if old.Status != plan.Applied || !sameRecord(old, record) || a.upstreams.areNewerThan(old) {
+		return false, nil
+	}
+	sameMarks := string(value.MaskedJSON(recorded)) == string(value.MaskedJSON(outputs))
+	return sameMarks && value.Same(recorded, outputs), nil
+}
+
+func sameRecord(a, b *ledger.Record) bool {
+	return a.Address == b.Address && reflect.DeepEqual(a.Head, b.Head)
+}
+
+// recordSkipped keeps up with what is in no digest but matters to an orphan: the stack's
+// address, its edges and protect. It takes the lock only if one of those has changed.
+func (a applier) recordSkipped(ctx context.Context, p planned) error {
 	outdated := func() bool {
-		now := t.newRecord(plan.Applied, nil)
-		return t.skippable() && (t.record.Address != now.Address || !reflect.DeepEqual(t.record.Head, now.Head))
+		old := a.lock.record
+		return canSkip(a.options, p.stack, old, a.upstreams) && !sameRecord(old, a.newRecord(p, plan.Applied))
 	}
 	if !outdated() {
 		return nil
 	}
-	if err := t.lock(ctx); err != nil || !outdated() {
+	if err := a.lock.acquireFor(ctx, p.stack); err != nil {
 		return err
 	}
-	return t.put(ctx, t.newRecord(plan.Applied, nil), true, cty.NilVal)
+	if !outdated() {
+		return nil // another run wrote the record before this one had the lock
+	}
+	return a.runner.putWithStack(ctx, a.newRecord(p, plan.Applied), p.stack, cty.NilVal)
 }
 
-func sameOutputs(a, b cty.Value) bool {
-	return a != cty.NilVal && value.Same(a, b) && string(value.MaskedJSON(a)) == string(value.MaskedJSON(b))
-}
-
-// newRecord describes the stack as it is now. p is nil if it was not planned.
-func (t *turn) newRecord(status plan.Status, p *plan.Plan) *ledger.Record {
-	n := t.m.node
-	record := &ledger.Record{ID: n.ID, Address: n.Address, Kind: n.Kind, Status: status, Run: t.ID}
-	if t.p.Stack.Checkout != "" {
-		record.Address, record.Head = t.record.Address, t.record.Head
+// newRecord describes the stack as it is now.
+func (a applier) newRecord(p planned, status plan.Status) *ledger.Record {
+	stack, node, old := p.stack, p.stack.node, a.lock.record
+	record := &ledger.Record{ID: node.ID, Address: node.Address, Kind: node.Kind, Status: status, Run: a.runID}
+	if stack.isRestored() {
+		record.Address = old.Address
+		record.Head = old.Head
 		return record
 	}
 	record.Head = ledger.Head{
-		Digest: t.p.digest, Target: t.p.target, Content: contentOf(t.p.Stack),
-		Partial: len(t.opts.Targets) > 0, Bindings: n.Bindings, Protect: t.p.Stack.Protect, Pool: n.Pool,
+		Digest:   stack.digest,
+		Target:   stack.target,
+		Content:  contentOf(stack.Stack),
+		Partial:  len(a.options.Targets) > 0,
+		Bindings: node.Bindings,
+		Protect:  stack.Stack.Protect,
+		Pool:     node.Pool,
 	}
-	if old := t.record; old != nil {
-		record.Stateful, record.ReadsOthers = old.Stateful && old.Target == record.Target, old.ReadsOthers
+	if old != nil {
+		record.Stateful = old.Stateful && old.Target == record.Target
+		record.ReadsOthers = old.ReadsOthers
 	}
-	if p != nil {
-		record.Stateful, record.ReadsOthers = p.Exists || record.Stateful && !p.StateMissing, p.ReadsOthers
+	if p.plan != nil {
+		record.Stateful = p.plan.Exists || record.Stateful && !p.plan.StateMissing
+		record.ReadsOthers = p.plan.ReadsOthers
 	}
 	if status != plan.Applied {
-		record.Retired = t.retired
+		record.Retired = p.retiredSecrets
 	}
-	for _, e := range n.Edges {
-		record.Upstreams = append(record.Upstreams, t.Project.Node(e.Upstream).ID)
+	for _, e := range node.Edges {
+		record.Upstreams = append(record.Upstreams, a.runner.Project.Node(e.Upstream).ID)
 	}
 	return record
 }
 
-func (t *turn) put(ctx context.Context, record *ledger.Record, withStack bool, outputs cty.Value) error {
-	if !withStack || t.p.Stack.Checkout != "" {
-		return t.Ledger.Put(ctx, record, nil, outputs)
+// putWithStack stores a record along with the stack's settings and source. Those of a
+// stack that was restored from the ledger are there already.
+func (r *Runner) putWithStack(ctx context.Context, record *ledger.Record, stack *prepared, outputs cty.Value) error {
+	if stack.isRestored() {
+		return r.Ledger.Put(ctx, record, nil, outputs)
 	}
 	// The hooks' scripts are in no digest, but an orphan's destroy needs them.
-	st := *t.p.Stack
-	scripts, err := t.scanner.Scan(t.p.HookScripts)
+	scripts, err := r.scanner.Scan(stack.HookScripts)
 	if err != nil {
 		return err
 	}
-	_, rest := st.Source.Split(t.p.HookScripts)
-	st.Source = source.Join(scripts, rest)
-	return t.Ledger.Put(ctx, record, &st, outputs)
+	stored := *stack.Stack
+	_, rest := stored.Source.Split(stack.HookScripts)
+	stored.Source = source.Join(scripts, rest)
+	return r.Ledger.Put(ctx, record, &stored, outputs)
 }

@@ -46,20 +46,23 @@ func (r *Runner) Render(ctx context.Context, stacks []addr.Stack, open func() (*
 	if err != nil {
 		return nil, err
 	}
-	rd := &reader{r: full}
+	rd := newReader(full)
 	each(r.Parallel, waiting, func(one *Rendered) {
-		seen, unread := rd.upstreams(ctx, r.Project.Node(one.Stack))
-		if full.render(ctx, one, seen, eval.Full); !errors.Is(one.Err, engine.ErrNotKnown) || unread == nil {
+		seen, unread := rd.upstreamsOf(ctx, r.Project.Node(one.Stack))
+		full.render(ctx, one, seen, eval.Full)
+		if !errors.Is(one.Err, engine.ErrNotKnown) || unread == nil {
 			return
 		}
-		if one.Err = fmt.Errorf("it needs another stack's outputs, and %w", unread); errors.Is(unread, engine.ErrNotApplied) {
+		// The caller puts "ADDRESS cannot be rendered:" before this.
+		one.Err = fmt.Errorf("it needs another stack's outputs, and %w", unread)
+		if errors.Is(unread, engine.ErrNotApplied) {
 			one.Err = fmt.Errorf("%w; apply that first", one.Err)
 		}
 	})
 	return all, nil
 }
 
-func (r *Runner) render(ctx context.Context, one *Rendered, seen upstreams, depth eval.Depth) {
+func (r *Runner) render(ctx context.Context, one *Rendered, seen seenOutputs, depth eval.Depth) {
 	p, err := r.resolve(ctx, r.Project.Node(one.Stack), seen, nil, depth)
 	if err == nil {
 		one.Documents, err = p.engine.(engine.Renderer).Render(ctx, p.session)

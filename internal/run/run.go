@@ -3,263 +3,209 @@ package run
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
-	"time"
-
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/event"
-	"github.com/corbel-iac/corbel/internal/graph"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/lock"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 )
 
-// Selection is the stacks of a run.
-type Selection struct {
-	// Stacks are configured stacks or, under Options.Orphans, orphans.
-	Stacks []addr.Stack
-	// Skipped are those of Stacks that are known to need nothing.
-	Skipped map[addr.Stack]bool
+// scope is what every turn of a run shares. Apart from the places, which have a lock
+// of their own, nothing in it changes once the run has begun.
+type scope struct {
+	runner  *Runner
+	id      string
+	options plan.Options
+	// nodes has the selected stacks. Under Options.Orphans they are made from records.
+	nodes map[addr.Stack]*eval.Node
+	// activeIDs has the ids of the selected stacks that are not skipped.
+	activeIDs map[string]bool
+	recorded  *recorded
+	places    *places
 }
 
-// Run is one run over a selection: a plan, an apply, or one and then the other.
-type Run struct {
-	*Runner
-	// ID names the run in the history.
-	ID string
-
-	opts     plan.Options
-	recorder *ledger.Recorder
-	going    *lock.Lock
-	members  map[addr.Stack]*member
-	// order has an edge to each member that must finish first.
-	order   *graph.Graph
-	records map[string]*ledger.Record
-	orphans []*ledger.Record
-	// recorded has the records' outputs, under Options.Changed.
-	recorded map[string]func() (cty.Value, error)
-	reader   *reader
-	drift    bool
-
-	// exclusive holds who has each exclusive target, by its location.
-	exclusive sync.Map
-	// asking lets one question be put at a time.
-	asking sync.Mutex
-}
-
-// member is one selected stack. It is written in its own turn alone, and read
-// by the turns that come after.
-type member struct {
-	node *eval.Node
-	// orphan is set if the stack is no longer configured.
-	orphan  *ledger.Record
-	skipped bool
-	result  event.Result
-	entry   plan.Entry
-	shown   *event.Plan
-	// outputs are predicted in a plan and real after an apply; NilVal means that
-	// they have to be read. remembered is true if they are from the ledger, or
-	// from an earlier pass.
-	outputs    cty.Value
-	remembered bool
-	// changing names the outputs that the plan will change.
-	changing []string
-	// changed is true once this run has applied something.
-	changed bool
-	// discard removes what the plan left outside corbel.
-	discard func()
-}
-
-// Begin starts a run. It returns the faults that refuse it, and then the run
-// still has a Summary.
-func (r *Runner) Begin(ctx context.Context, sel Selection, opts plan.Options) (*Run, error) {
-	run, err := r.newRun(ctx, opts)
-	if err == nil {
-		err = run.gather(sel)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if me := lock.Me(r.Command); r.History != nil {
-		if run.recorder, err = r.History.Begin(ctx, r.Command, me.User+"@"+me.Host); err != nil {
-			return nil, err
-		}
-		run.ID = run.recorder.ID
-		r.Events.Attach(run.recorder)
-		run.going, _ = r.Home.locks().Acquire(goingLock(run.ID), me) // without it the run only looks killed until it ends
-	}
-	return run, run.preflight(ctx)
-}
-
-func (r *Runner) newRun(ctx context.Context, opts plan.Options) (*Run, error) {
+func (r *Runner) newScope(ctx context.Context, options plan.Options) (*scope, error) {
 	if err := r.start(); err != nil {
 		return nil, err
 	}
-	run := &Run{Runner: r, opts: opts, members: map[addr.Stack]*member{}, records: map[string]*ledger.Record{}, reader: &reader{r: r}}
+	recorded, err := r.readRecorded(ctx, options.Changed)
+	if err != nil {
+		return nil, err
+	}
+	s := &scope{
+		runner:    r,
+		options:   options,
+		nodes:     map[addr.Stack]*eval.Node{},
+		activeIDs: map[string]bool{},
+		recorded:  recorded,
+		places:    &places{host: r.Host},
+	}
 	if r.Host != nil {
-		run.ID = r.Host.Run
+		s.id = r.Host.Run
 	}
-	records, err := r.Ledger.Records(ctx)
-	for _, record := range records {
-		run.records[record.ID] = record
-	}
-	if run.orphans = r.orphansOf(records); err == nil && opts.Changed {
-		run.recorded, err = r.Ledger.AllOutputs(ctx)
-	}
-	return run, err
+	return s, nil
 }
 
-func (run *Run) gather(sel Selection) error {
-	full := run.Project.Graph
-	if run.opts.Orphans {
-		full = run.orphanGraph()
-	}
-	for _, a := range sel.Stacks {
-		m := &member{node: run.Project.Node(a), skipped: sel.Skipped[a]}
-		if run.opts.Orphans {
-			i := slices.IndexFunc(run.orphans, func(o *ledger.Record) bool { return run.orphanAddress(o) == a })
-			if i < 0 {
-				return fmt.Errorf("%s is not an orphan; `corbel status` lists them", a)
-			}
-			m.orphan = run.orphans[i]
-			m.node = &eval.Node{Address: a, ID: m.orphan.ID, Kind: m.orphan.Kind, Pool: m.orphan.Pool}
-		} else if m.node == nil {
-			return fmt.Errorf("%s is not configured", a)
+// include makes the stacks of a schedule the run's own.
+func (s *scope) include(schedule flow.Schedule) error {
+	for _, member := range schedule.Stacks {
+		node := s.runner.Project.Node(member.Address)
+		if s.options.Orphans {
+			node = &eval.Node{Address: member.Address, ID: member.ID, Kind: member.Kind, Pool: member.Pool}
+		} else if node == nil || node.ID != member.ID {
+			return staleError("the stack " + member.Address.String())
 		}
-		if len(run.opts.Targets)+len(run.opts.Replace) > 0 {
-			if len(sel.Stacks) > 1 {
-				return fmt.Errorf("--target and --replace need exactly one stack, and %d are selected; name it", len(sel.Stacks))
-			} else if e := run.Project.Engine(m.node.Kind); e == nil || !e.Schema().Targetable {
-				return fmt.Errorf("%s is of the kind %s, which takes no --target or --replace", a, m.node.Kind)
-			}
-		}
-		m.result = event.Result{Address: a.String(), Kind: m.node.Kind}
-		run.members[a] = m
-	}
-	if run.order = full.Only(sel.Stacks); run.opts.Mode == plan.Destroy {
-		run.order = run.order.Reversed()
+		s.nodes[member.Address] = node
+		s.activeIDs[member.ID] = !member.Skip
 	}
 	return nil
 }
 
-// pass gives each member its turn, as soon as those before it are done.
-func (run *Run) pass(ctx context.Context, phase string, turn func(context.Context, *member) error) {
-	run.Events.Emit(event.Event{Type: event.Start, Run: run.ID, Phase: phase, Total: len(run.members)})
-	run.order.Walk(run.Parallel, func(a addr.Stack) {
-		m := run.members[a]
-		m.result = event.Result{Address: m.result.Address, Kind: m.result.Kind}
-		var before []event.Result
-		for _, upstream := range run.order.Upstreams(a) {
-			before = append(before, run.members[upstream].result)
-		}
-		if m.skipped {
-			m.result.Status = plan.Skipped
-		} else if result, ok := Unreached(m.result, before, run.drift, ctx.Err() != nil); ok {
-			m.result = result
-		} else {
-			run.attend(ctx, m, turn)
-		}
-		result := m.result
-		run.Events.Emit(event.Event{Type: event.Finished, Stack: result.Address, Result: &result})
-	})
+// Run is a run that this process has begun. Call Execute or ApplySaved once, and then
+// End. A server calls neither: it keeps the Schedule, and has its workers Take the turns.
+type Run struct {
+	scope    *scope
+	schedule flow.Schedule
+	tracker  *tracker
+	// kept has what each stack's latest turn left for later ones.
+	kept map[addr.Stack]*keptPlan
+
+	// recorder is nil on a server, which keeps the history itself.
+	recorder *ledger.Recorder
+	// alive is held for as long as the run goes on, so that others can tell it from one
+	// that was killed.
+	alive *lock.Lock
 }
 
-// attend gives a member its turn, and completes its result.
-func (run *Run) attend(ctx context.Context, m *member, turn func(context.Context, *member) error) {
-	started := time.Now()
-	if err := turn(ctx, m); err != nil {
-		m.result.Status, m.result.Error = statusOf(ctx, err), run.secrets().Scrub(Message(err))
+// Begin starts a run. If the configuration has faults that refuse the run, Begin
+// returns them along with a Run that still has a Summary and must be ended.
+func (r *Runner) Begin(ctx context.Context, sel Selection, options plan.Options) (*Run, error) {
+	s, err := r.newScope(ctx, options)
+	if err != nil {
+		return nil, err
 	}
-	m.result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
-}
-
-func (run *Run) phase(m *member, phase string) {
-	run.Events.Emit(event.Event{Type: event.Phase, Stack: m.result.Address, Phase: phase})
-}
-
-func (run *Run) sorted() []*member {
-	order, _ := run.order.Order()
-	members := make([]*member, len(order))
-	for i, a := range order {
-		members[i] = run.members[a]
+	schedule, err := r.schedule(sel, options, s.recorded)
+	if err != nil {
+		return nil, err
 	}
-	return members
-}
-
-// Summary returns how the run stands.
-func (run *Run) Summary() *event.Summary {
-	summary := &event.Summary{Command: run.Command, Orphans: []string{}, Stacks: []event.Result{}}
-	for _, m := range run.sorted() {
-		summary.Stacks = append(summary.Stacks, m.result)
+	if err := s.include(schedule); err != nil {
+		return nil, err
 	}
-	for _, orphan := range run.orphans {
-		a := run.orphanAddress(orphan)
-		if m := run.members[a]; m == nil || m.orphan != orphan || !Removed(run.Command, m.result.Status) {
-			summary.Orphans = append(summary.Orphans, a.String())
+	run := &Run{scope: s, schedule: schedule, tracker: newTracker(schedule, options), kept: map[addr.Stack]*keptPlan{}}
+	if r.History != nil {
+		if err := run.enterHistory(ctx); err != nil {
+			return nil, err
 		}
 	}
-	return summary
+	return run, run.preflight(ctx)
 }
 
-// Plans returns the plans of the last pass as they were shown, in order.
-func (run *Run) Plans() (plans []*event.Plan) {
-	for _, m := range run.sorted() {
-		if m.shown != nil {
-			plans = append(plans, m.shown)
-		}
+func (run *Run) enterHistory(ctx context.Context) (err error) {
+	r := run.scope.runner
+	me := lock.Me(r.Command)
+	run.recorder, err = r.History.Begin(ctx, r.Command, me.User+"@"+me.Host, run.Progress)
+	if err != nil {
+		return err
 	}
-	return plans
+	run.scope.id = run.recorder.ID
+	r.Events.Attach(run.recorder)
+	// Without this lock the run only looks killed until it ends.
+	run.alive, _ = r.Home.locks().Acquire(aliveLock(run.ID()), me)
+	return nil
 }
 
-// Keep marks the plans as saved, so that End leaves what they need in place.
-func (run *Run) Keep() {
-	for _, m := range run.members {
-		if m.result.Status == plan.Changes {
-			m.discard = nil
+// schedule puts the selected stacks in the order of their turns.
+func (r *Runner) schedule(sel Selection, options plan.Options, recorded *recorded) (flow.Schedule, error) {
+	members := map[addr.Stack]flow.Member{}
+	for _, a := range sel.Stacks {
+		member, err := r.member(a, options, recorded)
+		if err != nil {
+			return flow.Schedule{}, err
 		}
+		if err := r.checkTargets(member, options, len(sel.Stacks)); err != nil {
+			return flow.Schedule{}, err
+		}
+		member.Skip = sel.Skipped[a]
+		members[a] = member
 	}
+	whole := r.Project.Graph
+	if options.Orphans {
+		whole = recorded.orphans.graph()
+	}
+	graph := whole.Only(sel.Stacks)
+	if options.Mode == plan.Destroy {
+		graph = graph.Reversed()
+	}
+	schedule := flow.Schedule{Orphans: addr.Strings(recorded.orphans.addresses())}
+	order, _ := graph.Order() // a project with a cycle is never built
+	for _, a := range order {
+		member := members[a]
+		member.After = graph.Upstreams(a)
+		schedule.Stacks = append(schedule.Stacks, member)
+	}
+	return schedule, nil
 }
 
-// End discards the plans that were neither applied nor kept, and emits the
-// summary as the last event.
+func (r *Runner) member(a addr.Stack, options plan.Options, recorded *recorded) (flow.Member, error) {
+	if options.Orphans {
+		record := recorded.orphans.find(a)
+		if record == nil {
+			return flow.Member{}, fmt.Errorf("%s is not an orphan; `corbel status` lists them", a)
+		}
+		return flow.Member{Address: a, ID: record.ID, Kind: record.Kind, Pool: record.Pool}, nil
+	}
+	node := r.Project.Node(a)
+	if node == nil {
+		return flow.Member{}, fmt.Errorf("%s is not configured", a)
+	}
+	return flow.Member{Address: a, ID: node.ID, Kind: node.Kind, Pool: node.Pool}, nil
+}
+
+// checkTargets refuses --target and --replace unless one stack is selected that takes them.
+func (r *Runner) checkTargets(member flow.Member, options plan.Options, selected int) error {
+	if len(options.Targets)+len(options.Replace) == 0 {
+		return nil
+	}
+	if selected > 1 {
+		return fmt.Errorf("--target and --replace need exactly one stack, and %d are selected; name it", selected)
+	}
+	if e := r.Project.Engine(member.Kind); e == nil || !e.Schema().Targetable {
+		return fmt.Errorf("%s is of the kind %s, which takes no --target or --replace", member.Address, member.Kind)
+	}
+	return nil
+}
+
+// ID names the run in the history.
+func (run *Run) ID() string { return run.scope.id }
+
+// Schedule returns the run's stacks and their order.
+func (run *Run) Schedule() flow.Schedule { return run.schedule }
+
+// Progress returns a copy of how the run stands. Any goroutine may call it.
+func (run *Run) Progress() *flow.Progress { return run.tracker.snapshot() }
+
+// Summary returns each stack's latest result.
+func (run *Run) Summary() *event.Summary { return run.Progress().Summary(run.scope.runner.Command) }
+
+// End discards the plans that were neither applied nor saved, and emits the summary
+// as the last event.
 func (run *Run) End() (*event.Summary, error) {
-	each(run.Parallel, run.sorted(), func(m *member) { m.dropPlan() })
+	r := run.scope.runner
+	each(r.Parallel, run.schedule.Stacks, func(member flow.Member) {
+		if kept := run.kept[member.Address]; kept != nil {
+			kept.leftover.discard()
+		}
+	})
 	summary := run.Summary()
-	run.Events.Emit(event.Event{Type: event.Ended, Run: run.ID, Summary: summary})
+	r.Events.Emit(event.Event{Type: event.Ended, Run: run.ID(), Summary: summary})
 	if run.recorder == nil {
 		return summary, nil
 	}
-	if run.going != nil {
-		defer run.going.Release()
+	if run.alive != nil {
+		defer run.alive.Release()
 	}
 	return summary, run.recorder.Close()
-}
-
-func (m *member) dropPlan() {
-	if m.discard != nil {
-		m.discard()
-		m.discard = nil
-	}
-}
-
-// each calls f for all the items, at most parallel at a time.
-func each[T any](parallel int, items []T, f func(T)) {
-	todo := make(chan T, len(items))
-	for _, item := range items {
-		todo <- item
-	}
-	close(todo)
-	var group sync.WaitGroup
-	for range min(max(1, parallel), len(items)) {
-		group.Go(func() {
-			for item := range todo {
-				f(item)
-			}
-		})
-	}
-	group.Wait()
 }

@@ -1,6 +1,7 @@
-// Package run is the one lifecycle of stacks: plan, approve, apply, with hooks
-// and policy. It prints nothing, and knows the kinds of stack only as engines:
-// what happens is told through events.
+// Package run is the one lifecycle of stacks: plan, approve, apply, with hooks and
+// policy. Package flow decides when each stack gets a turn, and this package takes the
+// turns; see the type turn for their stages. It prints nothing, and knows the kinds of
+// stack only as engines: what happens is told through events.
 package run
 
 import (
@@ -50,7 +51,7 @@ type Runner struct {
 	// scratch is the lock on this command's own temporary folder.
 	scratch     *lock.Lock
 	scratchName string
-	err         error
+	startErr    error
 }
 
 // Ledger is what the lifecycle needs of a *ledger.Ledger, which on a server is in
@@ -63,23 +64,28 @@ type Ledger interface {
 	AllOutputs(ctx context.Context) (map[string]func() (cty.Value, error), error)
 	Stack(ctx context.Context, id string) (*engine.Stack, error)
 	Put(ctx context.Context, r *ledger.Record, st *engine.Stack, outputs cty.Value) error
+	MarkPartial(ctx context.Context, id, stamp string) error
 	Delete(ctx context.Context, id string) error
 	Memory(id string) engine.Memory
 	Lock(ctx context.Context, id string, holder lock.Holder) (ledger.Lock, error)
 }
 
-func goingLock(runID string) string { return "going." + runID }
+// aliveLock names the lock that a run holds for as long as it goes on.
+func aliveLock(runID string) string { return "going." + runID }
 
+// start makes the command's own files, once.
 func (r *Runner) start() error {
 	r.once.Do(func() {
 		r.scanner = &source.Scanner{Root: r.Project.Config.Root}
-		if r.err = r.Home.Make(); r.err == nil {
-			r.sweep()
-			r.scratchName = "run." + rand.Text()
-			r.scratch, r.err = r.Home.locks().Acquire(r.scratchName, lock.Me(r.Command))
+		r.startErr = r.Home.Make()
+		if r.startErr != nil {
+			return
 		}
+		r.sweep()
+		r.scratchName = "run." + rand.Text()
+		r.scratch, r.startErr = r.Home.locks().Acquire(r.scratchName, lock.Me(r.Command))
 	})
-	return r.err
+	return r.startErr
 }
 
 // Close removes the command's temporary files.

@@ -41,10 +41,11 @@ func (h Home) salvaged(lockName string) string { return h.path("work", "salvaged
 func salvage(keys *secret.Keyring, path, dir string) error {
 	key, errKey := keys.Get()
 	data, err := textfile.ReadRaw(path, value.MaxOutputBytes)
-	if err = errors.Join(err, errKey, os.MkdirAll(dir, 0o700)); err != nil {
+	if err := errors.Join(err, errKey, os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	if data, err = key.Encrypt(data); err != nil {
+	data, err = key.Encrypt(data)
+	if err != nil {
 		return err
 	}
 	return textfile.WriteAtomic(filepath.Join(dir, filepath.Base(path)), data, 0o600)

@@ -8,28 +8,38 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// show emits a plan, with every secret in it masked.
-func (t *turn) show(p *plan.Plan) {
-	m := t.m
-	t.learnReplaced(p)
-	short := shortSecrets(t.p.Stack.Settings.Value)
-	m.shown = &event.Plan{
-		Address: m.result.Address, Kind: m.result.Kind, Mode: p.Mode, Exact: p.Exact,
-		Changes: append([]event.Change{}, t.detailed(p.Changes, short)...), Drift: t.detailed(p.Drift, short),
+func (r *Runner) announcePhase(stack *prepared, phase string) {
+	r.Events.Emit(event.Event{Type: event.Phase, Stack: stack.node.Address.String(), Phase: phase})
+}
+
+// show emits a plan with every secret in it masked, and returns what it emitted.
+func (r *Runner) show(stack *prepared, p *plan.Plan) *event.Plan {
+	r.learnReplacedSecrets(p)
+	short := shortSecrets(stack.Stack.Settings.Value)
+	shown := &event.Plan{
+		Address: stack.node.Address.String(),
+		Kind:    stack.node.Kind,
+		Mode:    p.Mode,
+		Exact:   p.Exact,
+		Changes: append([]event.Change{}, r.detailed(p.Changes, short)...),
+		Drift:   r.detailed(p.Drift, short),
 	}
 	if p.HasWork() && p.Mode == plan.Apply && value.IsMap(p.Outputs.Value) {
-		m.shown.Outputs = t.diff(p.PriorOutputs.Value, p.Outputs.Value, short)
+		shown.Outputs = r.maskedDiff(p.PriorOutputs.Value, p.Outputs.Value, short)
 	}
 	for _, note := range p.Notes {
-		m.shown.Notes = append(m.shown.Notes, t.secrets().Scrub(note))
+		shown.Notes = append(shown.Notes, r.secrets().Scrub(note))
 	}
-	t.Events.Emit(event.Event{Type: event.Planned, Stack: m.result.Address, Plan: m.shown})
+	r.Events.Emit(event.Event{Type: event.Planned, Stack: shown.Address, Plan: shown})
+	return shown
 }
 
-func (t *turn) diff(before, after cty.Value, short []cty.Value) []plan.Difference {
-	return plan.Diff(markEqual(t.secrets().Mark(before), short), markEqual(t.secrets().Mark(after), short))
+// maskedDiff compares two values. short has the secrets that the scrubber does not look for.
+func (r *Runner) maskedDiff(before, after cty.Value, short []cty.Value) []plan.Difference {
+	return plan.Diff(markEqual(r.secrets().Mark(before), short), markEqual(r.secrets().Mark(after), short))
 }
 
+// brief returns changes as a result has them, with no reasons or attributes.
 func (r *Runner) brief(changes []plan.Change) (out []event.Change) {
 	for _, c := range changes {
 		out = append(out, event.Change{Address: r.secrets().Scrub(c.Address), Type: c.Type, Action: c.Action})
@@ -37,10 +47,11 @@ func (r *Runner) brief(changes []plan.Change) (out []event.Change) {
 	return out
 }
 
-func (t *turn) detailed(changes []plan.Change, short []cty.Value) []event.Change {
-	out := t.brief(changes)
+func (r *Runner) detailed(changes []plan.Change, short []cty.Value) []event.Change {
+	out := r.brief(changes)
 	for i, c := range changes {
-		out[i].Reason, out[i].Attributes = t.secrets().Scrub(c.Reason), t.diff(c.Before.Value, c.After.Value, short)
+		out[i].Reason = r.secrets().Scrub(c.Reason)
+		out[i].Attributes = r.maskedDiff(c.Before.Value, c.After.Value, short)
 	}
 	return out
 }

@@ -16,13 +16,14 @@ import (
 // applied has a *NotAppliedError.
 func (r *Runner) Outputs(ctx context.Context, stacks []addr.Stack) ([]cty.Value, []error) {
 	outputs, errs := make([]cty.Value, len(stacks)), make([]error, len(stacks))
-	rd := &reader{r: r}
+	rd := newReader(r)
 	indexes := make([]int, len(stacks))
 	for i := range indexes {
 		indexes[i] = i
 	}
 	each(r.Parallel, indexes, func(i int) {
-		if errs[i] = r.start(); errs[i] == nil {
+		errs[i] = r.start()
+		if errs[i] == nil {
 			outputs[i], errs[i] = rd.read(ctx, stacks[i])
 		}
 	})
@@ -35,7 +36,7 @@ func (r *Runner) loadAlone(ctx context.Context, rd *reader, a addr.Stack) (*prep
 		return nil, err
 	}
 	n := r.Project.Node(a)
-	seen, upstreamErr := rd.upstreams(ctx, n)
+	seen, upstreamErr := rd.upstreamsOf(ctx, n)
 	p, err := r.prepare(ctx, n, seen, nil)
 	if err == nil && !p.Known() {
 		return p, fmt.Errorf("the settings of %s are not known: %w", a, upstreamErr)
@@ -43,11 +44,14 @@ func (r *Runner) loadAlone(ctx context.Context, rd *reader, a addr.Stack) (*prep
 	return p, err
 }
 
+// StackFunc works on one stack, through an optional interface T of its engine.
+type StackFunc[T any] func(context.Context, T, *engine.Session) error
+
 // Change calls f with a stack locked, if its engine has the optional interface
 // T; what names the command in the error if it does not. It is for what alters
 // a tool's state behind the ledger's back, so --changed will not skip the stack
 // until it is applied again.
-func Change[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f func(context.Context, T, *engine.Session) error) error {
+func Change[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f StackFunc[T]) error {
 	return Use(ctx, r, a, what, func(ctx context.Context, e T, s *engine.Session) error {
 		if err := r.markPartial(ctx, s.Stack.ID); err != nil {
 			return err
@@ -56,33 +60,23 @@ func Change[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f 
 	})
 }
 
-// markPartial needs the stack's lock.
-func (r *Runner) markPartial(ctx context.Context, id string) error {
-	record, err := r.Ledger.Record(ctx, id)
-	if err != nil || record == nil || record.Partial {
-		return err
-	}
-	record.Partial = true
-	return r.Ledger.Put(ctx, record, nil, cty.NilVal)
-}
-
 // Use is Change for what leaves the state as it is.
-func Use[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f func(context.Context, T, *engine.Session) error) error {
+func Use[T any](ctx context.Context, r *Runner, a addr.Stack, what string, f StackFunc[T]) error {
 	n := r.Project.Node(a)
 	e, ok := r.Project.Engine(n.Kind).(T)
 	if !ok {
 		return fmt.Errorf("%s is of the kind %s, which has no `%s`", a, n.Kind, what)
 	}
-	p, err := r.loadAlone(ctx, &reader{r: r}, a)
+	p, err := r.loadAlone(ctx, newReader(r), a)
 	if err != nil {
 		return err
 	}
-	c, err := r.lockStack(ctx, n.ID)
+	held, err := r.lockStack(ctx, n.ID)
 	if err != nil {
 		return err
 	}
-	defer c.Release()
-	r.under(c, p.session)
+	defer held.Release()
+	r.putUnder(held, p.session)
 	return f(ctx, e, p.session)
 }
 
@@ -97,7 +91,8 @@ func (r *Runner) Exec(ctx context.Context, a addr.Stack, argv []string, term Ter
 	return Change(ctx, r, a, "exec", func(ctx context.Context, e engine.Engine, s *engine.Session) (err error) {
 		cmd := s.Stack.Command(argv, s.Stack.DirOf())
 		if sheller, ok := e.(engine.Sheller); ok {
-			if cmd, err = sheller.Shell(ctx, s, argv); err != nil {
+			cmd, err = sheller.Shell(ctx, s, argv)
+			if err != nil {
 				return err
 			}
 		}

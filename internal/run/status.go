@@ -38,9 +38,8 @@ func (r *Runner) Status(ctx context.Context) ([]Known, error) {
 		}
 		all = append(all, k)
 	}
-	orphans := r.orphansOf(records)
-	for _, orphan := range orphans {
-		all = append(all, Known{Address: orphanName(orphans, orphan), Kind: orphan.Kind, Orphan: true, Record: orphan})
+	for _, o := range r.orphansOf(records) {
+		all = append(all, Known{Address: o.address, Kind: o.record.Kind, Orphan: true, Record: o.record})
 	}
 	for i, k := range all {
 		if k.Record != nil && k.Record.Status == plan.Unknown {
@@ -58,10 +57,10 @@ func (r *Runner) Forget(ctx context.Context, k Known) error {
 	if err := r.start(); err != nil {
 		return err
 	}
-	c, err := r.lockStack(ctx, k.Record.ID)
+	held, err := r.lockStack(ctx, k.Record.ID)
 	if err != nil {
 		return err
 	}
-	defer c.Release()
+	defer held.Release()
 	return r.Ledger.Delete(ctx, k.Record.ID)
 }

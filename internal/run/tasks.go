@@ -28,7 +28,9 @@ func (r *Runner) Tasks(a addr.Stack) ([]eval.Task, error) {
 // RunTask runs a task with more arguments. It takes no lock: a task may be a
 // tunnel or a console that stays open for hours. Its output is scrubbed unless
 // interactive is set, which hands it the terminal.
-func (r *Runner) RunTask(ctx context.Context, a addr.Stack, name string, args []string, term Terminal, interactive bool) error {
+func (r *Runner) RunTask(
+	ctx context.Context, a addr.Stack, name string, args []string, term Terminal, interactive bool,
+) error {
 	tasks, err := r.Tasks(a)
 	if err != nil {
 		return err
@@ -40,7 +42,7 @@ func (r *Runner) RunTask(ctx context.Context, a addr.Stack, name string, args []
 	if !slices.Contains(names, name) {
 		return fmt.Errorf("%s has no task %q.%s", a, name, suggest.OrList(name, names, "tasks"))
 	}
-	rd := &reader{r: r}
+	rd := newReader(r)
 	p, err := r.loadAlone(ctx, rd, a)
 	if err != nil {
 		return err
@@ -63,15 +65,19 @@ func (r *Runner) RunTask(ctx context.Context, a addr.Stack, name string, args []
 	tasks, diags := r.Project.Tasks(p.node, name, outputs, outputs(a), eval.Full)
 	if diags.HasErrors() {
 		return diags
-	} else if tasks[0].Command == nil {
+	}
+	if tasks[0].Command == nil {
 		return fmt.Errorf("the task's command is not known: %w", unread)
 	}
 	cmd := p.Stack.Command(append(tasks[0].Command, args...), tasks[0].Dir)
-	cmd.Env, p.session.Proc.Guard = env, r.scratch
+	cmd.Env = env
+	p.session.Proc.Guard = r.scratch
 	return r.attach(ctx, p.session, cmd, term, interactive)
 }
 
-func (r *Runner) attach(ctx context.Context, s *engine.Session, cmd proc.Command, term Terminal, interactive bool) error {
+func (r *Runner) attach(
+	ctx context.Context, s *engine.Session, cmd proc.Command, term Terminal, interactive bool,
+) error {
 	if interactive {
 		return s.Proc.Attach(ctx, cmd, term.Stdin, term.Stdout, term.Stderr)
 	}

@@ -21,12 +21,13 @@ func withTimeout(ctx context.Context, st *engine.Stack) (context.Context, contex
 	return context.WithTimeoutCause(ctx, st.Timeout, timeoutError{st.Timeout})
 }
 
-// limited calls f under the stack's timeout, and says so if that is what ended it.
-func limited(ctx context.Context, st *engine.Stack, f func(context.Context) error) error {
+// withinTimeout calls f under the stack's timeout, and says so if that is what ended it.
+func withinTimeout(ctx context.Context, st *engine.Stack, f func(context.Context) error) error {
 	ctx, cancel := withTimeout(ctx, st)
 	defer cancel()
 	err := f(ctx)
-	if timeout, ok := errors.AsType[timeoutError](context.Cause(ctx)); ok && err != nil && !errors.Is(err, timeout) {
+	timeout, timedOut := errors.AsType[timeoutError](context.Cause(ctx))
+	if timedOut && err != nil && !errors.Is(err, timeout) {
 		return fmt.Errorf("%w (the stack's timeout): %w", timeout, err)
 	}
 	return err

@@ -2,265 +2,242 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"time"
 
-	"github.com/zclconf/go-cty/cty"
-
-	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/engine"
 	"github.com/corbel-iac/corbel/internal/eval"
-	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// turn is the work on one member in one pass.
+// turn is the work on one stack in one pass. It joins four stages, each of which takes
+// the value that the one before it returned:
+//
+//	loader.load      the stack's upstreams  → prepared
+//	planner.plan     prepared               → planned
+//	checker.check…   planned                → an error that holds the stack, or nil
+//	applier.apply    planned                → applied
+//
+// The stages themselves hold no state. All that changes during a turn is its lock and
+// its leftover.
 type turn struct {
-	*Run
-	m *member
-	// pins are those of an approved plan.
-	pins map[string]string
-	p    *prepared
-	// claim is nil until the stack is locked; record is then the ledger's.
-	claim  *claim
-	record *ledger.Record
-	// retired holds the secrets of earlier applies.
-	retired []string
+	runner *Runner
+	node   *eval.Node
+	step   Step
+	// listsResources is true if the outcome is to have what the stack has made.
+	listsResources bool
+
+	lock     *stackLock
+	leftover *leftover
+
+	loader  loader
+	planner planner
+	checker checker
+	applier applier
 }
 
-// take runs f as a member's turn, with the failure hooks after it if it fails.
-func (run *Run) take(ctx context.Context, m *member, f func(*turn) error) (err error) {
-	t := &turn{Run: run, m: m, record: run.records[m.node.ID]}
-	defer func() {
-		if t.claim != nil {
-			t.claim.Release()
-		}
-	}()
-	err = f(t)
-	if status := statusOf(ctx, err); err != nil && t.p != nil && t.claim != nil && (status == plan.Failed || status == plan.Unknown) && ctx.Err() == nil {
-		t.failureHooks(ctx, err)
+func (s *scope) newTurn(step Step, reader *reader, left leftover) *turn {
+	node := s.nodes[step.Address]
+	traits := step.Task.Traits()
+	t := &turn{
+		runner:   s.runner,
+		node:     node,
+		step:     step,
+		lock:     &stackLock{runner: s.runner, id: node.ID, record: s.recorded.byID[node.ID]},
+		leftover: &left,
 	}
-	return err
+	upstreams := upstreams{
+		project:  s.runner.Project,
+		node:     node,
+		before:   step.Before,
+		recorded: s.recorded,
+		predicts: traits.Predicts && s.options.Mode == plan.Apply,
+	}
+	t.loader = loader{
+		runner:    s.runner,
+		runID:     s.id,
+		options:   s.options,
+		node:      node,
+		upstreams: upstreams,
+		reader:    reader,
+		lock:      t.lock,
+	}
+	if step.Entry != nil {
+		t.loader.pins = step.Entry.Pins
+	}
+	t.checker = checker{
+		runner:    s.runner,
+		options:   s.options,
+		node:      node,
+		activeIDs: s.activeIDs,
+		recorded:  s.recorded,
+		places:    s.places,
+		reader:    reader,
+	}
+	t.planner = planner{
+		runner:    s.runner,
+		options:   s.options,
+		upstreams: upstreams,
+		loader:    t.loader,
+		checker:   t.checker,
+		lock:      t.lock,
+		leftover:  t.leftover,
+	}
+	t.applier = applier{
+		runner:    s.runner,
+		runID:     s.id,
+		options:   s.options,
+		upstreams: upstreams,
+		lock:      t.lock,
+		leftover:  t.leftover,
+	}
+	return t
 }
 
-func (t *turn) lock(ctx context.Context) (err error) {
-	if t.claim == nil {
-		if t.claim, err = t.lockStack(ctx, t.m.node.ID); err != nil {
-			return err
-		}
-		if t.record, err = t.Ledger.Record(ctx, t.m.node.ID); err != nil {
-			return err
-		}
+// work is what a turn has found and done. It is returned along with an error too, and
+// then has what was reached before that.
+type work struct {
+	planned planned
+	applied applied
+	// asking is true if the plan was not applied because it needs an approval.
+	asking bool
+	// state is what flow.PullState exported.
+	state []byte
+}
+
+// takeUnless takes the turn and releases its lock. If refusal is set, the turn does
+// nothing and ends with that error.
+func (t *turn) takeUnless(ctx context.Context, refusal error) Outcome {
+	defer t.lock.release()
+	started := time.Now()
+	var w work
+	err := refusal
+	if err == nil {
+		w, err = t.do(ctx)
 	}
-	if t.p != nil {
-		t.under(t.claim, t.p.session)
+	out := t.outcome(ctx, w, err)
+	if t.lock.isHeld() && w.planned.stack != nil {
+		t.afterWork(ctx, w, err, &out)
 	}
+	out.Result.Seconds = float64(time.Since(started).Milliseconds()) / 1000
+	return out
+}
+
+func (t *turn) do(ctx context.Context) (w work, err error) {
+	switch t.step.Task {
+	case flow.Plan:
+		w.planned, err = t.planner.plan(ctx)
+	case flow.Drift:
+		w.planned, err = t.planner.findDrift(ctx)
+	case flow.ApplyUnseen:
+		w.planned, err = t.planner.planForApply(ctx)
+		if err == nil {
+			return t.apply(ctx, w.planned)
+		}
+	case flow.ApplyApproved:
+		return t.applyApproved(ctx)
+	case flow.Discard:
+		err = t.discardStored(ctx)
+	case flow.PullState, flow.PushState, flow.RepairState:
+		return t.workOnState(ctx)
+	default:
+		err = fmt.Errorf("this corbel does not know the task %q; upgrade it", t.step.Task)
+	}
+	return w, err
+}
+
+func (t *turn) apply(ctx context.Context, p planned) (work, error) {
+	done, err := t.applier.apply(ctx, p)
+	return work{planned: p, applied: done}, err
+}
+
+// afterWork does what must still happen under the stack's lock.
+func (t *turn) afterWork(ctx context.Context, w work, err error, out *Outcome) {
+	stack := w.planned.stack
+	t.lock.cover(stack)
+	atRest := t.lock.record != nil && t.lock.record.Status == plan.Applied && !w.applied.changed
+	if t.listsResources && w.planned.plan != nil && !atRest {
+		out.Resources, out.Listed = t.runner.listResources(ctx, stack)
+	}
+	failed := out.Result.Status == plan.Failed || out.Result.Status == plan.Unknown
+	if failed && ctx.Err() == nil {
+		t.runner.runFailureHooks(ctx, stack, err)
+	}
+}
+
+func (t *turn) outcome(ctx context.Context, w work, err error) Outcome {
+	p := w.planned
+	result := event.Result{
+		Address:    t.node.Address.String(),
+		Kind:       t.node.Kind,
+		Status:     p.status,
+		Changes:    p.changes,
+		Drift:      p.drift,
+		WaitingFor: p.waitingFor,
+		Error:      p.deferredBecause,
+	}
+	if w.applied.status != "" {
+		result.Status = w.applied.status
+	}
+	if err != nil {
+		result.Status = statusOf(ctx, err)
+		result.Error = t.runner.describe(err)
+	}
+	handoff := Handoff{
+		Status:     result.Status,
+		Outputs:    value.Store(p.outputs),
+		Remembered: p.fromEarlierPass,
+		Changing:   p.changing,
+	}
+	if w.applied.changed {
+		handoff.Outputs = value.Store(w.applied.outputs)
+		handoff.Remembered = false
+		handoff.Changed = true
+	}
+	out := Outcome{Result: result, Handoff: handoff, Shown: p.shown, Asking: w.asking, State: w.state}
+	if t.step.Task == flow.Plan || w.asking {
+		out.Entry = t.entry(p, result)
+	}
+	return out
+}
+
+// entry completes a plan as it is stored.
+func (t *turn) entry(p planned, result event.Result) *plan.Entry {
+	e := p.basis
+	e.Address, e.ID, e.Kind = t.node.Address, t.node.ID, t.node.Kind
+	e.Status = result.Status
+	e.Error = result.Error
+	if e.Status == plan.Unchanged || e.Status == plan.Changes {
+		e.Plan = p.plan
+	}
+	return &e
+}
+
+// discardStored removes what the step's plan, made by another job, left outside corbel.
+func (t *turn) discardStored(ctx context.Context) error {
+	var stack *prepared
+	var err error
+	if t.step.Entry.Plan.Mode == plan.Destroy {
+		stack, err = t.loader.load(ctx, currentOutputs)
+	} else {
+		stack, err = t.runner.prepareAsPlanned(ctx, t.node, t.step.Entry)
+	}
+	if err != nil {
+		return err
+	}
+	left := t.runner.leftoverOf(ctx, stack, t.step.Entry.Plan)
+	left.discard()
 	return nil
 }
 
-// freshness says which remembered outputs will do.
-type freshness int
-
-const (
-	// rememberedWillDo is for telling whether a stack has changed.
-	rememberedWillDo freshness = iota
-	// usable is for planning: a remembered credential may have expired.
-	usable
-	// current is for applying.
-	current
-)
-
-// upstreams gathers the outputs that the stack reads. remembered is true if
-// any did not come from a tool in this pass.
-func (t *turn) upstreams(ctx context.Context, want freshness) (seen upstreams, remembered bool, err error) {
-	seen = upstreams{}
-	for _, e := range t.m.node.Edges {
-		if !e.Reads() {
-			continue
+// storedLeftover stands for what the step's plan left, in case the turn replaces that plan.
+func (t *turn) storedLeftover(ctx context.Context) leftover {
+	return leftover{stored: true, remove: func() {
+		if err := t.discardStored(ctx); err != nil {
+			log := t.runner.log(t.node.Address)
+			log.Warn("What the approved plan left behind could not be removed: " + Message(err))
 		}
-		outputs, old, err := t.known(e)
-		if err == nil && (outputs == cty.NilVal || old && (want == current || want == usable && value.Has(outputs, value.Volatile))) {
-			was := outputs
-			if outputs, err = t.reader.read(ctx, e.Upstream); t.opts.Changed && old && (errors.Is(err, engine.ErrNotApplied) || err == nil && !value.Same(was, outputs)) {
-				t.distrust(ctx, e.Upstream)
-			}
-			old = false
-		}
-		if errors.Is(err, engine.ErrNotApplied) && t.opts.Mode == plan.Apply && !t.drift {
-			return nil, false, fmt.Errorf("it reads the outputs of %s, and %s; apply that first, or add --with-upstream", e.Upstream, err.Error())
-		} else if errors.Is(err, engine.ErrNotApplied) {
-			continue
-		} else if err != nil {
-			return nil, false, err
-		}
-		seen[e.Upstream], remembered = narrow(outputs, e), remembered || old
-	}
-	return seen, remembered, nil
-}
-
-// distrust notes that a stack was changed behind the ledger's back, so that the
-// next run does not plan from the same old outputs. If the stack is locked,
-// whoever has it is about to write a new record anyway.
-func (t *turn) distrust(ctx context.Context, a addr.Stack) {
-	id := t.Project.Node(a).ID
-	if c, err := t.lockStack(ctx, id); err == nil {
-		defer c.Release()
-		if err := t.markPartial(ctx, id); err != nil {
-			t.log(a).Warn(err.Error())
-		}
-	}
-}
-
-// known returns an upstream's outputs if this run has them without a tool.
-func (t *turn) known(e eval.Edge) (outputs cty.Value, remembered bool, err error) {
-	if t.opts.Mode == plan.Destroy || t.drift {
-		return cty.NilVal, false, nil
-	}
-	if m := t.members[e.Upstream]; m != nil && m.outputs != cty.NilVal {
-		return m.outputs, m.remembered, nil
-	}
-	id := t.Project.Node(e.Upstream).ID
-	if record := t.records[id]; t.recorded[id] == nil || record == nil || record.Status != plan.Applied || record.Partial {
-		return cty.NilVal, false, nil
-	}
-	outputs, err = t.recorded[id]()
-	t.secrets().AddValue(outputs)
-	return outputs, true, err
-}
-
-// narrow keeps the outputs that an edge uses, so that a plan file holds no
-// others. If one is missing all are kept, for the error's near misses.
-func narrow(outputs cty.Value, e eval.Edge) cty.Value {
-	if e.Whole || !value.IsMap(outputs) {
-		return outputs
-	}
-	all, used := value.Fields(outputs), map[string]cty.Value{}
-	for _, name := range e.Outputs {
-		v, ok := all[name]
-		if !ok {
-			return outputs
-		}
-		used[name] = v
-	}
-	return cty.ObjectVal(used)
-}
-
-// load prepares the stack with its upstreams' outputs as the run has them.
-func (t *turn) load(ctx context.Context, want freshness) (remembered bool, err error) {
-	if t.m.orphan != nil {
-		return false, t.loadFromLedger(ctx)
-	}
-	seen, remembered, err := t.upstreams(ctx, want)
-	if err != nil {
-		return false, err
-	}
-	p, err := t.prepare(ctx, t.m.node, seen, t.pins)
-	if t.opts.Mode == plan.Destroy && t.record != nil && t.record.Kind == t.m.node.Kind && (err != nil || !p.Known()) {
-		// What it reads is gone or has changed shape, but what it made is not.
-		protect := p != nil && p.Stack.Protect
-		if err = t.loadFromLedger(ctx); err == nil {
-			t.p.Stack.Protect = protect || p == nil && t.p.Stack.Protect
-		}
-		return false, err
-	}
-	if t.p = p; p != nil && t.claim != nil {
-		t.under(t.claim, p.session)
-	}
-	return remembered, err
-}
-
-func (t *turn) loadFromLedger(ctx context.Context) error {
-	if err := t.lock(ctx); err != nil {
-		return err
-	}
-	if t.record == nil {
-		return engine.Held("its record has left the ledger since this run began; run again")
-	}
-	p, err := t.fromLedger(ctx, t.m.node, t.record, t.claim)
-	if err != nil {
-		return err
-	}
-	if t.p = p; t.m.orphan != nil {
-		p.session.Orphan = true
-		p.session.Peers = func(ctx context.Context, place engine.Place) []engine.Peer {
-			return t.peers(ctx, t.m.node, place, func(a addr.Stack) cty.Value {
-				if outputs, err := t.reader.read(ctx, a); err == nil {
-					return outputs
-				}
-				return cty.DynamicVal
-			})
-		}
-	}
-	return nil
-}
-
-// skippable reports whether the latest apply succeeded, whole, with this digest.
-func (t *turn) skippable() bool {
-	r := t.record
-	return t.opts.Changed && t.opts.Mode == plan.Apply && len(t.opts.Replace) == 0 && !t.opts.Upgrade && t.p.Known() &&
-		r != nil && r.Status == plan.Applied && !r.Partial && r.Digest == t.p.digest && !t.upstreamsAreNewer()
-}
-
-// upstreamsAreNewer is true of a stack whose tool reads other stacks by itself,
-// which no digest shows, if one of them has changed since or is about to.
-func (t *turn) upstreamsAreNewer() bool {
-	return t.record.ReadsOthers && slices.ContainsFunc(t.m.node.Edges, func(e eval.Edge) bool {
-		m, record := t.members[e.Upstream], t.records[t.Project.Node(e.Upstream).ID]
-		return m != nil && (m.changed || t.pending(m)) || record != nil && record.Updated.After(t.record.Updated)
-	})
-}
-
-// unknownOutputs names the outputs that the stack reads and that are not known.
-func (t *turn) unknownOutputs() (names []string) {
-	for _, e := range t.m.node.Edges {
-		outputs := t.p.seen.lookup(e.Upstream)
-		fields, used := value.Fields(outputs), e.Outputs
-		if e.Whole && outputs.IsKnown() {
-			used = value.Keys(outputs)
-		} else if e.Whole && len(used) == 0 {
-			names = append(names, e.Upstream.String())
-		}
-		for _, name := range used {
-			if !outputs.IsKnown() || !value.Known(fields[name]) {
-				names = append(names, e.Upstream.String()+"."+name)
-			}
-		}
-	}
-	return names
-}
-
-func (t *turn) pending(upstream *member) bool {
-	return t.opts.Mode == plan.Apply && !t.drift && upstream.result.Pending()
-}
-
-// pendingUpstreams names the upstreams that have yet to apply their changes.
-func (t *turn) pendingUpstreams() (names []string) {
-	for _, a := range t.order.Upstreams(t.m.node.Address) {
-		if t.pending(t.members[a]) {
-			names = append(names, a.String())
-		}
-	}
-	return names
-}
-
-// changingOutputs names the upstream outputs that are about to change and that
-// the stack reads; or, if its tool reads others' state, that it may read.
-func (t *turn) changingOutputs(readsOthers bool) (names []string) {
-	for _, e := range t.m.node.Edges {
-		m := t.members[e.Upstream]
-		if m == nil || !t.pending(m) {
-			continue
-		}
-		if readsOthers && !m.outputs.IsKnown() {
-			names = append(names, m.result.Address)
-		}
-		for _, name := range m.changing {
-			if readsOthers || e.Uses(name) {
-				names = append(names, m.result.Address+"."+name)
-			}
-		}
-	}
-	return names
+	}}
 }

@@ -106,7 +106,8 @@ type Token struct {
 func (t Token) Actor() string {
 	if t.Name == "" {
 		return "token " + t.ID
-	} else if t.ID == "" {
+	}
+	if t.ID == "" {
 		return t.Name
 	}
 	return t.Name + " (token " + t.ID + ")"

@@ -9,12 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/clock"
 	"github.com/corbel-iac/corbel/internal/event"
 )
 
@@ -31,7 +33,9 @@ type Client struct {
 const silencePatience = time.Minute
 
 // client follows no redirect, which would turn a POST into a GET.
-var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (c *Client) send(ctx context.Context, method, path string, header http.Header, body any) (*http.Response, error) {
 	var content io.Reader
@@ -46,10 +50,9 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if err != nil {
 		return nil, err
 	}
-	if request.Header = header.Clone(); header == nil {
-		request.Header = http.Header{}
-	}
-	if request.Header.Set("Content-Type", "application/json"); c.Token != "" {
+	maps.Copy(request.Header, header)
+	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	response, err := client.Do(request)
@@ -59,7 +62,8 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	defer response.Body.Close()
 	refusal := &Error{}
 	if json.NewDecoder(io.LimitReader(response.Body, MaxBodyBytes)).Decode(refusal) != nil || refusal.Detail == "" {
-		refusal.Detail = fmt.Sprintf("%s answered %s; check that it is the address of a corbel server", request.URL.Redacted(), response.Status)
+		refusal.Detail = fmt.Sprintf("%s answered %s; check that it is the address of a corbel server",
+			request.URL.Redacted(), response.Status)
 	}
 	refusal.Status = response.StatusCode
 	return nil, refusal
@@ -88,17 +92,24 @@ func (c *Client) Call(ctx context.Context, method, path string, body, into any) 
 // Retry calls f again while it fails in a way that a restart of the server, or of
 // its database, would explain.
 func (c *Client) Retry(ctx context.Context, f func() error) error {
-	for deadline := time.Now().Add(c.Patience); ; {
+	deadline := time.Now().Add(c.Patience)
+	for {
 		err := f()
-		if refusal, refused := errors.AsType[*Error](err); err == nil || refused && refusal.Status < http.StatusBadGateway || time.Now().After(deadline) {
+		if !mayPass(err) || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if clock.Sleep(ctx, 300*time.Millisecond) != nil {
 			return err
-		case <-time.After(300 * time.Millisecond):
 		}
 	}
+}
+
+// mayPass reports whether an error is that of a server, or a database, that is away.
+func mayPass(err error) bool {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Status >= http.StatusBadGateway
+	}
+	return err != nil
 }
 
 // DeploymentPath is the path of a deployment's routes.
@@ -146,7 +157,8 @@ func (c *Client) stream(ctx context.Context, id string, last *event.Event, sink 
 	defer cancel()
 	silence := time.AfterFunc(silencePatience, cancel)
 	defer silence.Stop()
-	response, err := c.send(ctx, http.MethodGet, RunPath(id)+"/events", http.Header{"Last-Event-Id": {strconv.FormatInt(last.Seq, 10)}}, nil)
+	header := http.Header{"Last-Event-Id": {strconv.FormatInt(last.Seq, 10)}}
+	response, err := c.send(ctx, http.MethodGet, RunPath(id)+"/events", header, nil)
 	if err != nil {
 		return false, err
 	}
@@ -154,13 +166,15 @@ func (c *Client) stream(ctx context.Context, id string, last *event.Event, sink 
 	for lines := bufio.NewReader(response.Body); last.Type != event.Ended; heard = true {
 		silence.Reset(silencePatience)
 		line, err := lines.ReadBytes('\n')
-		if silence.Stop(); err != nil {
+		silence.Stop()
+		if err != nil {
 			return heard, fmt.Errorf("the server's stream of events was cut: %w", err)
 		}
 		if data, ok := bytes.CutPrefix(line, []byte("data: ")); ok {
 			var e event.Event
 			if err := json.Unmarshal(data, &e); err != nil {
-				return false, Refuse(http.StatusBadRequest, "the server sent an event that this corbel cannot read: %v", err)
+				return false, Refuse(http.StatusBadRequest,
+					"the server sent an event that this corbel cannot read: %v", err)
 			}
 			*last = e
 			sink.Handle(e)

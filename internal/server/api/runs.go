@@ -5,6 +5,7 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 )
 
 // Action is what a run does.
@@ -16,9 +17,9 @@ const (
 	Apply   Action = "apply"
 	Destroy Action = "destroy"
 	Drift   Action = "drift"
-	// Upkeep is the server's own, for the routes about state, and is in no list. It
+	// StateWork is the server's own, for the routes about state, and is in no list. It
 	// selects ids.
-	Upkeep Action = "state"
+	StateWork Action = "state"
 )
 
 // Changes reports whether a run may change infrastructure.
@@ -53,6 +54,36 @@ func (r RunRequest) Options() plan.Options {
 		o.Mode = plan.Destroy
 	}
 	return o
+}
+
+// RequestFor returns the request for an action with some options. It selects every stack.
+func RequestFor(action Action, o plan.Options) RunRequest {
+	return RunRequest{
+		Action:       action,
+		Destroy:      action == Plan && o.Mode == plan.Destroy,
+		Targets:      o.Targets,
+		Replace:      o.Replace,
+		NoRefresh:    o.NoRefresh,
+		Upgrade:      o.Upgrade,
+		RetryUnknown: o.RetryUnknown,
+		Changed:      o.Changed,
+		Orphans:      o.Orphans,
+		CreateNew:    o.CreateNew,
+	}
+}
+
+// Workflow returns the passes that the request asks for. An approval covers the later
+// plans that are safe, and others says how the rest are asked about.
+func (r RunRequest) Workflow(others flow.Questioning) flow.Workflow {
+	switch {
+	case r.Action == Drift:
+		return flow.Once(flow.Drift)
+	case !r.Action.Changes():
+		return flow.Once(flow.Plan)
+	case r.AutoApprove:
+		return flow.Once(flow.ApplyUnseen)
+	}
+	return flow.Reviewed(flow.Approval{Unasked: flow.AllowSafe, Others: others})
 }
 
 // Check refuses fields that do not go together.

@@ -61,20 +61,31 @@ func (c *Control) Describe(ctx context.Context, name string) (*api.Deployment, e
 	if err != nil {
 		return nil, err
 	}
-	stacks, err := c.book(name).Stacks(ctx, survey.Nodes, survey.Drifted, survey.Applying)
+	records, err := c.Ledger(name).Records(ctx)
 	s := stored.Settings
 	d := &api.Deployment{
-		Name: name, GitURL: git.Redact(s.GitURL), Ref: s.Ref, Path: s.Path, Vars: map[string]json.RawMessage{},
-		SecretVarNames: names(s.SecretVars), VarFiles: append([]string{}, s.VarFiles...), EnvNames: names(s.Env),
-		Timeout: s.Timeout, DriftSchedule: s.DriftSchedule, Recipient: key.Recipient(), Created: stored.Created, LastRun: survey.LastRun,
+		Name:           name,
+		GitURL:         git.Redact(s.GitURL),
+		Ref:            s.Ref,
+		Path:           s.Path,
+		Vars:           map[string]json.RawMessage{},
+		SecretVarNames: names(s.SecretVars),
+		VarFiles:       append([]string{}, s.VarFiles...),
+		EnvNames:       names(s.Env),
+		Timeout:        s.Timeout,
+		DriftSchedule:  s.DriftSchedule,
+		Recipient:      key.Recipient(),
+		Created:        stored.Created,
+		LastRun:        survey.LastRun,
 	}
-	if maps.Copy(d.Vars, s.Vars); s.Backend != nil {
+	maps.Copy(d.Vars, s.Vars)
+	if s.Backend != nil {
 		d.Backend = &api.Backend{Type: s.Backend.Type}
 	}
 	if stored.Applied != nil {
 		d.AppliedCommit = stored.Applied.Commit
 	}
-	d.SumUp(stacks, survey.Failed)
+	d.SumUp(survey.Stacks(records), survey.Failed)
 	return d, err
 }
 

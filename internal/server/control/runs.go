@@ -15,10 +15,10 @@ import (
 
 const pinTimeout = time.Minute
 
-// Start pins the deployment's ref and adds a run, unless the key has one already.
-func (c *Control) Start(ctx context.Context, actor, name, idempotencyKey string, request api.RunRequest) (id string, err error) {
-	n := store.NewRun{Deployment: name, Actor: actor, Request: request, IdempotencyKey: idempotencyKey, Repos: c.Repos}
-	if id, err = c.RunWithKey(ctx, n); err != nil || id != "" {
+// Start pins the deployment's ref and adds a run, unless the idempotency key has one already.
+func (c *Control) Start(ctx context.Context, actor, name, key string, request api.RunRequest) (string, error) {
+	n := store.NewRun{Deployment: name, Actor: actor, Request: request, IdempotencyKey: key, Repos: c.Repos}
+	if id, err := c.RunWithKey(ctx, n); err != nil || id != "" {
 		return id, err
 	}
 	d, err := c.Deployment(ctx, name)
@@ -49,9 +49,7 @@ func (c *Control) checkTargets(ctx context.Context, name string, selectors, obje
 	if err != nil {
 		return err
 	}
-	if named := slices.DeleteFunc(slices.Clone(stacks), func(s api.Stack) bool {
-		return len(selectors) != 1 || !strings.HasSuffix("/"+s.Address, "/"+strings.TrimLeft(selectors[0], "/"))
-	}); len(named) > 0 {
+	if named := stacksNamed(stacks, selectors); len(named) > 0 {
 		stacks = named
 	}
 	resources, err := c.Resources(ctx, name, stacks)
@@ -67,12 +65,27 @@ func (c *Control) checkTargets(ctx context.Context, name string, selectors, obje
 		schemas[s.Address] = c.Kinds[s.Kind]
 	}
 	for _, object := range objects {
-		if !slices.ContainsFunc(resources, func(r api.Resource) bool {
+		selects := func(r api.Resource) bool {
 			schema := schemas[r.Stack]
 			return schema != nil && schema.TargetSelects(object, r.Address)
-		}) {
-			return api.Invalid("%q is not in the stack's state, which /resources lists.%s", object, suggest.OrList(object, addresses, "resources"))
+		}
+		if !slices.ContainsFunc(resources, selects) {
+			hint := suggest.OrList(object, addresses, "resources")
+			return api.Invalid("%q is not in the stack's state, which /resources lists.%s", object, hint)
 		}
 	}
 	return nil
+}
+
+// stacksNamed returns the stacks whose addresses end as a lone selector does.
+func stacksNamed(stacks []api.Stack, selectors []string) (named []api.Stack) {
+	if len(selectors) != 1 {
+		return nil
+	}
+	for _, s := range stacks {
+		if strings.HasSuffix("/"+s.Address, "/"+strings.TrimLeft(selectors[0], "/")) {
+			named = append(named, s)
+		}
+	}
+	return named
 }

@@ -2,7 +2,6 @@ package control
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -37,7 +36,8 @@ func (c *Control) change(old, s api.Settings) (store.Change, error) {
 	}
 	check("path", checkInside(s.Path))
 	for _, name := range s.VarFiles {
-		if check("var_files", checkInside(filepath.Join(s.Path, name))); name == "" || filepath.IsAbs(name) || name[0] == '~' || strings.Contains(name, "::") {
+		check("var_files", checkInside(filepath.Join(s.Path, name)))
+		if name == "" || filepath.IsAbs(name) || name[0] == '~' || strings.Contains(name, "::") {
 			check("var_files", fmt.Errorf("%q is not a path from the deployment's folder", name))
 		}
 	}
@@ -53,11 +53,12 @@ func (c *Control) change(old, s api.Settings) (store.Change, error) {
 		check("backend", checkValues(s.Backend.Config))
 	}
 	if d, err := time.ParseDuration(s.Timeout); s.Timeout != "" && (err != nil || d <= 0) {
-		check("timeout", errors.New(`it must be a duration with its unit, such as "30m"`))
+		check("timeout", fmt.Errorf(`%q must be a duration with its unit, such as "30m"`, s.Timeout))
 	}
 	var err error
 	change.DriftDue, err = nextDrift(s.DriftSchedule)
-	if check("drift_schedule", err); len(faults) > 0 {
+	check("drift_schedule", err)
+	if len(faults) > 0 {
 		return change, api.Invalid("%s", strings.Join(faults, "\n"))
 	}
 	return change, nil
@@ -74,7 +75,8 @@ func checkValues(values map[string]json.RawMessage) error {
 	for _, name := range names(values) {
 		if !hclsyntax.ValidIdentifier(name) {
 			return fmt.Errorf("%q is not a name: use letters, digits, _ and -, with no digit first", name)
-		} else if _, err := value.FromJSON(values[name]); err != nil {
+		}
+		if _, err := value.FromJSON(values[name]); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -99,7 +101,8 @@ func checkEnv(env map[string]string) error {
 func nextDrift(schedule string) (time.Time, error) {
 	if schedule == "" {
 		return time.Time{}, nil
-	} else if d, err := time.ParseDuration(schedule); err == nil && d >= time.Second {
+	}
+	if d, err := time.ParseDuration(schedule); err == nil && d >= time.Second {
 		return time.Now().Add(d), nil
 	}
 	// The parser panics on a zone with nothing after it.
@@ -108,7 +111,8 @@ func nextDrift(schedule string) (time.Time, error) {
 			return parsed.Next(time.Now().UTC()), nil
 		}
 	}
-	return time.Time{}, errors.New(`it must be an interval such as "6h", or a cron line in UTC, such as "0 6 * * *", whose day comes`)
+	return time.Time{}, fmt.Errorf(`%q must be an interval such as "6h", `+
+		`or a cron line in UTC, such as "0 6 * * *", whose day comes`, schedule)
 }
 
 // changedFields names the settings that differ, and shows no value.
@@ -116,7 +120,8 @@ func changedFields(old, now api.Settings) string {
 	var changed []string
 	a, b := reflect.ValueOf(old), reflect.ValueOf(now)
 	for i := range a.NumField() {
-		if name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ","); !reflect.DeepEqual(a.Field(i).Interface(), b.Field(i).Interface()) {
+		if !reflect.DeepEqual(a.Field(i).Interface(), b.Field(i).Interface()) {
+			name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ",")
 			changed = append(changed, name)
 		}
 	}
@@ -124,14 +129,12 @@ func changedFields(old, now api.Settings) string {
 }
 
 func patched(s api.Settings, p api.DeploymentPatch) (_ api.Settings, err error) {
-	for field, given := range map[*string]*string{&s.GitURL: p.GitURL, &s.Ref: p.Ref, &s.Path: p.Path, &s.Timeout: p.Timeout, &s.DriftSchedule: p.DriftSchedule} {
-		if given != nil {
-			*field = *given
-		}
-	}
-	if p.VarFiles != nil {
-		s.VarFiles = *p.VarFiles
-	}
+	setIfGiven(&s.GitURL, p.GitURL)
+	setIfGiven(&s.Ref, p.Ref)
+	setIfGiven(&s.Path, p.Path)
+	setIfGiven(&s.Timeout, p.Timeout)
+	setIfGiven(&s.DriftSchedule, p.DriftSchedule)
+	setIfGiven(&s.VarFiles, p.VarFiles)
 	if b := p.Backend; b != nil && b.Type == "" {
 		s.Backend = nil
 	} else if b != nil {
@@ -139,12 +142,20 @@ func patched(s api.Settings, p api.DeploymentPatch) (_ api.Settings, err error) 
 	}
 	s.Vars, _ = merged(s.Vars, p.Vars) // any JSON is such a value
 	s.SecretVars, _ = merged(s.SecretVars, p.SecretVars)
-	if s.Env, err = merged(s.Env, p.Env); err != nil {
+	s.Env, err = merged(s.Env, p.Env)
+	if err != nil {
 		return s, api.Invalid("env: each value must be text, or null to remove it")
 	}
 	return s, nil
 }
 
+func setIfGiven[T any](field, given *T) {
+	if given != nil {
+		*field = *given
+	}
+}
+
+// merged returns a map with a patch applied. A null removes its name.
 func merged[V any](old map[string]V, patch map[string]json.RawMessage) (map[string]V, error) {
 	if len(patch) == 0 {
 		return old, nil

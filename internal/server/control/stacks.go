@@ -5,10 +5,9 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/history"
 	"github.com/corbel-iac/corbel/internal/server/job"
 )
-
-func (c *Control) book(name string) Book { return Book{c.Ledger(name)} }
 
 // Stacks returns a deployment's stacks, sorted by address.
 func (c *Control) Stacks(ctx context.Context, name string) ([]api.Stack, error) {
@@ -16,38 +15,40 @@ func (c *Control) Stacks(ctx context.Context, name string) ([]api.Stack, error) 
 	if err != nil {
 		return nil, err
 	}
-	return c.book(name).Stacks(ctx, survey.Nodes, survey.Drifted, survey.Applying)
+	records, err := c.Ledger(name).Records(ctx)
+	return survey.Stacks(records), err
 }
 
-// hidden is for masking what a stack took from its deployment's write-only settings.
-func (c *Control) hidden(ctx context.Context, name string) (*secret.Scrubber, error) {
+// reader returns one that masks what a stack took from its deployment's write-only settings.
+func (c *Control) reader(ctx context.Context, name string) (history.Reader, error) {
 	d, err := c.Deployment(ctx, name)
 	if err != nil {
-		return nil, err
+		return history.Reader{}, err
 	}
 	hidden := &secret.Scrubber{}
-	if job.Mask(hidden, d.Settings); d.Applied != nil {
+	job.Mask(hidden, d.Settings)
+	if d.Applied != nil {
 		job.Mask(hidden, d.Applied.Settings)
 	}
-	return hidden, nil
+	return history.Reader{Ledger: c.Ledger(name), Hidden: hidden}, nil
 }
 
 // Detail returns a stack with its settings.
 func (c *Control) Detail(ctx context.Context, name string, s api.Stack) (*api.StackDetail, error) {
-	hidden, err := c.hidden(ctx, name)
+	reader, err := c.reader(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return c.book(name).Detail(ctx, s, hidden)
+	return reader.Detail(ctx, s)
 }
 
 // Outputs returns the outputs of some of a deployment's stacks.
 func (c *Control) Outputs(ctx context.Context, name string, stacks []api.Stack, reveal bool) ([]api.Output, error) {
-	hidden, err := c.hidden(ctx, name)
+	reader, err := c.reader(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return c.book(name).outputs(ctx, stacks, reveal, hidden)
+	return reader.Outputs(ctx, stacks, reveal)
 }
 
 // Resources returns what some of a deployment's stacks have made.
@@ -55,10 +56,13 @@ func (c *Control) Resources(ctx context.Context, name string, stacks []api.Stack
 	byID, err := c.Store.Resources(ctx, name)
 	var all []api.Resource
 	for _, s := range stacks {
+		if s.Status == "" {
+			continue
+		}
+		schema := c.Kinds[s.Kind]
+		targetable := schema != nil && schema.Targetable && !s.Orphan
 		for _, r := range byID[s.ID] {
-			if schema := c.Kinds[s.Kind]; s.Status != "" {
-				all = append(all, api.Resource{Stack: s.Address, Address: r.Address, Type: r.Type, Targetable: schema != nil && schema.Targetable && !s.Orphan})
-			}
+			all = append(all, api.Resource{Stack: s.Address, Address: r.Address, Type: r.Type, Targetable: targetable})
 		}
 	}
 	return all, err

@@ -37,7 +37,9 @@ func (r *relay) Handle(e event.Event) {
 	for r.size >= batchBytes {
 		r.changed.Wait()
 	}
-	if r.batch, r.size = append(r.batch, e), r.size+ledger.Size(e); !r.sending {
+	r.batch = append(r.batch, e)
+	r.size += ledger.Size(e)
+	if !r.sending {
 		r.sending = true
 		go r.send()
 	}

@@ -56,20 +56,18 @@ func Main(ctx context.Context, archive io.Reader, tools Tools) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go l.obey(stop, tools.Repeats)
-	j, relay := &job{Order: order, Tools: tools, link: l, archive: archive, secrets: &secret.Scrubber{}}, newRelay(l)
+	j := &job{Order: order, Tools: tools, link: l, archive: archive, secrets: &secret.Scrubber{}}
+	relay := newRelay(l)
 	j.events = event.NewLog(j.secrets, relay)
 	j.keys = &secret.Keyring{Text: order.Key + "\n" + order.Settings.Env["CORBEL_KEY"]}
 	if order.Step == nil {
-		var found Preparation
-		if err := j.inCheckout(ctx, "prepare."+order.Run, func(r *run.Runner, here string) error { return j.prepare(ctx, r, here, &found) }); err != nil {
-			found.Error = j.secrets.Scrub(run.Message(err))
-		}
+		found := j.prepare(ctx)
 		relay.flush()
 		return l.tell("Prepared", found)
 	}
-	out := j.take(ctx)
+	report := j.take(ctx)
 	relay.flush()
-	return l.tell("Finished", out)
+	return l.tell("Finished", report)
 }
 
 // inCheckout calls f with a runner for a clean copy of the source. A stack's copy is
@@ -90,19 +88,21 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 	}
 	defer held.Release()
 	j.link.checkout = held
-	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+	dir, err = filepath.EvalSymlinks(dir)
+	if err != nil {
 		return err
 	}
 	top := filepath.Join(dir, "repository")
 	shelf := source.Shelf(filepath.Join(string(j.Home), "work", "checkouts"))
-	if j.unpacked, err = shelf.Take(j.Commit, j.archive, top); err != nil {
+	j.unpacked, err = shelf.Take(j.Commit, j.archive, top)
+	if err != nil {
 		return err
 	}
 	defer shelf.Return(j.Commit, j.unpacked)
 	// A stored plan gets the checkout as its planning left it: a hook or the tool may
 	// have built a file that the apply needs.
-	if j.Step != nil && len(j.Step.Written) > 0 {
-		if err := source.Replay(j.Step.Written, top); err != nil {
+	if len(j.CheckoutChanges) > 0 {
+		if err := source.Replay(j.CheckoutChanges, top); err != nil {
 			return err
 		}
 	}
@@ -115,8 +115,16 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 		return err
 	}
 	r := &run.Runner{
-		Project: p.Project, Ledger: j.link, Host: host, Events: j.events, Keys: j.keys, Repeats: j.Repeats,
-		Env: proc.Inherited(), Home: j.Home, Command: string(j.Request.Action), Parallel: 4,
+		Project:  p.Project,
+		Ledger:   j.link,
+		Host:     host,
+		Events:   j.events,
+		Keys:     j.keys,
+		Repeats:  j.Repeats,
+		Env:      proc.Inherited(),
+		Home:     j.Home,
+		Command:  string(j.Request.Action),
+		Parallel: 4,
 	}
 	defer r.Close() // what stays is swept by the next job
 	return f(r, p.here)
@@ -124,10 +132,10 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 
 func (j *job) host(plain bool) (h *run.Host, err error) {
 	h = &run.Host{
-		Hosting: &engine.Hosting{AllowRepo: j.Repos.Allow},
-		Run:     j.Run,
-		Reaches: func(pool string) bool { return pool == j.Pool || !j.Shared },
-		Claim:   func(location string) error { return j.link.tell("Claim", location) },
+		Hosting:      &engine.Hosting{AllowRepo: j.Repos.Allow},
+		Run:          j.Run,
+		Reaches:      func(pool string) bool { return pool == j.Pool || !j.Shared },
+		ReservePlace: func(location string) error { return j.link.tell("ReservePlace", location) },
 	}
 	if j.Shared {
 		h.Database = j.link.database
@@ -160,59 +168,98 @@ func (j *job) hostDefaults(plain bool) (map[string]map[string]cty.Value, error) 
 	return map[string]map[string]cty.Value{"terraform": settings}, nil
 }
 
-func (j *job) prepare(ctx context.Context, r *run.Runner, here string, found *Preparation) error {
-	request := j.Request
-	found.Nodes = Nodes(r.Project)
-	choice := run.Choice{Here: here, Selectors: request.Select, Labels: request.Labels, WithUpstream: request.WithUpstream, WithDownstream: request.WithDownstream}
-	var sel run.Selection
-	var err error
-	if request.Action == api.Upkeep {
-		for _, id := range request.Select {
-			if n := r.Project.NodeWithID(id); n != nil {
-				sel.Stacks = append(sel.Stacks, n.Address)
-			}
-		}
-	} else if sel, err = r.Choose(ctx, choice, request.Options()); err != nil {
-		return err
-	}
-	begun, err := r.Begin(ctx, sel, request.Options())
-	if begun != nil {
-		if found.Outline = begun.Outline(); err != nil {
-			found.Results = begun.Summary().Stacks
-		}
-	}
-	return err
-}
-
-func (j *job) take(ctx context.Context) (out run.Outcome) {
-	err := j.inCheckout(ctx, "checkout."+addr.Slug(j.StackID, '-', 60), func(r *run.Runner, _ string) error {
-		resumed, err := r.Resume(ctx, j.Outline, j.Request.Options())
+// prepare reads the configuration, and works out the run's schedule.
+func (j *job) prepare(ctx context.Context) (found Preparation) {
+	err := j.inCheckout(ctx, "prepare."+j.Run, func(r *run.Runner, here string) error {
+		found.Nodes = Nodes(r.Project)
+		sel, err := j.choose(ctx, r, here)
 		if err != nil {
 			return err
 		}
-		if out = resumed.Take(ctx, *j.Step); out.Entry != nil && out.Entry.Status.OK() {
-			if out.Written, err = j.unpacked.Changes(); err != nil {
-				event.StackLog{Log: j.events, Stack: out.Result.Address}.Warn("The files that planning wrote cannot be kept, so the apply will lack them: " + err.Error() + ". If it needs them, use auto_approve, which plans and applies in one checkout.")
-			}
+		begun, faults := r.Begin(ctx, sel, j.Request.Options())
+		if begun == nil {
+			return faults
 		}
-		return nil
+		found.Schedule = begun.Schedule()
+		if faults != nil {
+			found.Results = begun.Summary().Stacks
+		}
+		return faults
 	})
 	if err != nil {
-		return run.Failure(ctx, err, j.secrets.Scrub(run.Message(err)))
+		found.Error = j.secrets.Scrub(run.Message(err))
 	}
-	return out
+	return found
+}
+
+func (j *job) choose(ctx context.Context, r *run.Runner, here string) (sel run.Selection, _ error) {
+	if j.Request.Action != api.StateWork {
+		return r.Choose(ctx, ChoiceOf(j.Request, here), j.Request.Options())
+	}
+	for _, id := range j.Request.Select {
+		if n := r.Project.NodeWithID(id); n != nil {
+			sel.Stacks = append(sel.Stacks, n.Address)
+		}
+	}
+	return sel, nil
+}
+
+// ChoiceOf returns how a request chooses stacks. Its selectors start from the folder here.
+func ChoiceOf(request api.RunRequest, here string) run.Choice {
+	return run.Choice{
+		Here:           here,
+		Selectors:      request.Select,
+		Labels:         request.Labels,
+		WithUpstream:   request.WithUpstream,
+		WithDownstream: request.WithDownstream,
+	}
+}
+
+// take takes the turn of the order's stack.
+func (j *job) take(ctx context.Context) (report Report) {
+	err := j.inCheckout(ctx, "checkout."+addr.Slug(j.StackID, '-', 60), func(r *run.Runner, _ string) (err error) {
+		report.Outcome, err = r.Take(ctx, j.Schedule, j.Request.Options(), *j.Step)
+		if err == nil && report.Entry != nil && report.Entry.Status.OK() {
+			report.CheckoutChanges = j.checkoutChanges()
+		}
+		return err
+	})
+	if err != nil {
+		return Report{Outcome: run.Failure(ctx, err, j.secrets.Scrub(run.Message(err)))}
+	}
+	return report
+}
+
+func (j *job) checkoutChanges() []byte {
+	changes, err := j.unpacked.Changes()
+	if err != nil {
+		log := event.StackLog{Log: j.events, Stack: j.Step.Address.String()}
+		log.Warn("The files that planning wrote cannot be kept, so the apply will lack them: " + err.Error() +
+			". If it needs them, use auto_approve, which plans and applies in one checkout.")
+	}
+	return changes
 }
 
 // Nodes describes a project's stacks.
 func Nodes(p *eval.Project) []api.Node {
 	nodes := make([]api.Node, len(p.Nodes))
 	for i, n := range p.Nodes {
-		nodes[i] = api.Node{Address: n.Address.String(), ID: n.ID, Kind: n.Kind, Description: n.Description, Labels: n.Labels, Pool: n.Pool, DependsOn: []string{}}
+		node := api.Node{
+			Address:     n.Address.String(),
+			ID:          n.ID,
+			Kind:        n.Kind,
+			Description: n.Description,
+			Labels:      n.Labels,
+			Pool:        n.Pool,
+			DependsOn:   []string{},
+		}
 		for _, e := range n.Edges {
-			if nodes[i].DependsOn = append(nodes[i].DependsOn, e.Upstream.String()); e.Reads() {
-				nodes[i].Reads = append(nodes[i].Reads, api.Flow{Stack: e.Upstream.String(), Outputs: e.Outputs, Whole: e.Whole})
+			node.DependsOn = append(node.DependsOn, e.Upstream.String())
+			if e.Reads() {
+				node.Reads = append(node.Reads, api.Flow{Stack: e.Upstream.String(), Outputs: e.Outputs, Whole: e.Whole})
 			}
 		}
+		nodes[i] = node
 	}
 	return nodes
 }

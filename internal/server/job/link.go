@@ -40,7 +40,7 @@ func dial() (*link, error) {
 func call[Answer any](l *link, method string, argument any) (answer Answer, err error) {
 	err = l.client.Call(ServiceName+"."+method, argument, &answer)
 	if _, refused := errors.AsType[rpc.ServerError](err); err != nil && !refused {
-		err = fmt.Errorf("its worker is gone: %w", err)
+		err = fmt.Errorf("the job's worker is gone: %w", err)
 	}
 	return answer, err
 }
@@ -57,7 +57,8 @@ func (l *link) obey(stop context.CancelCauseFunc, repeats *proc.Repeats) {
 		if _, err := call[int](l, "Stop", seen); err != nil {
 			stop(err)
 			return
-		} else if seen == 0 {
+		}
+		if seen == 0 {
 			stop(proc.ErrInterrupted)
 		} else {
 			repeats.Raise()
@@ -66,7 +67,8 @@ func (l *link) obey(stop context.CancelCauseFunc, repeats *proc.Repeats) {
 }
 
 func (l *link) database(id engine.Identity) (engine.Database, error) {
-	once, _ := l.databases.LoadOrStore(id, sync.OnceValues(func() (engine.Database, error) { return call[engine.Database](l, "Database", id) }))
+	ask := func() (engine.Database, error) { return call[engine.Database](l, "Database", id) }
+	once, _ := l.databases.LoadOrStore(id, sync.OnceValues(ask))
 	return once.(func() (engine.Database, error))()
 }
 
@@ -118,6 +120,10 @@ func (l *link) Put(_ context.Context, r *ledger.Record, st *engine.Stack, output
 	return err
 }
 
+func (l *link) MarkPartial(_ context.Context, id, stamp string) error {
+	return l.tell("MarkPartial", Mark{ID: id, Stamp: stamp})
+}
+
 func (l *link) Delete(_ context.Context, id string) error { return l.tell("Delete", id) }
 
 func (l *link) Memory(id string) engine.Memory { return memory{l, id} }
@@ -136,7 +142,8 @@ func (m memory) Save(_ context.Context, data []byte) error {
 	return m.tell("SaveMemory", Memory{m.id, data})
 }
 
-// Lock has nothing to take: no two turns on one stack are given out at once.
+// Lock has nothing to take: a job locks only its own stack, and no two turns on one
+// stack are given out at once.
 func (l *link) Lock(context.Context, string, lock.Holder) (ledger.Lock, error) {
 	return borrowed{l.checkout}, nil
 }

@@ -40,49 +40,70 @@ stack "terraform" "main" {
 }
 `
 
+// load reads the project in a checkout whose top folder is given.
 func (j *job) load(top string) (*project, error) {
-	fence, dir := source.Fence(top), filepath.Join(top, j.Settings.Path)
+	fence := source.Fence(top)
+	dir := filepath.Join(top, j.Settings.Path)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || fence.Check(dir) != nil {
-		return nil, fmt.Errorf("the repository has no folder %q at this commit; correct the deployment's path", j.Settings.Path)
+		return nil, fmt.Errorf("the repository has no folder %q at this commit; correct the deployment's path",
+			j.Settings.Path)
 	}
 	values, err := j.values()
 	if err != nil {
 		return nil, err
 	}
-	p, kinds := &project{}, eval.Kinds(j.Engines)
-	var cfg *config.Project
-	var diags hcl.Diagnostics
 	root, here, err := config.FindRoot(dir)
-	if p.plain = errors.Is(err, config.ErrNoProject) || err == nil && fence.Check(root) != nil; p.plain {
-		if dir, err = plainModule(dir, j.Settings.Path); err != nil {
-			return nil, err
-		}
-		cfg, diags = config.LoadText(dir, plainProject, kinds)
-		cfg.Fence, values = fence, map[string]cty.Value{"vars": cty.ObjectVal(values), "var_files": value.Strings(j.Settings.VarFiles)}
-	} else if err != nil {
-		return nil, err
-	} else if values, err = withFiles(fence, dir, j.Settings.VarFiles, values); err != nil {
-		return nil, err
-	} else {
-		cfg, diags = config.LoadWithin(fence, root, kinds)
-		p.here = here
+	rootIsOutside := err == nil && fence.Check(root) != nil
+	if errors.Is(err, config.ErrNoProject) || rootIsOutside {
+		return j.loadPlain(fence, dir, values)
 	}
+	if err != nil {
+		return nil, err
+	}
+	values, err = withFiles(fence, dir, j.Settings.VarFiles, values)
+	if err != nil {
+		return nil, err
+	}
+	cfg, diags := config.LoadWithin(fence, root, eval.Kinds(j.Engines))
+	built, err := j.build(cfg, diags, values)
+	return &project{Project: built, here: here}, err
+}
+
+func (j *job) loadPlain(fence source.Fence, dir string, inputs map[string]cty.Value) (*project, error) {
+	dir, err := plainModule(dir, j.Settings.Path)
+	if err != nil {
+		return nil, err
+	}
+	cfg, diags := config.LoadText(dir, plainProject, eval.Kinds(j.Engines))
+	cfg.Fence = fence
+	values := map[string]cty.Value{"vars": cty.ObjectVal(inputs), "var_files": value.Strings(j.Settings.VarFiles)}
+	built, err := j.build(cfg, diags, values)
+	return &project{Project: built, plain: true}, err
+}
+
+// build links a configuration, given the faults that were found in loading it.
+func (j *job) build(cfg *config.Project, diags hcl.Diagnostics, values map[string]cty.Value) (*eval.Project, error) {
 	if !cfg.Complete {
 		return nil, diags
 	}
-	var more hcl.Diagnostics
-	p.Project, more = eval.Build(cfg, eval.Options{
-		Engines: j.Engines, Deployment: j.Deployment, Values: values, Secrets: j.secrets, Decrypt: j.keys.DecryptText, Sops: j.Sops,
+	built, more := eval.Build(cfg, eval.Options{
+		Engines:    j.Engines,
+		Deployment: j.Deployment,
+		Values:     values,
+		Secrets:    j.secrets,
+		Decrypt:    j.keys.DecryptText,
+		Sops:       j.Sops,
 		LookupEnv: func(name string) (string, bool) {
 			text, ok := j.Settings.Env[name]
 			return text, ok && name != "CORBEL_KEY"
 		},
 	})
-	if diags = config.Tidy(append(diags, more...)); diags.HasErrors() {
+	diags = config.Tidy(append(diags, more...))
+	if diags.HasErrors() {
 		return nil, diags
 	}
 	j.warn(diags)
-	return p, nil
+	return built, nil
 }
 
 // plainModule returns the real place of a folder, if it has Terraform files.
@@ -92,15 +113,19 @@ func plainModule(dir, shown string) (string, error) {
 		return "", err
 	}
 	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return config.IsConfigName(e.Name()) }) {
-		return "", fmt.Errorf("the folder %q has corbel's configuration, but neither it nor a folder above it has a %s with a project block", shown, config.FileName)
+		return "", fmt.Errorf("the folder %q has corbel's configuration, "+
+			"but neither it nor a folder above it has a %s with a project block", shown, config.FileName)
 	}
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		ending := filepath.Ext(strings.TrimSuffix(e.Name(), ".json"))
-		return ending == ".tf" || ending == ".tofu"
-	}) {
-		return "", fmt.Errorf("the folder %q of the repository has neither a %s nor Terraform files; set the deployment's path to the one that does", filepath.Clean(shown), config.FileName)
+	if !slices.ContainsFunc(entries, isTerraformFile) {
+		return "", fmt.Errorf("the folder %q of the repository has neither a %s nor Terraform files; "+
+			"set the deployment's path to the one that does", filepath.Clean(shown), config.FileName)
 	}
 	return filepath.EvalSymlinks(dir)
+}
+
+func isTerraformFile(e os.DirEntry) bool {
+	ending := filepath.Ext(strings.TrimSuffix(e.Name(), ".json"))
+	return ending == ".tf" || ending == ".tofu"
 }
 
 func valuesOf(given map[string]json.RawMessage) (map[string]cty.Value, error) {
@@ -130,7 +155,9 @@ func (j *job) values() (map[string]cty.Value, error) {
 }
 
 // withFiles puts the values in some files underneath those given.
-func withFiles(fence source.Fence, dir string, names []string, given map[string]cty.Value) (map[string]cty.Value, error) {
+func withFiles(
+	fence source.Fence, dir string, names []string, given map[string]cty.Value,
+) (map[string]cty.Value, error) {
 	values := map[string]cty.Value{}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
@@ -139,7 +166,8 @@ func withFiles(fence source.Fence, dir string, names []string, given map[string]
 		}
 		text, err := textfile.Read(path, config.MaxFileBytes)
 		if errors.Is(err, os.ErrNotExist) {
-			return nil, fmt.Errorf("var_files names %s, which is not in the repository; a file is found from the deployment's path", name)
+			return nil, fmt.Errorf("var_files names %s, which is not in the repository; "+
+				"a file is found from the deployment's path", name)
 		} else if err != nil {
 			return nil, err
 		}
@@ -157,7 +185,7 @@ func parseValues(text []byte, name string) (map[string]cty.Value, error) {
 	if strings.HasSuffix(name, ".json") {
 		v, err := value.FromJSON(text)
 		if err == nil && !value.IsMap(v) {
-			err = errors.New("it must hold an object of names and values")
+			err = errors.New("the file must hold an object of names and values")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
@@ -172,7 +200,8 @@ func parseValues(text []byte, name string) (map[string]cty.Value, error) {
 	attributes, diags := body.JustAttributes()
 	for name, attribute := range attributes {
 		v, more := attribute.Expr.Value(nil)
-		values[name], diags = v, append(diags, more...)
+		values[name] = v
+		diags = append(diags, more...)
 	}
 	if diags.HasErrors() {
 		return nil, config.Tidy(diags)

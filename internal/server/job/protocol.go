@@ -10,6 +10,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -34,7 +35,7 @@ type Service interface {
 	Stop(seen int, told *int) error
 	Emit(events []event.Event, _ *None) error
 	Prepared(found Preparation, _ *None) error
-	Finished(outcome run.Outcome, _ *None) error
+	Finished(report Report, _ *None) error
 
 	Records(_ None, records *[]*ledger.Record) error
 	Record(id string, found *Found[*ledger.Record]) error
@@ -42,11 +43,12 @@ type Service interface {
 	Stack(id string, found *Found[*engine.Stack]) error
 	File(hash string, file *File) error
 	Put(put Put, stored *ledger.Record) error
+	MarkPartial(mark Mark, _ *None) error
 	Delete(id string, _ *None) error
 	LoadMemory(id string, found *Found[[]byte]) error
 	SaveMemory(memory Memory, _ *None) error
 
-	Claim(location string, _ *None) error
+	ReservePlace(location string, _ *None) error
 	Database(id engine.Identity, db *engine.Database) error
 }
 
@@ -74,21 +76,34 @@ type Order struct {
 	Shared bool
 	Pool   string
 	Repos  git.Prefixes
-	// StackID, Outline and Step are zero in the job that prepares a run.
-	StackID string
-	Outline run.Outline
-	Step    *run.Step
+	// StackID, Schedule and Step are zero in the job that prepares a run.
+	StackID  string
+	Schedule flow.Schedule
+	Step     *run.Step
+	// CheckoutChanges is that of the Report which gave the Step's plan.
+	CheckoutChanges []byte
 }
 
 // Preparation is what reading a run's source found.
 type Preparation struct {
 	// Nodes is nil if the configuration could not be read.
-	Nodes   []api.Node
-	Outline run.Outline
+	Nodes    []api.Node
+	Schedule flow.Schedule
 	// Error refuses the run. Results, if the faults are of some stacks, has them all.
 	Error   string
 	Results []event.Result
 }
+
+// Report is how a stack's turn came out.
+type Report struct {
+	run.Outcome
+	// CheckoutChanges has the files that planning wrote in the checkout, for source.Replay.
+	// It is empty unless the Outcome has a plan for a later job to apply.
+	CheckoutChanges []byte
+}
+
+// Mark is the arguments of ledger.MarkPartial.
+type Mark struct{ ID, Stamp string }
 
 // File is the content of a file in a snapshot.
 type File struct {

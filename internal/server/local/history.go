@@ -10,7 +10,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/history"
 )
 
 const (
@@ -21,26 +23,32 @@ const (
 	elsewhereGrace = 12 * time.Hour
 )
 
-// pastRun is an entry of the ledger's history. One that is going on, or was
-// killed, has no summary.
+// pastRun is an entry of the ledger's history.
 type pastRun struct {
 	api.RunBrief
-	summary *event.Summary
+	// summary and overview are unset for a run that is going on, or was killed.
+	summary  *event.Summary
+	overview flow.Overview
+}
+
+func (r pastRun) results() []event.Result {
+	if r.summary == nil {
+		return nil
+	}
+	return r.summary.Stacks
 }
 
 func (r pastRun) resultOf(address string) (event.Result, bool) {
-	if r.summary != nil {
-		for _, result := range r.summary.Stacks {
-			if result.Address == address {
-				return result, true
-			}
+	for _, result := range r.results() {
+		if result.Address == address {
+			return result, true
 		}
 	}
 	return event.Result{}, false
 }
 
-// history spares decrypting every summary at each request.
-type history struct {
+// runCache spares decrypting every summary at each request.
+type runCache struct {
 	mu sync.Mutex
 	// runs has the latest first, and is replaced rather than changed.
 	runs []pastRun
@@ -52,102 +60,83 @@ func (b *Backend) runs(ctx context.Context) ([]pastRun, error) {
 	runs = slices.Clone(runs)
 	for i := range runs {
 		if own := b.ownRun(runs[i].ID); own != nil && !runs[i].Status.Ended() {
-			own.log.amend(&runs[i].RunBrief)
+			own.amend(&runs[i].RunBrief)
 		}
 	}
 	return runs, err
 }
 
 func (b *Backend) recorded(ctx context.Context) ([]pastRun, error) {
-	h := &b.history
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.runs == nil {
+	cache := &b.runCache
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.runs == nil {
 		// The first reading only finds the runs whose processes are to be looked for.
-		if err := b.reread(ctx, h); err != nil {
+		if err := b.reread(ctx, cache); err != nil {
 			return nil, err
 		}
 	}
-	err := b.reread(ctx, h)
-	return h.runs, err
+	err := b.reread(ctx, cache)
+	return cache.runs, err
 }
 
-func (b *Backend) reread(ctx context.Context, h *history) error {
+func (b *Backend) reread(ctx context.Context, cache *runCache) error {
 	// Who is alive is settled before the ledger is read, so that a run that ends in
-	// between is not taken for killed. All from h.runs[settled] on stay as they are.
-	settled, gone := 0, map[string]bool{}
-	for i, r := range h.runs {
+	// between is not taken for killed.
+	gone := map[string]bool{}
+	// final has the runs that can no longer change.
+	final := cache.runs
+	for i, r := range cache.runs {
 		if !r.Status.Ended() {
-			settled, gone[r.ID] = i+1, !b.mayBeGoing(r.RunBrief)
+			final = cache.runs[i+1:]
+			gone[r.ID] = !b.mayBeAlive(r.RunBrief)
 		} else if r.summary == nil {
 			gone[r.ID] = true
 		}
 	}
 	var fresh []pastRun
 	err := b.Ledger.Runs(ctx, func(r ledger.Run) bool {
-		if settled < len(h.runs) && r.ID == h.runs[settled].ID {
-			fresh = append(fresh, h.runs[settled:]...)
+		if len(final) > 0 && r.ID == final[0].ID {
+			fresh = append(fresh, final...)
 			return false
 		}
 		fresh = append(fresh, b.past(r, gone[r.ID]))
 		return true
 	})
 	if err == nil {
-		h.runs = fresh
+		cache.runs = fresh
 	}
 	return err
 }
 
-func (b *Backend) mayBeGoing(r api.RunBrief) bool {
+func (b *Backend) mayBeAlive(r api.RunBrief) bool {
 	age := time.Since(r.Created)
-	return age < startGrace || b.Shared && age < elsewhereGrace || run.HomeOf(b.Root).Going(r.ID)
+	return age < startGrace || b.Shared && age < elsewhereGrace || run.HomeOf(b.Root).IsAlive(r.ID)
 }
 
+// past describes an entry. gone is true if the run's process is known to have ended.
 func (b *Backend) past(r ledger.Run, gone bool) pastRun {
-	brief := api.RunBrief{ID: r.ID, Deployment: b.Name, Action: api.Action(r.Command), Actor: r.Actor, Status: api.Running, Created: r.Started.UTC(), Started: r.Started.UTC()}
+	brief := api.RunBrief{
+		ID:         r.ID,
+		Deployment: b.Name,
+		Action:     api.Action(r.Command),
+		Actor:      r.Actor,
+		Status:     api.Running,
+		Created:    r.Started.UTC(),
+		Started:    r.Started.UTC(),
+	}
 	if r.Summary != nil {
-		brief.Status, brief.Ended = statusOf(r.Summary), r.Ended.UTC()
+		brief.Status = history.StatusOf(r.Overview.Ending)
+		brief.Ended = r.Ended.UTC()
 	} else if gone {
 		brief.Status = api.Failed
 	}
-	return pastRun{brief, r.Summary}
-}
-
-// statusOf takes a run for cancelled if nothing went wrong in it but a stop or a refusal.
-func statusOf(s *event.Summary) api.RunStatus {
-	status := api.Succeeded
-	for _, r := range s.Stacks {
-		if r.Status == plan.Interrupted || r.Status == plan.Held && (r.Error == notApproved || r.Error == laterNotApproved) {
-			status = api.Cancelled
-		} else if !r.Status.OK() && r.Status != plan.Blocked {
-			return api.Failed
-		}
-	}
-	if status == api.Succeeded && !s.OK() {
-		return api.Failed
-	}
-	return status
-}
-
-// drifted returns the addresses in which drift was found, and that were not applied since.
-func drifted(runs []pastRun) map[string]bool {
-	found := map[string]bool{}
-	for _, r := range slices.Backward(runs) {
-		if r.summary == nil || r.Action == api.Plan {
-			continue
-		}
-		for _, result := range r.summary.Stacks {
-			if result.Status.OK() && result.Status != plan.Skipped {
-				found[result.Address] = r.Action == api.Drift && len(result.Drift) > 0
-			}
-		}
-	}
-	return found
+	return pastRun{RunBrief: brief, summary: r.Summary, overview: r.Overview}
 }
 
 // after returns the runs that follow a cursor, which is a run's id.
 func (b *Backend) after(ctx context.Context, name, cursor string) ([]pastRun, error) {
-	if err := b.is(name); err != nil {
+	if err := b.checkName(name); err != nil {
 		return nil, err
 	}
 	runs, err := b.runs(ctx)
@@ -159,7 +148,9 @@ func (b *Backend) after(ctx context.Context, name, cursor string) ([]pastRun, er
 }
 
 // Runs lists the ledger's runs, whoever made them.
-func (b *Backend) Runs(ctx context.Context, name string, status api.RunStatus, paging api.Paging) (api.Page[api.RunBrief], error) {
+func (b *Backend) Runs(
+	ctx context.Context, name string, status api.RunStatus, paging api.Paging,
+) (api.Page[api.RunBrief], error) {
 	runs, err := b.after(ctx, name, paging.Cursor)
 	var briefs []api.RunBrief
 	for _, r := range runs {
@@ -171,7 +162,9 @@ func (b *Backend) Runs(ctx context.Context, name string, status api.RunStatus, p
 }
 
 // History lists how a stack came out of each run that has ended.
-func (b *Backend) History(ctx context.Context, name, address string, paging api.Paging) (api.Page[api.PastTurn], error) {
+func (b *Backend) History(
+	ctx context.Context, name, address string, paging api.Paging,
+) (api.Page[api.PastTurn], error) {
 	runs, err := b.after(ctx, name, paging.Cursor)
 	var turns []api.PastTurn
 	for _, r := range runs {
@@ -185,10 +178,36 @@ func (b *Backend) History(ctx context.Context, name, address string, paging api.
 // Brief returns a run without its stacks.
 func (b *Backend) Brief(ctx context.Context, id string) (api.RunBrief, error) {
 	runs, err := b.runs(ctx)
-	if i := slices.IndexFunc(runs, func(r pastRun) bool { return r.ID == id }); i >= 0 {
-		return runs[i].RunBrief, nil
-	} else if err == nil {
-		err = api.NotFound("run", id)
+	if err != nil {
+		return api.RunBrief{}, err
 	}
-	return api.RunBrief{}, err
+	i := slices.IndexFunc(runs, func(r pastRun) bool { return r.ID == id })
+	if i < 0 {
+		return api.RunBrief{}, api.NotFound("run", id)
+	}
+	return runs[i].RunBrief, nil
+}
+
+// sumUp adds up the runs, which have the latest first, for the stacks that have records.
+func sumUp(runs []pastRun, records []*ledger.Record) *history.Survey {
+	s := &history.Survey{Drifted: map[string]bool{}, Applying: map[string]bool{}}
+	driftedAt := map[string]bool{}
+	going := map[string]bool{}
+	for _, r := range slices.Backward(runs) {
+		s.LastRun = &r.RunBrief
+		going[r.ID] = !r.Status.Ended()
+		if r.Action.Changes() && (r.Status == api.Succeeded || r.Status == api.Failed) {
+			s.Failed = r.Status == api.Failed
+		}
+		for _, result := range r.results() {
+			before := driftedAt[result.Address]
+			driftedAt[result.Address] = history.DriftAfter(before, r.overview.Pass, r.overview.Options, result)
+		}
+	}
+	for _, record := range records {
+		s.Drifted[record.ID] = driftedAt[record.Address.String()]
+		// A record is unknown from the moment that its apply begins.
+		s.Applying[record.ID] = going[record.Run] && record.Status == plan.Unknown
+	}
+	return s
 }

@@ -35,12 +35,12 @@ type Config struct {
 type Backend struct {
 	Config
 	// life ends the runs that are going on.
-	life    context.Context
-	user    api.Token
-	shape   shape
-	history history
-	listed  sync.Map // of listing, by a stack's id
-	going   sync.WaitGroup
+	life         context.Context
+	user         api.Token
+	projectCache projectCache
+	runCache     runCache
+	listed       sync.Map // of listing, by a stack's id
+	going        sync.WaitGroup
 	// starting lets one run begin at a time.
 	starting sync.Mutex
 
@@ -62,8 +62,12 @@ func New(ctx context.Context, c Config) *Backend {
 	}
 	me := lock.Me("ui")
 	return &Backend{
-		Config: c, life: ctx, user: api.Token{Name: me.User + "@" + me.Host, Role: api.Operator, Created: time.Now().UTC()},
-		sessions: map[string]time.Time{}, own: map[string]*ownRun{}, requests: map[string]api.RunRequest{},
+		Config:   c,
+		life:     ctx,
+		user:     api.Token{Name: me.User + "@" + me.Host, Role: api.Operator, Created: time.Now().UTC()},
+		sessions: map[string]time.Time{},
+		own:      map[string]*ownRun{},
+		requests: map[string]api.RunRequest{},
 	}
 }
 
@@ -76,7 +80,8 @@ func (b *Backend) NewLink() string {
 }
 
 func errNoEntry() error {
-	return api.Refuse(http.StatusUnauthorized, "open the link that `corbel ui` printed; Enter in its terminal prints a new one")
+	return api.Refuse(http.StatusUnauthorized,
+		"open the link that `corbel ui` printed; Enter in its terminal prints a new one")
 }
 
 // Authenticate refuses: there are no tokens here.
@@ -92,7 +97,8 @@ func (b *Backend) SignIn(_ context.Context, secret string) (string, error) {
 		return "", errNoEntry()
 	}
 	session := rand.Text()
-	b.link, b.sessions[session] = "", time.Now().Add(api.SessionLifetime)
+	b.link = ""
+	b.sessions[session] = time.Now().Add(api.SessionLifetime)
 	return session, nil
 }
 
@@ -126,7 +132,8 @@ func (b *Backend) Unavailable(error) bool { return false }
 // Audit keeps nothing, as `corbel output` keeps nothing.
 func (b *Backend) Audit(context.Context, api.AuditEntry) error { return nil }
 
-func (b *Backend) is(name string) error {
+// checkName refuses the name of any deployment but the one that there is here.
+func (b *Backend) checkName(name string) error {
 	if name != b.Name {
 		return api.NotFound("deployment", name)
 	}

@@ -2,17 +2,18 @@ package local
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"sort"
 	"sync"
-	"time"
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/server/api"
 )
 
-// runLog is an event.Sink that keeps one run's events, and works out from them how
-// the run stands. It does not care whether they come from the run or from the ledger.
+// runLog is an event.Sink that keeps one run's events for those who follow it. It does
+// not care whether they come from the run or from the ledger.
 type runLog struct {
 	// id is set in a log that is read from the ledger.
 	id string
@@ -25,28 +26,14 @@ type runLog struct {
 	events []api.Logged
 	// changed is closed at the next event.
 	changed chan struct{}
-	// order lists the keys of stacks.
-	order   []string
-	stacks  map[string]*api.RunStack
-	plans   map[string]*event.Plan
-	summary *event.Summary
-
-	failure, digest, approvedBy string
-	// asker is the one stack that awaits approval of a new plan.
-	asker            string
-	asking, stopping bool
+	// plans has the latest plan that each stack has shown.
+	plans map[string]*event.Plan
+	// digest is that of the latest question, and approvedBy gave the latest approval.
+	digest, approvedBy string
 }
 
-func newRunLog(id string) *runLog {
-	return &runLog{id: id, stacks: map[string]*api.RunStack{}, plans: map[string]*event.Plan{}}
-}
-
-func (l *runLog) stack(address string) *api.RunStack {
-	if l.stacks[address] == nil {
-		l.stacks[address] = &api.RunStack{Result: event.Result{Address: address, Status: api.StackQueued}}
-		l.order = append(l.order, address)
-	}
-	return l.stacks[address]
+func newRunLog(id string, quota ledger.Quota) *runLog {
+	return &runLog{id: id, quota: quota, plans: map[string]*event.Plan{}}
 }
 
 func (l *runLog) Handle(e event.Event) {
@@ -56,47 +43,39 @@ func (l *runLog) Handle(e event.Event) {
 		return
 	}
 	text, _ := json.Marshal(e) // it has nothing that JSON cannot hold
-	if l.events = append(l.events, api.Logged{Seq: e.Seq, JSON: text}); l.changed != nil {
+	l.events = append(l.events, api.Logged{Seq: e.Seq, JSON: text})
+	if l.changed != nil {
 		close(l.changed)
 		l.changed = nil
 	}
 	switch e.Type {
-	case event.Start:
-		for _, s := range l.stacks {
-			s.Result = event.Result{Address: s.Address, Kind: s.Kind, Status: api.StackQueued, Changes: s.Changes}
-			s.Started, s.Ended = time.Time{}, time.Time{}
-		}
-	case event.Phase:
-		if s := l.stack(e.Stack); s.Status != api.StackRunning {
-			s.Status, s.Started = api.StackRunning, e.Time
-		}
 	case event.Planned:
 		l.plans[e.Stack] = e.Plan
-	case event.Finished:
-		s := l.stack(e.Stack)
-		s.Result, s.Started, s.Ended = *e.Result, e.Time.Add(-time.Duration(e.Result.Seconds*float64(time.Second))), e.Time
-	case event.Failure:
-		l.failure = e.Message
 	case event.Asking:
-		l.asking, l.digest, l.asker = true, e.Digest, e.Stack
+		l.digest = e.Digest
 	case event.Approved:
-		l.asking, l.approvedBy = false, e.Actor
-	case event.Ended:
-		l.asking, l.summary = false, e.Summary
-		for _, result := range e.Stacks {
-			l.stack(result.Address).Result = result
-		}
+		l.approvedBy = e.Actor
 	}
 }
 
-// amend adds what the ledger's entry of a run does not say.
-func (l *runLog) amend(b *api.RunBrief) {
+// addApproval adds to a brief what the log says of the run's approval.
+func (l *runLog) addApproval(brief *api.RunBrief) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	b.Digest, b.ApprovedBy, b.Stopping = l.digest, l.approvedBy, l.stopping && !b.Status.Ended()
-	if l.asking && !l.stopping && !b.Status.Ended() {
-		b.Status = api.AwaitingApproval
+	brief.Digest = l.digest
+	brief.ApprovedBy = l.approvedBy
+}
+
+// page returns the plans after a cursor, by address: one more than the limit, if there are.
+func (l *runLog) page(paging api.Paging) (plans []event.Plan) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, address := range slices.Sorted(maps.Keys(l.plans)) {
+		if address > paging.Cursor && len(plans) <= paging.Limit {
+			plans = append(plans, *l.plans[address])
+		}
 	}
+	return plans
 }
 
 // since returns the events after a seq, and a channel that closes when there are more.
@@ -106,7 +85,8 @@ func (l *runLog) since(seq int64) (events []api.Logged, more <-chan struct{}) {
 	if l.changed == nil {
 		l.changed = make(chan struct{})
 	}
-	return l.events[sort.Search(len(l.events), func(i int) bool { return l.events[i].Seq > seq }):], l.changed
+	first := sort.Search(len(l.events), func(i int) bool { return l.events[i].Seq > seq })
+	return l.events[first:], l.changed
 }
 
 func (l *runLog) lastSeq() int64 {
@@ -116,18 +96,4 @@ func (l *runLog) lastSeq() int64 {
 		return 0
 	}
 	return l.events[len(l.events)-1].Seq
-}
-
-func (l *runLog) ended() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.summary != nil
-}
-
-// noteStop reports whether the run had been told to stop before.
-func (l *runLog) noteStop() (again bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	again, l.stopping = l.stopping, true
-	return again
 }

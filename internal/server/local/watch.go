@@ -1,9 +1,7 @@
 package local
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,7 +9,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/server/history"
 )
 
 const (
@@ -27,128 +27,126 @@ func (b *Backend) read(ctx context.Context, id string) (api.RunBrief, *runLog, e
 	brief, err := b.Brief(ctx, id)
 	if err != nil {
 		return brief, nil, err
-	} else if own != nil {
+	}
+	if own != nil {
 		return brief, own.log, nil
 	}
-	l := b.openLog(id)
-	l.reading.Lock()
-	defer l.reading.Unlock()
-	err = b.Ledger.EventsAfter(ctx, id, l.lastSeq(), l)
-	return brief, l, err
+	log := b.openLog(id)
+	log.reading.Lock()
+	defer log.reading.Unlock()
+	err = b.Ledger.EventsAfter(ctx, id, log.lastSeq(), log)
+	return brief, log, err
 }
 
 func (b *Backend) openLog(id string) *runLog {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l := newRunLog(id)
+	log := newRunLog(id, nil)
 	if i := slices.IndexFunc(b.opened, func(l *runLog) bool { return l.id == id }); i >= 0 {
-		l = b.opened[i]
+		log = b.opened[i]
 		b.opened = slices.Delete(b.opened, i, i+1)
 	} else if len(b.opened) == keptLogs {
 		b.opened = slices.Delete(b.opened, 0, 1)
 	}
-	b.opened = append(b.opened, l)
-	return l
+	b.opened = append(b.opened, log)
+	return log
 }
 
 // Run returns a run as it stands.
 func (b *Backend) Run(ctx context.Context, id string) (*api.Run, error) {
-	brief, l, err := b.read(ctx, id)
+	brief, log, err := b.read(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	b.mu.Lock()
-	request, known := b.requests[id]
-	whole := &api.Run{RunBrief: brief, Request: request, Orphans: []string{}, Stacks: []api.RunStack{}}
-	b.mu.Unlock()
-	whole.Request.Action = brief.Action
-	l.amend(&whole.RunBrief)
-	l.describe(whole)
-	if p, _ := b.project(); p != nil {
-		// The ledger keeps no request, so one for just some of the stacks is made up from them.
-		if order(whole, p); !known && brief.Status.Ended() && len(whole.Stacks) < len(p.Nodes) {
-			for _, s := range whole.Stacks {
-				whole.Request.Select = append(whole.Request.Select, "/"+s.Address)
-			}
-		}
+	if brief.Status != api.AwaitingApproval {
+		// The digest of an open question is in the brief already, and a newer one must not be
+		// shown with these stacks.
+		log.addApproval(&brief)
 	}
-	return whole, nil
+	progress, err := b.progress(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return history.Run(brief, b.requestOf(brief, progress), progress), nil
 }
 
-func (l *runLog) describe(whole *api.Run) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	killed := l.summary == nil && whole.Status.Ended()
-	if whole.Error = l.failure; killed {
-		whole.Error = "Its process ended before the run did."
-	} else if l.summary != nil {
-		whole.Orphans = append(whole.Orphans, l.summary.Orphans...)
+func (b *Backend) progress(ctx context.Context, id string) (*flow.Progress, error) {
+	if own := b.ownRun(id); own != nil {
+		return own.Progress(), nil
 	}
-	for _, address := range l.order {
-		s := *l.stacks[address]
-		s.Asking = whole.Status == api.AwaitingApproval && (l.asker == address || l.asker == "" && s.Pending())
-		if shown := l.plans[address]; shown != nil && shown.Mode == plan.Destroy && whole.Action == api.Plan {
-			whole.Request.Destroy = true
-		}
-		switch {
-		case s.Asking && s.Status == api.StackRunning:
-			s.Status = plan.Changes
-		case killed && s.Status == api.StackRunning:
-			s.Status = plan.Unknown
-		case killed && s.Status == api.StackQueued:
-			s.Status = plan.Interrupted
-		}
-		whole.Stacks = append(whole.Stacks, s)
+	progress, inferred, err := b.Ledger.Progress(ctx, id)
+	if err != nil || !inferred {
+		return progress, err
 	}
+	if project, _ := b.project(); project != nil {
+		orderAsToday(progress, project)
+	}
+	return progress, nil
 }
 
-// order goes by the graph as it is now: the ledger does not keep that of a run.
-func order(whole *api.Run, p *eval.Project) {
+// orderAsToday gives today's edges to a run that stored none.
+func orderAsToday(progress *flow.Progress, project *eval.Project) {
 	var configured []addr.Stack
-	for i, s := range whole.Stacks {
-		if n := p.Node(addr.Parse(s.Address)); n != nil {
-			configured, whole.Stacks[i].Kind = append(configured, n.Address), cmp.Or(s.Kind, n.Kind)
+	for _, turn := range progress.Turns {
+		if project.Node(turn.Address) != nil {
+			configured = append(configured, turn.Address)
 		}
 	}
 	slices.SortFunc(configured, addr.Compare)
-	g := p.Graph.Only(configured)
-	if whole.Request.Options().Mode == plan.Destroy {
-		g = g.Reversed()
+	graph := project.Graph.Only(configured)
+	if progress.Options.Mode == plan.Destroy {
+		graph = graph.Reversed()
 	}
-	for i, s := range whole.Stacks {
-		whole.Stacks[i].After = addr.Strings(g.Upstreams(addr.Parse(s.Address)))
+	for i, turn := range progress.Turns {
+		progress.Turns[i].After = graph.Upstreams(turn.Address)
 	}
+}
+
+// requestOf returns the request of a run that was started here. The ledger keeps no
+// selectors, so for any other run it makes up a request that does the same.
+func (b *Backend) requestOf(brief api.RunBrief, progress *flow.Progress) api.RunRequest {
+	b.mu.Lock()
+	request, known := b.requests[brief.ID]
+	b.mu.Unlock()
+	if known {
+		return request
+	}
+	request = api.RequestFor(brief.Action, progress.Options)
+	project, _ := b.project()
+	if project != nil && brief.Status.Ended() && len(progress.Turns) < len(project.Nodes) {
+		for _, turn := range progress.Turns {
+			request.Select = append(request.Select, "/"+turn.Address.String())
+		}
+	}
+	return request
 }
 
 // Plans lists the latest plan that each stack of a run has shown, by address.
-func (b *Backend) Plans(ctx context.Context, id string, paging api.Paging) (plans []event.Plan, err error) {
-	_, l, err := b.read(ctx, id)
+func (b *Backend) Plans(ctx context.Context, id string, paging api.Paging) ([]event.Plan, error) {
+	_, log, err := b.read(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, address := range slices.Sorted(maps.Keys(l.plans)) {
-		if address > paging.Cursor && len(plans) <= paging.Limit {
-			plans = append(plans, *l.plans[address])
-		}
-	}
-	return plans, nil
+	return log.page(paging), nil
 }
 
 // Follow sends a run's events. That of a killed run ends with no summary.
-func (b *Backend) Follow(ctx context.Context, id string, after int64, idle time.Duration, send func([]api.Logged) error) error {
-	for sent := time.Now(); ; {
-		brief, l, err := b.read(ctx, id)
+func (b *Backend) Follow(
+	ctx context.Context, id string, after int64, idle time.Duration, send func([]api.Logged) error,
+) error {
+	sent := time.Now()
+	for {
+		brief, log, err := b.read(ctx, id)
 		if err != nil {
 			return err
 		}
-		events, more := l.since(after)
+		events, more := log.since(after)
 		if len(events) > 0 {
 			after = events[len(events)-1].Seq
 		}
 		if len(events) > 0 || time.Since(sent) >= idle {
-			sent, err = time.Now(), send(events)
+			sent = time.Now()
+			err = send(events)
 		}
 		if err != nil || brief.Status.Ended() {
 			return err

@@ -13,8 +13,9 @@ import (
 // audit records an act in the transaction that carries it out.
 func (c *session) audit(e api.AuditEntry) {
 	now := time.Now()
+	id := fmt.Sprintf("%020d%s", now.UnixNano(), rand.Text()[:4])
 	c.exec(`INSERT INTO corbel_audit VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		fmt.Sprintf("%020d%s", now.UnixNano(), rand.Text()[:4]), now.UnixMilli(), e.Actor, e.Action, e.Deployment, e.Run, e.Detail)
+		id, now.UnixMilli(), e.Actor, e.Action, e.Deployment, e.Run, e.Detail)
 }
 
 // Audit records an act that changes nothing, such as the reading of a secret.
@@ -28,9 +29,10 @@ func (s *Store) Audit(ctx context.Context, e api.AuditEntry) error {
 // AuditLog lists the entries before a cursor, the latest first; those of one
 // deployment if it is named.
 func (s *Store) AuditLog(ctx context.Context, deployment string, page api.Paging) (all []api.AuditEntry, err error) {
+	const query = `SELECT id, time_ms, actor, action, deployment, run, detail FROM corbel_audit
+		WHERE id < $1 AND ($2 = '' OR deployment = $2) ORDER BY id DESC LIMIT $3`
 	err = s.read(ctx, func(c *session) error {
-		for scan := range c.rows(`SELECT id, time_ms, actor, action, deployment, run, detail FROM corbel_audit
-			WHERE id < $1 AND ($2 = '' OR deployment = $2) ORDER BY id DESC LIMIT $3`, cmp.Or(page.Cursor, "9"), deployment, page.Limit+1) {
+		for scan := range c.rows(query, cmp.Or(page.Cursor, "9"), deployment, page.Limit+1) {
 			var e api.AuditEntry
 			var at int64
 			scan(&e.ID, &at, &e.Actor, &e.Action, &e.Deployment, &e.Run, &e.Detail)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/secret"
 	"github.com/corbel-iac/corbel/internal/server/api"
 )
@@ -49,11 +48,14 @@ func (s *Store) CreateDeployment(ctx context.Context, actor, name string, change
 		return err
 	}
 	return s.write(ctx, func(c *session) error {
-		if c.exec(`INSERT INTO corbel_deployments (name, created_ms, settings, drift_due_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
-			name, time.Now().UnixMilli(), c.seal("settings/"+name, change.Settings), millis(change.DriftDue)) == 0 {
+		added := c.exec(`INSERT INTO corbel_deployments (name, created_ms, settings, drift_due_ms)
+			VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			name, time.Now().UnixMilli(), c.seal("settings/"+name, change.Settings), millis(change.DriftDue))
+		if added == 0 {
 			return api.Conflict("there is a deployment %q already; PATCH changes it", name)
 		}
-		c.exec(`INSERT INTO corbel_deployment_keys (name, key) VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, c.seal("key/"+name, key.Text()))
+		c.exec(`INSERT INTO corbel_deployment_keys (name, key) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+			name, c.seal("key/"+name, key.Text()))
 		c.audit(api.AuditEntry{Actor: actor, Action: "deployment.create", Deployment: name, Detail: change.Detail})
 		return nil
 	})
@@ -65,7 +67,9 @@ func (c *session) deployment(name string) (*Deployment, error) {
 	d := &Deployment{Name: name}
 	var created int64
 	var settings, key, applied []byte
-	if !c.row(`SELECT created_ms, settings, (SELECT key FROM corbel_deployment_keys WHERE name = $1), applied FROM corbel_deployments WHERE name = $1`+c.forUpdate(), name)(&created, &settings, &key, &applied) {
+	scan := c.row(`SELECT created_ms, settings, (SELECT key FROM corbel_deployment_keys WHERE name = $1), applied
+		FROM corbel_deployments WHERE name = $1`+c.forUpdate(), name)
+	if !scan(&created, &settings, &key, &applied) {
 		return nil, api.NotFound("deployment", name)
 	}
 	d.Created = timeOf(created)
@@ -87,14 +91,17 @@ func (s *Store) Deployment(ctx context.Context, name string) (d *Deployment, err
 // DeploymentNames lists the names after a cursor; just that one if only is set.
 func (s *Store) DeploymentNames(ctx context.Context, only string, page api.Paging) (names []string, err error) {
 	err = s.read(ctx, func(c *session) error {
-		names = c.texts(`SELECT name FROM corbel_deployments WHERE name > $1 AND ($2 = '' OR name = $2) ORDER BY name LIMIT $3`, page.Cursor, only, page.Limit+1)
+		names = c.texts(`SELECT name FROM corbel_deployments WHERE name > $1 AND ($2 = '' OR name = $2)
+			ORDER BY name LIMIT $3`, page.Cursor, only, page.Limit+1)
 		return nil
 	})
 	return names, err
 }
 
 // UpdateDeployment changes a deployment's settings as edit says.
-func (s *Store) UpdateDeployment(ctx context.Context, actor, name string, edit func(api.Settings) (Change, error)) error {
+func (s *Store) UpdateDeployment(
+	ctx context.Context, actor, name string, edit func(api.Settings) (Change, error),
+) error {
 	return s.write(ctx, func(c *session) error {
 		d, err := c.deployment(name)
 		if err != nil {
@@ -104,7 +111,8 @@ func (s *Store) UpdateDeployment(ctx context.Context, actor, name string, edit f
 		if err != nil {
 			return err
 		}
-		c.exec(`UPDATE corbel_deployments SET settings = $2 WHERE name = $1`, name, c.seal("settings/"+name, change.Settings))
+		c.exec(`UPDATE corbel_deployments SET settings = $2 WHERE name = $1`,
+			name, c.seal("settings/"+name, change.Settings))
 		if change.Settings.DriftSchedule != d.Settings.DriftSchedule {
 			c.exec(`UPDATE corbel_deployments SET drift_due_ms = $2 WHERE name = $1`, name, millis(change.DriftDue))
 		}
@@ -121,29 +129,31 @@ func (s *Store) DeleteDeployment(ctx context.Context, actor, name string, force 
 		if _, err := c.deployment(name); err != nil {
 			return err
 		}
-		var open string
-		if c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0`, name)(&open) {
-			return api.Conflict("its run %s has not ended; wait for it, or cancel it", open)
+		if err := c.checkIdle(name, force); err != nil {
+			return err
 		}
-		if !force && c.row(`SELECT run FROM corbel_turns WHERE deployment = $1 AND state IN ('queued', 'running')`, name)(&open) {
-			return api.Conflict("what the plans of its run %s left behind is still being removed; try again shortly, or pass force=true", open)
-		}
-		book, detail := s.Ledger(name), ""
-		n, err := book.Count(ctx, c.tx)
-		if c.check(err); n > 0 && !force {
-			return api.Conflict("it has %d applied stacks; destroy them first (orphans too), or pass force=true to leave them running, with their state kept", n)
-		} else if n > 0 {
+		detail := ""
+		applied, err := s.Ledger(name).Count(ctx, c.tx)
+		c.check(err)
+		switch {
+		case applied > 0 && !force:
+			return api.Conflict("the deployment has %d applied stacks; destroy them first (orphans too), "+
+				"or pass force=true to leave them running, with their state kept", applied)
+		case applied > 0:
 			detail = "forced, with stacks left running"
-			// Such state is never dropped: a deployment of this name finds it again.
-			c.exec(`UPDATE corbel_deployment_keys SET abandoned = TRUE WHERE name = $1`, name)
-		} else if cleared = c.exec(`DELETE FROM corbel_deployment_keys WHERE name = $1 AND NOT abandoned`, name) > 0; cleared {
+			c.keepStateForGood(name)
+		default:
+			cleared = c.exec(`DELETE FROM corbel_deployment_keys WHERE name = $1 AND NOT abandoned`, name) > 0
+		}
+		if cleared {
 			c.dropStateSchemas(name)
 		}
-		c.check(book.Clear(ctx, c.tx))
+		c.check(s.Ledger(name).Clear(ctx, c.tx))
 		c.dropRuns(`SELECT id FROM corbel_server_runs WHERE deployment = $1`, name)
 		c.exec(`DELETE FROM corbel_deployed WHERE deployment = $1`, name)
 		c.exec(`DELETE FROM corbel_places WHERE deployment = $1`, name)
-		c.exec(`UPDATE corbel_tokens SET revoked_ms = $2 WHERE deployment = $1 AND revoked_ms = 0`, name, time.Now().UnixMilli())
+		c.exec(`UPDATE corbel_tokens SET revoked_ms = $2 WHERE deployment = $1 AND revoked_ms = 0`,
+			name, time.Now().UnixMilli())
 		c.exec(`DELETE FROM corbel_deployments WHERE name = $1`, name)
 		c.audit(api.AuditEntry{Actor: actor, Action: "deployment.delete", Deployment: name, Detail: detail})
 		return nil
@@ -151,33 +161,16 @@ func (s *Store) DeleteDeployment(ctx context.Context, actor, name string, force 
 	return cleared, err
 }
 
-// StartDueDrifts starts a check of each deployment whose time has come, unless it
-// was never applied or is being checked or changed. next returns the time after.
-func (s *Store) StartDueDrifts(ctx context.Context, repos git.Prefixes, next func(schedule string) time.Time) error {
-	const due = `SELECT name FROM corbel_deployments WHERE drift_due_ms BETWEEN 1 AND $1`
-	var names []string
-	err := s.read(ctx, func(c *session) error {
-		names = c.texts(due, time.Now().UnixMilli())
-		return nil
-	})
-	for _, name := range names {
-		if err != nil {
-			break
-		}
-		err = s.write(ctx, func(c *session) error {
-			d, err := c.deployment(name)
-			if err != nil || len(c.texts(due+` AND name = $2`, time.Now().UnixMilli(), name)) == 0 {
-				return nil // it was deleted, or another server was first
-			}
-			c.exec(`UPDATE corbel_deployments SET drift_due_ms = $2 WHERE name = $1`, name, millis(next(d.Settings.DriftSchedule)))
-			busy := c.texts(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0 AND
-				(action = 'drift' OR action IN ('apply', 'destroy') AND status = 'running')`, name)
-			n, err := s.Ledger(name).Count(ctx, c.tx)
-			if c.check(err); n > 0 && len(busy) == 0 {
-				c.createRun(d, NewRun{Actor: "drift_schedule", Repos: repos, Request: api.RunRequest{Action: api.Drift}})
-			}
-			return nil
-		})
+// checkIdle refuses to delete a deployment while a run of it is at work.
+func (c *session) checkIdle(name string, force bool) error {
+	var open string
+	if c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0`, name)(&open) {
+		return api.Conflict("the deployment's run %s has not ended; wait for it, or cancel it", open)
 	}
-	return err
+	const discarding = `SELECT run FROM corbel_turns WHERE deployment = $1 AND state IN ('queued', 'running')`
+	if !force && c.row(discarding, name)(&open) {
+		return api.Conflict("what the plans of the run %s left behind is still being removed; "+
+			"try again shortly, or pass force=true", open)
+	}
+	return nil
 }

@@ -33,12 +33,15 @@ func (s *Store) join(runID string, last int64, ended bool) (f *feed, leave func(
 	all := &s.feeds
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if f = all.byRun[runID]; f == nil {
+	if all.byRun == nil {
+		all.byRun = map[string]*feed{}
+	}
+	f = all.byRun[runID]
+	if f == nil {
 		ctx, stop := context.WithCancel(s.lifetime)
-		if f = (&feed{stop: stop, last: last, ended: ended, grown: make(chan struct{})}); all.byRun == nil {
-			all.byRun = map[string]*feed{}
-		}
-		if all.byRun[runID] = f; !ended {
+		f = &feed{stop: stop, last: last, ended: ended, grown: make(chan struct{})}
+		all.byRun[runID] = f
+		if !ended {
 			go s.fill(ctx, runID, f)
 		}
 	}
@@ -46,7 +49,8 @@ func (s *Store) join(runID string, last int64, ended bool) (f *feed, leave func(
 	return f, func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if f.followers--; f.followers == 0 {
+		f.followers--
+		if f.followers == 0 {
 			f.stop()
 			delete(all.byRun, runID)
 		}
@@ -65,15 +69,19 @@ func (s *Store) fill(ctx context.Context, runID string, f *feed) {
 		var last int64
 		var ended, found bool
 		err := s.read(ctx, func(c *session) error {
-			if last, ended, found = c.logEnd(runID); last > f.last {
+			last, ended, found = c.logEnd(runID)
+			if last > f.last {
 				page = c.events(runID, f.last)
 			}
 			return nil
 		})
 		if err == nil {
-			if f.add(page, !found || ended && f.last+int64(len(page)) >= last); f.ended {
+			caughtUp := f.last+int64(len(page)) >= last
+			f.add(page, !found || ended && caughtUp)
+			if f.ended {
 				return
-			} else if len(page) > 0 && f.last < last {
+			}
+			if len(page) > 0 && !caughtUp {
 				continue
 			}
 		}
@@ -93,10 +101,13 @@ func (f *feed) add(page []api.Logged, ended bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, e := range page {
-		f.recent, f.size, f.last = append(f.recent, e), f.size+len(e.JSON), e.Seq
+		f.recent = append(f.recent, e)
+		f.size += len(e.JSON)
+		f.last = e.Seq
 	}
 	for f.size > recentBytes {
-		f.recent, f.size = f.recent[1:], f.size-len(f.recent[0].JSON)
+		f.size -= len(f.recent[0].JSON)
+		f.recent = f.recent[1:]
 	}
 	f.ended = ended
 	close(f.grown)
@@ -105,7 +116,9 @@ func (f *feed) add(page []api.Logged, ended bool) {
 
 // Follow calls send with a run's events after a number, in order, until the run has
 // ended. While nothing happens it calls send with none, every idle.
-func (s *Store) Follow(ctx context.Context, runID string, after int64, idle time.Duration, send func([]api.Logged) error) error {
+func (s *Store) Follow(
+	ctx context.Context, runID string, after int64, idle time.Duration, send func([]api.Logged) error,
+) error {
 	var f *feed
 	leave := func() {}
 	defer func() { leave() }()
@@ -125,7 +138,8 @@ func (s *Store) Follow(ctx context.Context, runID string, after int64, idle time
 		case behind > int64(len(page)):
 			err = Persist(ctx, func() error {
 				return s.read(ctx, func(c *session) error {
-					if page = c.events(runID, after); len(page) == 0 {
+					page = c.events(runID, after)
+					if len(page) == 0 {
 						return api.NotFound("run", runID)
 					}
 					return nil

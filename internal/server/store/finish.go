@@ -2,110 +2,111 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/run"
-	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/job"
 )
 
 // Prepared ends the turn that prepares a run. If the run had no commit, the worker
-// has put one in Terms.
+// has put one in the lease's Spec.
 func (l *Lease) Prepared(ctx context.Context, found job.Preparation) error {
 	return l.change(ctx, func(c *session, d *Deployment, r *runRow) {
-		if r.terms.Commit != l.Terms.Commit {
-			r.terms.Commit = l.Terms.Commit
-			c.saveTerms(r)
+		if r.spec.Commit != l.Spec.Commit {
+			r.spec.Commit = l.Spec.Commit
+			c.saveSpec(r)
 		}
 		c.prepared(d, r, found)
 	})
 }
 
 func (c *session) prepared(d *Deployment, r *runRow, found job.Preparation) {
-	if found.Nodes != nil && !r.terms.AsApplied {
-		c.exec(`UPDATE corbel_deployments SET shape = $2, shape_us = $3 WHERE name = $1 AND shape_us < $3`, d.Name, c.seal("shape/"+d.Name, found.Nodes), r.created)
+	if found.Nodes != nil && !r.spec.AsApplied {
+		c.exec(`UPDATE corbel_deployments SET shape = $2, shape_us = $3 WHERE name = $1 AND shape_us < $3`,
+			d.Name, c.seal("shape/"+d.Name, found.Nodes), r.created)
 	}
-	r.outline = found.Outline
-	c.exec(`UPDATE corbel_server_runs SET outline = $2 WHERE id = $1`, r.id, c.seal("outline/"+r.id, r.outline))
 	c.exec(`UPDATE corbel_turns SET state = 'done' WHERE run = $1 AND address = ''`, r.id)
-	for _, s := range r.outline.Stacks {
-		c.exec(`INSERT INTO corbel_turns (run, address, deployment, id, pool, state) VALUES ($1, $2, $3, $4, $5, 'waiting')`, r.id, s.Address.String(), d.Name, s.ID, s.Pool)
+	if found.Error == "" {
+		c.storeSchedule(r, found.Schedule)
+		driver := c.drive(d, r)
+		driver.perform(driver.machine.Begin())
+		return
 	}
-	p := c.progress(d, r)
-	switch {
-	case r.cancels > 0 && found.Error != "":
-		p.r.outline = run.Outline{}
-		c.exec(`UPDATE corbel_server_runs SET outline = NULL WHERE id = $1`, r.id)
-		p.advance()
-	case found.Error != "":
-		c.exec(`UPDATE corbel_server_runs SET error = $2 WHERE id = $1`, r.id, c.seal("error/"+r.id, found.Error))
-		for _, result := range found.Results {
-			p.settle(result, done)
-		}
-		p.events = []event.Event{{Type: event.Failure, Run: r.id, Message: found.Error}}
-		p.end(api.Failed)
-		c.emit(r.id, p.events...)
-	default:
-		p.beginPass(r.terms.firstTask())
-		p.warnOfEmptyPools()
-		p.advance()
+	// After a cancel, the error is likely to be no more than the word of that.
+	if r.cancels == 0 {
+		c.storeRefusal(r, found)
+	}
+	driver := c.drive(d, r)
+	driver.perform(driver.machine.Refuse())
+}
+
+func (c *session) storeSchedule(r *runRow, schedule flow.Schedule) {
+	r.schedule = schedule
+	c.exec(`UPDATE corbel_server_runs SET outline = $2 WHERE id = $1`, r.id, c.seal("outline/"+r.id, schedule))
+	for _, member := range schedule.Stacks {
+		c.exec(`INSERT INTO corbel_turns (run, address, deployment, id, pool, state)
+			VALUES ($1, $2, $3, $4, $5, 'waiting')`,
+			r.id, member.Address.String(), r.deployment, member.ID, member.Pool)
 	}
 }
 
-// warnOfEmptyPools explains a run that would else wait in silence.
-func (p *progress) warnOfEmptyPools() {
-	known := p.texts(`SELECT DISTINCT pool FROM corbel_workers`)
-	for _, s := range p.r.outline.Stacks {
-		if p.Shared() && !slices.Contains(known, s.Pool) {
-			known = append(known, s.Pool)
-			command := "corbel worker"
-			if s.Pool != "" {
-				command += " --pool " + s.Pool
-			}
-			p.events = append(p.events, event.Event{Type: event.Warning, Stack: s.Address.String(), Message: "No worker serves its pool, so it waits until `" + command + "` is started."})
-		}
+func (c *session) storeRefusal(r *runRow, found job.Preparation) {
+	c.storeSchedule(r, found.Schedule)
+	c.exec(`UPDATE corbel_server_runs SET error = $2 WHERE id = $1`, r.id, c.seal("error/"+r.id, found.Error))
+	for _, result := range found.Results {
+		c.storeResult(r.id, result, flow.Done)
 	}
+	c.emit(r.id, event.Event{Type: event.Failure, Run: r.id, Message: found.Error})
 }
 
 // Finish ends a stack's turn.
-func (l *Lease) Finish(ctx context.Context, out *run.Outcome) error {
-	return l.change(ctx, func(c *session, d *Deployment, r *runRow) { c.finish(d, r, l, out) })
+func (l *Lease) Finish(ctx context.Context, report job.Report) error {
+	return l.change(ctx, func(c *session, d *Deployment, r *runRow) { c.finish(d, r, l, report) })
 }
 
-func (c *session) finish(d *Deployment, r *runRow, l *Lease, out *run.Outcome) {
-	address := l.Job.Address
-	if l.Task == run.TaskDiscard {
-		c.exec(`UPDATE corbel_turns SET state = 'done', leaves = FALSE, entry = NULL, written = NULL WHERE run = $1 AND address = $2`, r.id, address)
+func (c *session) finish(d *Deployment, r *runRow, l *Lease, report job.Report) {
+	if l.Task == flow.Discard {
+		// The run has ended already.
+		c.exec(`UPDATE corbel_turns SET state = 'done', leaves = FALSE, entry = NULL, written = NULL
+			WHERE run = $1 AND address = $2`, r.id, l.Job.Address)
 		return
 	}
-	// nil is SQL's NULL, which leaves what the column had.
-	sealed := func(column string, set bool, v any) any {
-		if !set {
-			return nil
-		}
-		return c.seal(turnPlace(column, r.id, address), v)
+	c.storeReport(l.Job, report)
+	c.noteFindings(l, report.Outcome)
+	member, _ := r.schedule.Find(l.Job.Address)
+	result := report.Result
+	result.Address, result.Kind = l.Job.Address, member.Kind
+	c.storeResult(r.id, result, flow.Running)
+	driver := c.drive(d, r)
+	driver.perform(driver.machine.Finish(member.Address, result.Status, report.Asking))
+}
+
+// storeReport keeps what later turns and readers need of a turn, apart from its result.
+func (c *session) storeReport(job Job, report job.Report) {
+	// A nil is SQL's NULL, and leaves what the column had.
+	var shown, entry, exported, checkoutChanges any
+	label := func(column string) string { return turnLabel(column, job.Run, job.Address) }
+	if report.Shown != nil {
+		shown = c.seal(label("shown"), report.Shown)
 	}
-	c.exec(`UPDATE corbel_turns SET ended_ms = $3, handoff = $4, shown = coalesce($5, shown), entry = coalesce($6, entry), export = $7, leaves = ($8 OR leaves AND NOT $9)
-		WHERE run = $1 AND address = $2`, r.id, address, time.Now().UnixMilli(), sealed("handoff", true, out.Handoff), sealed("shown", out.Shown != nil, out.Shown),
-		sealed("entry", out.Entry != nil, out.Entry), sealed("export", out.State != nil, out.State), out.Leaves, out.Handoff.Changed || out.Result.Status == plan.Unknown)
-	if len(out.Written) > 0 {
-		c.exec(`UPDATE corbel_turns SET written = $3 WHERE run = $1 AND address = $2`, r.id, address, c.book.Seal(turnPlace("written", r.id, address), out.Written))
+	if report.Entry != nil {
+		entry = c.seal(label("entry"), report.Entry)
 	}
-	c.noteOutcome(l, out)
-	p, state := c.progress(d, r), done
-	if out.Asking {
-		state = asking
+	if report.State != nil {
+		exported = c.seal(label("export"), report.State)
 	}
-	for _, s := range r.outline.Stacks {
-		if s.Address.String() == address {
-			out.Result.Address, out.Result.Kind = address, s.Kind
-		}
+	if len(report.CheckoutChanges) > 0 {
+		checkoutChanges = c.ledger.Seal(label("written"), report.CheckoutChanges)
 	}
-	p.settle(out.Result, state)
-	p.advance()
+	c.exec(`UPDATE corbel_turns SET ended_ms = $3, handoff = $4, shown = coalesce($5, shown),
+			entry = coalesce($6, entry), export = $7, written = coalesce($8, written),
+			leaves = ($9 OR leaves AND NOT $10)
+		WHERE run = $1 AND address = $2`,
+		job.Run, job.Address, time.Now().UnixMilli(), c.seal(label("handoff"), report.Handoff),
+		shown, entry, exported, checkoutChanges, report.NeedsDiscard, report.UsedUp)
 }
 
 // Abandon ends a turn of which there is no word. One that may have changed
@@ -119,9 +120,13 @@ func (c *session) abandon(d *Deployment, r *runRow, l *Lease, reason string) {
 		c.prepared(d, r, job.Preparation{Error: reason})
 		return
 	}
-	result := event.Result{Status: plan.Failed, Error: reason}
-	if l.Task.Changes() {
-		result.Status, result.Error = plan.Unknown, reason+", so there is no word on what it did; it is not tried again by itself"
+	outcome := run.Outcome{Result: event.Result{Status: plan.Failed, Error: reason}}
+	if l.Task.Traits().Changes {
+		outcome.Result.Status = plan.Unknown
+		outcome.Result.Error += ", so there is no word on what it did; it is not tried again by itself"
+		// The plan may be being applied, so what it left must not be removed.
+		outcome.UsedUp = true
 	}
-	c.finish(d, r, l, &run.Outcome{Result: result, Handoff: run.Handoff{Status: result.Status}})
+	outcome.Handoff.Status = outcome.Result.Status
+	c.finish(d, r, l, job.Report{Outcome: outcome})
 }

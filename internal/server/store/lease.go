@@ -10,6 +10,7 @@ import (
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/api"
 )
 
@@ -26,100 +27,131 @@ type Lease struct {
 	Job        Job
 	Deployment string
 	// Key is the deployment's own.
-	Key   string
-	Terms Terms
-	// Outline and Step are zero in the turn that prepares the run.
-	Outline run.Outline
+	Key  string
+	Spec RunSpec
+	// StackID, Schedule and Step are zero in the turn that prepares the run.
+	StackID  string
+	Schedule flow.Schedule
 	run.Step
+	// CheckoutChanges is what the job that made the Step's Entry changed in its checkout.
+	CheckoutChanges []byte
 
-	store      *Store
-	id, worker string
-	job        int64
-	batches    int64
+	store  *Store
+	worker string
+	jobID  int64
+	// batches counts the calls of Emit that have succeeded.
+	batches int64
 }
 
 // Prepares reports whether this is the turn that prepares the run.
 func (l *Lease) Prepares() bool { return l.Job.Address == "" }
 
-// StackID is the id of the turn's stack.
-func (l *Lease) StackID() string { return l.id }
-
-// Claim takes a job's turn for a worker. It returns nil if the turn is not to be
+// TakeLease gives a job's turn to a worker. It returns nil if the turn is not to be
 // taken any more, and ErrBusy if it is not to be taken yet.
-func (s *Store) Claim(ctx context.Context, worker string, jobID int64, job Job) (l *Lease, err error) {
+func (s *Store) TakeLease(ctx context.Context, worker string, jobID int64, job Job) (*Lease, error) {
+	var taken *Lease
 	busy := false
-	err = s.change(ctx, job.Run, func(c *session, d *Deployment, r *runRow) error {
-		lease := &Lease{Job: job, Deployment: d.Name, Key: d.Key, Terms: r.terms, Outline: r.outline, store: s, worker: worker, job: jobID}
-		var entry, written []byte
-		var state turnState
-		var told int
-		// A turn that is this worker's already was claimed by a commit that went unanswered.
-		if !c.row(`SELECT id, task, state, batches, entry, written FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3 AND (state = 'queued' OR state = 'running' AND worker = $4)`,
-			job.Run, job.Address, jobID, worker)(&lease.id, &lease.Task, &state, &told, &entry, &written) {
+	err := s.change(ctx, job.Run, func(c *session, d *Deployment, r *runRow) error {
+		l := &Lease{Job: job, Deployment: d.Name, Key: d.Key, Spec: r.spec, store: s, worker: worker, jobID: jobID}
+		// A turn that is this worker's already was leased by a commit that went unanswered.
+		scan := c.row(`SELECT id, task FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3
+			AND (state = 'queued' OR state = 'running' AND worker = $4)`, job.Run, job.Address, jobID, worker)
+		if !scan(&l.StackID, &l.Task) {
 			return nil
 		}
-		if len(c.texts(`SELECT id FROM corbel_workers WHERE id = $1`, worker)) == 0 {
+		if !c.exists(`SELECT id FROM corbel_workers WHERE id = $1`, worker) {
 			return ErrFenced
 		}
-		var other string
-		if !lease.Prepares() && c.row(`SELECT run FROM corbel_turns WHERE state = 'running' AND deployment = $1 AND id = $2 AND run <> $3`, d.Name, lease.id, job.Run)(&other) {
-			if busy = true; told == 0 && !r.status.Ended() {
-				c.exec(`UPDATE corbel_turns SET batches = 1 WHERE run = $1 AND address = $2`, job.Run, job.Address)
-				c.emit(r.id, event.Event{Type: event.Output, Stack: job.Address, Stream: event.Stderr, Line: "Waiting for the run " + other + ", which is at work on this stack."})
-			}
-			return nil
+		busy = !l.Prepares() && c.waitsForOtherRun(r, l)
+		if !busy {
+			c.startTurn(r, l)
+			taken = l
 		}
-		now := time.Now().UnixMilli()
-		if r.status == api.Queued {
-			c.exec(`UPDATE corbel_server_runs SET status = 'running', started_ms = $2 WHERE id = $1`, r.id, now)
-		}
-		c.exec(`UPDATE corbel_turns SET state = 'running', worker = $3, batches = 0, started_ms = CASE WHEN task = 'discard' THEN started_ms ELSE $4 END
-			WHERE run = $1 AND address = $2`, job.Run, job.Address, worker, now)
-		c.open(turnPlace("entry", r.id, job.Address), entry, &lease.Entry)
-		if written != nil {
-			var err error
-			lease.Written, err = c.book.Open(turnPlace("written", r.id, job.Address), written)
-			c.check(err)
-		}
-		c.completeStep(r, lease)
-		l = lease
 		return nil
 	})
-	if _, gone := errors.AsType[*api.Error](err); gone {
-		return nil, nil // its deployment is gone
-	} else if busy && err == nil {
+	_, deploymentGone := errors.AsType[*api.Error](err)
+	switch {
+	case deploymentGone:
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case busy:
 		return nil, ErrBusy
 	}
-	return l, err
+	return taken, nil
 }
 
-func (c *session) completeStep(r *runRow, l *Lease) {
-	l.Upkeep = r.terms.Upkeep
-	l.Keep, l.Before = l.Task == run.TaskPlan && r.action.Changes(), map[addr.Stack]run.Handoff{}
-	for _, s := range r.outline.Stacks {
-		if s.Address.String() != l.Job.Address {
-			continue
-		}
-		l.Address = s.Address
-		for _, a := range s.After {
-			var sealed []byte
-			var h run.Handoff
-			c.row(`SELECT status, handoff FROM corbel_turns WHERE run = $1 AND address = $2`, r.id, a.String())(&h.Status, &sealed)
-			c.open(turnPlace("handoff", r.id, a.String()), sealed, &h)
-			l.Before[a] = h
-		}
+// waitsForOtherRun reports whether another run has a turn going on the lease's stack.
+// It says so in the log, once.
+func (c *session) waitsForOtherRun(r *runRow, l *Lease) bool {
+	var other string
+	scan := c.row(`SELECT run FROM corbel_turns WHERE state = 'running' AND deployment = $1 AND id = $2 AND run <> $3`,
+		l.Deployment, l.StackID, r.id)
+	if !scan(&other) {
+		return false
+	}
+	const markTold = `UPDATE corbel_turns SET batches = 1 WHERE run = $1 AND address = $2 AND batches = 0`
+	if !r.status.Ended() && c.exec(markTold, r.id, l.Job.Address) > 0 {
+		line := "Waiting for the run " + other + ", which is at work on this stack."
+		c.emit(r.id, event.Event{Type: event.Output, Stack: l.Job.Address, Stream: event.Stderr, Line: line})
+	}
+	return true
+}
+
+func (c *session) startTurn(r *runRow, l *Lease) {
+	now := time.Now().UnixMilli()
+	if r.status == api.Queued {
+		c.exec(`UPDATE corbel_server_runs SET status = 'running', started_ms = $2 WHERE id = $1`, r.id, now)
+	}
+	c.exec(`UPDATE corbel_turns SET state = 'running', worker = $3, batches = 0,
+			started_ms = CASE WHEN task = 'discard' THEN started_ms ELSE $4 END
+		WHERE run = $1 AND address = $2`, r.id, l.Job.Address, l.worker, now)
+	if !l.Prepares() {
+		c.fillStep(r, l)
+	}
+}
+
+// fillStep gives a lease what its stack's turn needs from the rest of the run.
+func (c *session) fillStep(r *runRow, l *Lease) {
+	member, _ := r.schedule.Find(l.Job.Address)
+	workflow := r.spec.workflow()
+	l.Schedule = r.schedule
+	l.Address = member.Address
+	l.Unasked = workflow.Unasked
+	l.KeepPlan = workflow.Review && l.Task == workflow.First
+	l.StateChange = r.spec.State
+
+	var entry, changes []byte
+	c.row(`SELECT entry, written, leaves FROM corbel_turns WHERE run = $1 AND address = $2`,
+		r.id, l.Job.Address)(&entry, &changes, &l.NeedsDiscard)
+	c.open(turnLabel("entry", r.id, l.Job.Address), entry, &l.Entry)
+	if changes != nil {
+		var err error
+		l.CheckoutChanges, err = c.ledger.Open(turnLabel("written", r.id, l.Job.Address), changes)
+		c.check(err)
+	}
+
+	l.Before = map[addr.Stack]run.Handoff{}
+	for _, earlier := range member.After {
+		var sealed []byte
+		var handoff run.Handoff
+		c.row(`SELECT status, handoff FROM corbel_turns WHERE run = $1 AND address = $2`,
+			r.id, earlier.String())(&handoff.Status, &sealed)
+		c.open(turnLabel("handoff", r.id, earlier.String()), sealed, &handoff)
+		l.Before[earlier] = handoff
 	}
 }
 
 // hold locks the turn, and reports whether it is still the lease's.
 func (c *session) hold(l *Lease) bool {
-	return len(c.texts(`SELECT id FROM corbel_turns WHERE run = $1 AND address = $2 AND job = $3 AND worker = $4 AND state = 'running'`+c.forUpdate(),
-		l.Job.Run, l.Job.Address, l.job, l.worker)) > 0
+	return c.exists(`SELECT id FROM corbel_turns
+		WHERE run = $1 AND address = $2 AND job = $3 AND worker = $4 AND state = 'running'`+c.forUpdate(),
+		l.Job.Run, l.Job.Address, l.jobID, l.worker)
 }
 
-// Ledger returns the deployment's, fenced.
+// Ledger returns the deployment's ledger, which refuses writes once the lease is lost.
 func (l *Lease) Ledger() *ledger.Ledger {
-	return l.store.book.Scoped(deploymentScope+l.Deployment, func(ctx context.Context, tx *sql.Tx) error {
+	return l.store.ledger.Scoped(deploymentScope+l.Deployment, func(ctx context.Context, tx *sql.Tx) error {
 		c := &session{Store: l.store, ctx: ctx, tx: tx}
 		if !c.hold(l) && c.err == nil {
 			return ErrFenced
@@ -145,19 +177,22 @@ func (l *Lease) NoteApplied(ctx context.Context) error {
 
 func (c *session) noteApplied(r *runRow) {
 	c.exec(`UPDATE corbel_deployments SET applied = $2, applied_source = $3 WHERE name = $1`,
-		r.deployment, c.seal("applied/"+r.deployment, r.terms.Pinned), c.sourceName(r.terms.Pinned))
+		r.deployment, c.seal("applied/"+r.deployment, r.spec.Pinned), c.sourceName(r.spec.Pinned))
 }
 
 // Emit adds events to the run's log. After an error it must be called with the same
 // events again or not at all, and by one goroutine at a time.
 func (l *Lease) Emit(ctx context.Context, events []event.Event) error {
-	if l.Task == run.TaskDiscard {
+	if l.Task == flow.Discard {
 		return nil // the log has ended
 	}
 	err := l.store.write(ctx, func(c *session) error {
+		// The run's row is locked before the turn's, as everywhere.
 		c.texts(`SELECT id FROM corbel_server_runs WHERE id = $1`+c.forUpdate(), l.Job.Run)
-		if c.exec(`UPDATE corbel_turns SET batches = $5 + 1 WHERE run = $1 AND address = $2 AND job = $3 AND worker = $4 AND state = 'running' AND batches = $5`,
-			l.Job.Run, l.Job.Address, l.job, l.worker, l.batches) > 0 {
+		isNew := c.exec(`UPDATE corbel_turns SET batches = $5 + 1
+			WHERE run = $1 AND address = $2 AND job = $3 AND worker = $4 AND state = 'running' AND batches = $5`,
+			l.Job.Run, l.Job.Address, l.jobID, l.worker, l.batches) > 0
+		if isNew {
 			c.emit(l.Job.Run, events...)
 		} else if !c.hold(l) {
 			return ErrFenced
@@ -171,30 +206,35 @@ func (l *Lease) Emit(ctx context.Context, events []event.Event) error {
 }
 
 // Cancels sends the number of times that the run has been cancelled, whenever it
-// grows, for as long as ctx lasts.
+// grows, for as long as ctx lasts. A discard is never cancelled.
 func (l *Lease) Cancels(ctx context.Context) <-chan int {
-	counts, woken := make(chan int), l.store.watch(ctx, signal{cancelsChannel, l.Job.Run})
-	go func() {
-		for told := 0; l.Task != run.TaskDiscard; {
-			n := 0
-			// A failed read is made up for by the next.
-			_ = l.store.read(ctx, func(c *session) error {
-				c.row(`SELECT cancels FROM corbel_server_runs WHERE id = $1`, l.Job.Run)(&n)
-				return nil
-			})
-			send := counts
-			if n <= told {
-				send = nil
-			}
-			select {
-			case send <- n:
-				told = n
-			case <-woken:
-			case <-time.After(2 * time.Second):
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	counts := make(chan int)
+	if l.Task != flow.Discard {
+		go l.sendCancels(ctx, counts, l.store.watch(ctx, signal{cancelsChannel, l.Job.Run}))
+	}
 	return counts
+}
+
+func (l *Lease) sendCancels(ctx context.Context, counts chan<- int, woken <-chan struct{}) {
+	sent := 0
+	for {
+		count := 0
+		// A failed read is made up for by the next.
+		_ = l.store.read(ctx, func(c *session) error {
+			c.row(`SELECT cancels FROM corbel_server_runs WHERE id = $1`, l.Job.Run)(&count)
+			return nil
+		})
+		send := counts
+		if count <= sent {
+			send = nil
+		}
+		select {
+		case send <- count:
+			sent = count
+		case <-woken:
+		case <-time.After(2 * time.Second):
+		case <-ctx.Done():
+			return
+		}
+	}
 }

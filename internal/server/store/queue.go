@@ -3,13 +3,16 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/corbel-iac/corbel/internal/addr"
-	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 )
 
 // Job asks a worker to take one turn. The turn's row, not the job, says whether it
@@ -39,8 +42,12 @@ func (s *Store) poolQueue(pool string) string {
 // would retry, time a job out, and take one that runs long for stuck.
 func (s *Store) queueConfig() *river.Config {
 	return &river.Config{
-		MaxAttempts: 1, JobTimeout: -1, FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 500 * time.Millisecond,
-		CompletedJobRetentionPeriod: time.Hour, Logger: slog.New(warningsOnly{s.log.Handler()}),
+		MaxAttempts:                 1,
+		JobTimeout:                  -1,
+		FetchCooldown:               river.FetchCooldownMin,
+		FetchPollInterval:           500 * time.Millisecond,
+		CompletedJobRetentionPeriod: time.Hour,
+		Logger:                      slog.New(warningsOnly{s.log.Handler()}),
 	}
 }
 
@@ -50,27 +57,63 @@ func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
 	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
 }
 
+// WorkFunc is what a worker does with a job.
+type WorkFunc = func(context.Context, *river.Job[Job]) error
+
 // Consumer returns a client, not yet started, that calls work for a pool's jobs.
-func (s *Store) Consumer(pool string, parallel int, work func(context.Context, *river.Job[Job]) error) (*river.Client[*sql.Tx], error) {
+func (s *Store) Consumer(pool string, parallel int, work WorkFunc) (*river.Client[*sql.Tx], error) {
 	config := s.queueConfig()
 	config.Workers = river.NewWorkers()
 	river.AddWorker(config.Workers, river.WorkFunc(work))
-	config.Queues = map[string]river.QueueConfig{prepareQueue: {MaxWorkers: parallel}, s.poolQueue(pool): {MaxWorkers: parallel}}
+	config.Queues = map[string]river.QueueConfig{
+		prepareQueue:      {MaxWorkers: parallel},
+		s.poolQueue(pool): {MaxWorkers: parallel},
+	}
 	return river.NewClient(s.driver, config)
 }
 
 // enqueue makes a turn ready to be taken.
-func (c *session) enqueue(job Job, pool string, task run.Task) {
+func (c *session) enqueue(job Job, pool string, task flow.Task) {
 	if c.err != nil {
 		return
 	}
 	queue := c.poolQueue(pool)
-	if job.Address == "" {
+	if task == flow.Prepare {
 		queue = prepareQueue
 	}
 	inserted, err := c.queue.InsertTx(c.ctx, c.tx, job, &river.InsertOpts{Queue: queue})
-	if c.check(err); err == nil {
-		c.exec(`UPDATE corbel_turns SET state = 'queued', task = $3, job = $4, worker = '', batches = 0
-			WHERE run = $1 AND address = $2`, job.Run, job.Address, string(task), inserted.Job.ID)
+	if err != nil {
+		c.check(err)
+		return
 	}
+	c.exec(`UPDATE corbel_turns SET state = 'queued', task = $3, job = $4, worker = '', batches = 0
+		WHERE run = $1 AND address = $2`, job.Run, job.Address, string(task), inserted.Job.ID)
+}
+
+// cancelJob lets River clear away a job that no worker will finish.
+func (c *session) cancelJob(id int64) {
+	if c.err != nil {
+		return
+	}
+	if _, err := c.queue.JobCancelTx(c.ctx, c.tx, id); !errors.Is(err, rivertype.ErrNotFound) {
+		c.check(err)
+	}
+}
+
+// jobsInQueue returns those of some jobs that have yet to be handed to a worker.
+func (s *Store) jobsInQueue(ctx context.Context, ids []int64) (map[int64]bool, error) {
+	const perQuery = 1000
+	waiting := river.NewJobListParams().First(perQuery).
+		States(rivertype.JobStateAvailable, rivertype.JobStateScheduled, rivertype.JobStateRetryable)
+	found := map[int64]bool{}
+	for some := range slices.Chunk(ids, perQuery) {
+		list, err := s.queue.JobList(ctx, waiting.IDs(some...))
+		if err != nil {
+			return nil, s.ledger.Explain(err)
+		}
+		for _, job := range list.Jobs {
+			found[job.ID] = true
+		}
+	}
+	return found, nil
 }

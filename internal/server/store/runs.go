@@ -3,8 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"maps"
-	"slices"
+	"fmt"
 	"strings"
 	"time"
 
@@ -12,44 +11,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/git"
 	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/run/flow"
 	"github.com/corbel-iac/corbel/internal/server/api"
 )
-
-// Terms is what a run works from.
-type Terms struct {
-	Request api.RunRequest `json:"request"`
-	Pinned
-	// Repos are the prefixes of the server that took the request.
-	Repos  git.Prefixes `json:"repos,omitempty"`
-	Upkeep run.Upkeep   `json:"upkeep,omitzero"`
-	// AsApplied is true if Pinned is that of the deployment's last apply.
-	AsApplied bool `json:"as_applied,omitempty"`
-}
-
-// UsesApplied reports whether a run works from what was applied rather than from
-// the ref. What is an orphan depends on the ref.
-func UsesApplied(r api.RunRequest) bool {
-	return r.Action != api.Apply && (r.Action != api.Plan || r.Destroy) && !r.Orphans
-}
-
-// refresh takes in a deployment's settings as they are now. A run from what was
-// applied takes only those that may hold a credential that has been replaced.
-func (t *Terms) refresh(now api.Settings) {
-	s := &t.Settings
-	if s.Env, s.Timeout = now.Env, now.Timeout; !t.AsApplied {
-		s.Vars, s.SecretVars, s.VarFiles, s.Backend = now.Vars, now.SecretVars, now.VarFiles, now.Backend
-		return
-	}
-	s.SecretVars = maps.Clone(s.SecretVars)
-	for name := range s.SecretVars {
-		if v, ok := now.SecretVars[name]; ok {
-			s.SecretVars[name] = v
-		}
-	}
-	if s.Backend != nil && now.Backend != nil && s.Backend.Type == now.Backend.Type {
-		s.Backend = now.Backend
-	}
-}
 
 // NewRun asks for a run.
 type NewRun struct {
@@ -58,7 +22,7 @@ type NewRun struct {
 	// Pinned is nil for a run that UsesApplied.
 	Pinned         *Pinned
 	IdempotencyKey string
-	Upkeep         run.Upkeep
+	State          run.StateRequest
 	Repos          git.Prefixes
 }
 
@@ -67,23 +31,25 @@ type runRow struct {
 	id, deployment, digest string
 	action                 api.Action
 	status                 api.RunStatus
-	// task is that of the current pass, and empty until the run is prepared.
-	task    run.Task
-	cancels int
-	created int64
-	terms   Terms
-	outline run.Outline
+	// pass is the task of the current pass, and flow.Prepare before the first.
+	pass flow.Task
+	// cancels counts the times that the run has been cancelled.
+	cancels  int
+	created  int64
+	spec     RunSpec
+	schedule flow.Schedule
 }
 
-func (c *session) run(id string) (*runRow, error) {
+func (c *session) runRow(id string) (*runRow, error) {
 	r := &runRow{id: id}
-	var terms, outline []byte
-	if !c.row(`SELECT deployment, action, status, task, digest, cancels, created_us, terms, outline FROM corbel_server_runs WHERE id = $1`+c.forUpdate(), id)(
-		&r.deployment, &r.action, &r.status, &r.task, &r.digest, &r.cancels, &r.created, &terms, &outline) {
+	var spec, schedule []byte
+	scan := c.row(`SELECT deployment, action, status, task, digest, cancels, created_us, terms, outline
+		FROM corbel_server_runs WHERE id = $1`+c.forUpdate(), id)
+	if !scan(&r.deployment, &r.action, &r.status, &r.pass, &r.digest, &r.cancels, &r.created, &spec, &schedule) {
 		return nil, api.NotFound("run", id)
 	}
-	c.open("terms/"+id, terms, &r.terms)
-	c.open("outline/"+id, outline, &r.outline)
+	c.open("terms/"+id, spec, &r.spec)
+	c.open("outline/"+id, schedule, &r.schedule)
 	return r, c.err
 }
 
@@ -98,17 +64,12 @@ func (s *Store) change(ctx context.Context, id string, f func(*session, *Deploym
 		if err != nil {
 			return err
 		}
-		r, err := c.run(id)
+		r, err := c.runRow(id)
 		if err != nil {
 			return err
 		}
 		return f(c, d, r)
 	})
-}
-
-func (c *session) saveTerms(r *runRow) {
-	c.exec(`UPDATE corbel_server_runs SET terms = $2, commit_id = $3, source = $4 WHERE id = $1`,
-		r.id, c.seal("terms/"+r.id, r.terms), r.terms.Commit, c.sourceName(r.terms.Pinned))
 }
 
 // RunWithKey returns the id of the run that a request has started already, or "".
@@ -121,12 +82,18 @@ func (s *Store) RunWithKey(ctx context.Context, n NewRun) (id string, err error)
 }
 
 func (c *session) runWithKey(n NewRun) (id string, _ error) {
-	var sealed []byte
-	if n.IdempotencyKey == "" || !c.row(`SELECT id, terms FROM corbel_server_runs WHERE deployment = $1 AND idempotency_key = $2`, n.Deployment, n.IdempotencyKey)(&id, &sealed) {
+	if n.IdempotencyKey == "" {
 		return "", nil
 	}
-	var terms Terms
-	if c.open("terms/"+id, sealed, &terms); describe(terms.Request) != describe(n.Request) {
+	var sealed []byte
+	scan := c.row(`SELECT id, terms FROM corbel_server_runs WHERE deployment = $1 AND idempotency_key = $2`,
+		n.Deployment, n.IdempotencyKey)
+	if !scan(&id, &sealed) {
+		return "", nil
+	}
+	var spec RunSpec
+	c.open("terms/"+id, sealed, &spec)
+	if describe(spec.Request) != describe(n.Request) {
 		return "", api.Invalid("that Idempotency-Key started the run %s, from another request; use a new key", id)
 	}
 	return id, nil
@@ -154,46 +121,77 @@ func (s *Store) CreateRun(ctx context.Context, n NewRun) (id string, err error) 
 
 func (c *session) createRun(d *Deployment, n NewRun) string {
 	now := time.Now()
-	r := &runRow{id: ledger.RunID(now, 6), deployment: d.Name, action: n.Request.Action, terms: Terms{Request: n.Request, Repos: n.Repos, Upkeep: n.Upkeep, Pinned: Pinned{Settings: d.Settings}}}
+	spec := RunSpec{Request: n.Request, Repos: n.Repos, State: n.State, Pinned: Pinned{Settings: d.Settings}}
 	if n.Pinned != nil {
-		r.terms.Pinned = *n.Pinned
+		spec.Pinned = *n.Pinned
 	}
+	r := &runRow{id: ledger.RunID(now, 6), deployment: d.Name, action: n.Request.Action, spec: spec}
 	// The order of a deployment's runs must not depend on whose clock is ahead.
-	c.row(`SELECT coalesce(max(created_us), 0) FROM corbel_server_runs WHERE deployment = $1`, d.Name)(&r.created)
-	c.exec(`INSERT INTO corbel_server_runs (id, deployment, action, status, actor, idempotency_key, commit_id, source, created_us, terms)
+	var latest int64
+	c.row(`SELECT coalesce(max(created_us), 0) FROM corbel_server_runs WHERE deployment = $1`, d.Name)(&latest)
+	r.created = max(now.UnixMicro(), latest+1)
+	c.exec(`INSERT INTO corbel_server_runs
+			(id, deployment, action, status, actor, idempotency_key, commit_id, source, created_us, terms)
 		VALUES ($1, $2, $3, 'queued', $4, nullif($5, ''), $6, $7, $8, $9)`,
-		r.id, d.Name, string(r.action), n.Actor, n.IdempotencyKey, r.terms.Commit, c.sourceName(r.terms.Pinned), max(now.UnixMicro(), r.created+1), c.seal("terms/"+r.id, r.terms))
-	entry := api.AuditEntry{Actor: n.Actor, Action: "run.create", Deployment: d.Name, Run: r.id, Detail: strings.TrimSpace(describe(n.Request) + " " + r.terms.Commit)}
-	if r.action == api.Upkeep {
-		entry.Action, entry.Run, entry.Detail = "state."+string(n.Upkeep.Task), "", strings.Join(n.Request.Select, " ")
-	}
-	c.audit(entry)
-	if first := c.nextChanging(d.Name); r.action.Changes() && first != r.id {
-		c.emit(r.id, event.Event{Type: event.Warning, Message: "Waiting for the run " + first + " to end, since a deployment has one apply or destroy at a time. If that run awaits approval, approve or cancel it."})
+		r.id, d.Name, string(r.action), n.Actor, n.IdempotencyKey, spec.Commit, c.sourceName(spec.Pinned),
+		r.created, c.seal("terms/"+r.id, spec))
+	c.auditNewRun(n.Actor, r)
+
+	if first := c.firstChangingRun(d.Name); r.action.Changes() && first != r.id {
+		c.warn(r.id, "", "Waiting for the run "+first+" to end, since a deployment has one apply or destroy at a time. "+
+			"If that run awaits approval, approve or cancel it.")
 	} else {
 		c.admit(d, r)
 	}
 	return r.id
 }
 
-// nextChanging returns the one changing run of a deployment that may go on.
-func (c *session) nextChanging(deployment string) (id string) {
-	c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0 AND action IN ('apply', 'destroy') ORDER BY created_us LIMIT 1`, deployment)(&id)
+func (c *session) auditNewRun(actor string, r *runRow) {
+	entry := api.AuditEntry{Actor: actor, Deployment: r.deployment}
+	if r.action == api.StateWork {
+		entry.Action = "state." + string(r.spec.State.Task)
+		entry.Detail = strings.Join(r.spec.Request.Select, " ")
+	} else {
+		entry.Action = "run.create"
+		entry.Run = r.id
+		entry.Detail = strings.TrimSpace(describe(r.spec.Request) + " " + r.spec.Commit)
+	}
+	c.audit(entry)
+}
+
+// firstChangingRun returns the one apply or destroy of a deployment that may go on, or "".
+func (c *session) firstChangingRun(deployment string) (id string) {
+	c.row(`SELECT id FROM corbel_server_runs WHERE deployment = $1 AND ended_ms = 0 AND action IN ('apply', 'destroy')
+		ORDER BY created_us LIMIT 1`, deployment)(&id)
 	return id
+}
+
+// admitNext starts the apply or destroy that has waited longest, if there is one.
+func (c *session) admitNext(d *Deployment) {
+	id := c.firstChangingRun(d.Name)
+	if id == "" {
+		return
+	}
+	if r, err := c.runRow(id); err == nil {
+		c.admit(d, r)
+	}
 }
 
 // admit has a run prepared, unless that has been asked for already.
 func (c *session) admit(d *Deployment, r *runRow) {
-	if c.exec(`INSERT INTO corbel_turns (run, address, deployment, id, pool, state) VALUES ($1, '', $2, '', '', 'waiting') ON CONFLICT DO NOTHING`, r.id, d.Name) == 0 {
+	added := c.exec(`INSERT INTO corbel_turns (run, address, deployment, id, pool, state)
+		VALUES ($1, '', $2, '', '', 'waiting') ON CONFLICT DO NOTHING`, r.id, d.Name)
+	if added == 0 {
 		return
 	}
 	// State may be pushed for a stack that no applied commit has.
-	if UsesApplied(r.terms.Request) && d.Applied != nil && r.terms.Upkeep.Task != run.TaskPush {
-		r.terms.Pinned, r.terms.AsApplied = *d.Applied, true
-		r.terms.refresh(d.Settings)
-		c.saveTerms(r)
+	if UsesApplied(r.spec.Request) && d.Applied != nil && r.spec.State.Task != flow.PushState {
+		r.spec.Pinned = *d.Applied
+		r.spec.AsApplied = true
+		r.spec.refresh(d.Settings)
+		c.saveSpec(r)
 	}
-	c.enqueue(Job{Run: r.id}, "", "")
+	c.enqueue(Job{Run: r.id}, "", flow.Prepare)
 }
 
 // Approve lets a run apply the plans that have a digest. Settings that were
@@ -202,27 +200,26 @@ func (s *Store) Approve(ctx context.Context, actor, id, digest string) error {
 	return s.change(ctx, id, func(c *session, d *Deployment, r *runRow) error {
 		if r.status != api.AwaitingApproval {
 			return api.Conflict("the run is %s, and awaits no approval", r.status)
-		} else if digest != r.digest {
-			return api.Conflict("that is not the digest of the plans that await approval; read the run again, and review them")
 		}
-		r.terms.refresh(d.Settings)
-		c.saveTerms(r)
+		if digest != r.digest {
+			return api.Conflict("that is not the digest of the plans that await approval; " +
+				"read the run again, and review them")
+		}
+		r.spec.refresh(d.Settings)
+		c.saveSpec(r)
 		c.exec(`UPDATE corbel_server_runs SET status = 'running', approved_by = $2 WHERE id = $1`, id, actor)
 		c.audit(api.AuditEntry{Actor: actor, Action: "run.approve", Deployment: d.Name, Run: id, Detail: digest})
 		c.emit(id, event.Event{Type: event.Approved, Run: id, Digest: digest, Actor: actor})
-		p := c.progress(d, r)
-		if r.task == run.TaskPlan {
-			p.beginPass(run.TaskApproved)
-		} else {
-			p.resumeAsking()
-		}
-		p.advance()
+		driver := c.drive(d, r)
+		driver.perform(driver.machine.Answer(true))
 		return nil
 	})
 }
 
+// cancelNotes are what the log says of the first cancel and of the second.
 var cancelNotes = []string{
-	"Cancelled by %s: running tools are finishing and saving their state. Cancelling again is passed on to them, and may lose state or leave it locked.",
+	"Cancelled by %s: running tools are finishing and saving their state. " +
+		"Cancelling again is passed on to them, and may lose state or leave it locked.",
 	"Cancelled again by %s, which is passed on to the tools. Once more kills them.",
 }
 
@@ -232,17 +229,21 @@ func (s *Store) Cancel(ctx context.Context, actor, id string) error {
 		if r.status.Ended() {
 			return api.Conflict("the run has ended: it is %s", r.status)
 		}
-		if r.action != api.Upkeep {
+		if r.action != api.StateWork {
 			c.audit(api.AuditEntry{Actor: actor, Action: "run.cancel", Deployment: d.Name, Run: id})
 		}
-		p := c.progress(d, r)
-		if r.cancels < len(cancelNotes) && slices.ContainsFunc(slices.Collect(maps.Values(p.turns)), func(t *turnRow) bool { return t.state == running }) {
-			c.emit(id, event.Event{Type: event.Warning, Message: strings.Replace(cancelNotes[r.cancels], "%s", actor, 1)})
+		busy := c.exists(`SELECT address FROM corbel_turns WHERE run = $1 AND state = 'running'`, id)
+		if busy && r.cancels < len(cancelNotes) {
+			c.warn(id, "", fmt.Sprintf(cancelNotes[r.cancels], actor))
 		}
 		r.cancels++
 		c.exec(`UPDATE corbel_server_runs SET cancels = $2 WHERE id = $1`, id, r.cancels)
 		c.raise(signal{cancelsChannel, id})
-		p.advance()
+		if busy && r.pass == flow.Prepare {
+			return nil // the run ends when the worker that is preparing it reports
+		}
+		driver := c.drive(d, r)
+		driver.perform(driver.machine.Stop())
 		return nil
 	})
 }

@@ -3,6 +3,14 @@ package store
 // migrations holds the statements that lead to each version, from 1. One that has
 // been released is never edited: add another. Each BLOB is sealed, and all but
 // sources, written files and events are JSON inside; the version covers their form too.
+//
+// Some columns have other names than the fields that they hold:
+//
+//	shape    history.Survey.Nodes
+//	terms    RunSpec
+//	outline  flow.Schedule
+//	leaves   run.Outcome.NeedsDiscard
+//	written  job.Report.CheckoutChanges
 var migrations = [][]string{{
 	`CREATE TABLE corbel_server_version (version INTEGER NOT NULL)`,
 	`INSERT INTO corbel_server_version VALUES (0)`,

@@ -51,7 +51,7 @@ func (s *Store) snapshot(ctx context.Context, f func(*session) error) error {
 	}
 	tx, err := s.db.BeginTx(ctx, options)
 	if err != nil {
-		return s.book.Explain(err)
+		return s.ledger.Explain(err)
 	}
 	defer func() { _ = tx.Rollback() }() // there is nothing to lose
 	c := &session{Store: s, ctx: ctx, tx: tx, readOnly: true}
@@ -63,7 +63,7 @@ func (s *Store) snapshot(ctx context.Context, f func(*session) error) error {
 func (s *Store) write(ctx context.Context, f func(*session) error) error {
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
-		return s.book.Explain(err)
+		return s.ledger.Explain(err)
 	}
 	defer func() { _ = tx.Rollback() }() // it does nothing after a commit
 	c := &session{Store: s, ctx: ctx, tx: tx}
@@ -71,7 +71,7 @@ func (s *Store) write(ctx context.Context, f func(*session) error) error {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
-		return s.book.Explain(err)
+		return s.ledger.Explain(err)
 	}
 	for _, raised := range c.raised {
 		s.signals.raise(raised)
@@ -81,7 +81,7 @@ func (s *Store) write(ctx context.Context, f func(*session) error) error {
 
 func (c *session) outcome(err error) error {
 	if c.err != nil {
-		return c.book.Explain(c.err)
+		return c.ledger.Explain(c.err)
 	}
 	return err
 }
@@ -98,7 +98,8 @@ func (c *session) exec(query string, args ...any) int64 {
 		return 0
 	}
 	result, err := c.querier().ExecContext(c.ctx, query, args...)
-	if c.check(err); err != nil {
+	if err != nil {
+		c.check(err)
 		return 0
 	}
 	n, _ := result.RowsAffected() // both drivers know
@@ -113,10 +114,15 @@ func (c *session) rows(query string, args ...any) iter.Seq[func(into ...any)] {
 			return
 		}
 		rows, err := c.querier().QueryContext(c.ctx, query, args...)
-		if c.check(err); err != nil {
+		if err != nil {
+			c.check(err)
 			return
 		}
-		for c.err == nil && rows.Next() && yield(func(into ...any) { c.check(rows.Scan(into...)) }) {
+		scan := func(into ...any) { c.check(rows.Scan(into...)) }
+		for c.err == nil && rows.Next() {
+			if !yield(scan) {
+				break
+			}
 		}
 		c.check(errors.Join(rows.Close(), rows.Err()))
 	}
@@ -144,6 +150,11 @@ func (c *session) texts(query string, args ...any) (all []string) {
 	return all
 }
 
+// exists reports whether a query of one column finds a row.
+func (c *session) exists(query string, args ...any) bool {
+	return c.row(query, args...)(new(string))
+}
+
 // forUpdate locks the rows of a SELECT. In SQLite a transaction has them all.
 func (c *session) forUpdate() string {
 	if c.postgres == nil || c.tx == nil || c.readOnly {
@@ -160,18 +171,19 @@ func (s *Store) now() string {
 	return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`
 }
 
-func (c *session) seal(place string, v any) []byte {
+// seal encrypts a value as JSON. The result opens only under the same label.
+func (c *session) seal(label string, v any) []byte {
 	data, err := json.Marshal(v)
 	c.check(err)
-	return c.book.Seal(place, data)
+	return c.ledger.Seal(label, data)
 }
 
-// open leaves into as it is for a NULL.
-func (c *session) open(place string, sealed []byte, into any) {
+// open undoes seal. For a NULL it leaves into as it is.
+func (c *session) open(label string, sealed []byte, into any) {
 	if sealed == nil || c.err != nil {
 		return
 	}
-	data, err := c.book.Open(place, sealed)
+	data, err := c.ledger.Open(label, sealed)
 	if err == nil {
 		err = json.Unmarshal(data, into)
 	}

@@ -25,7 +25,8 @@ type signals struct {
 
 // raise gives a signal in every process, once the transaction has committed.
 func (c *session) raise(s signal) {
-	if c.raised = append(c.raised, s); c.postgres != nil {
+	c.raised = append(c.raised, s)
+	if c.postgres != nil {
 		c.exec(`SELECT pg_notify($1, $2)`, s.channel, s.run)
 	}
 }
@@ -60,7 +61,8 @@ func (s *Store) watch(ctx context.Context, wanted signal) <-chan struct{} {
 	context.AfterFunc(ctx, func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if delete(all.watchers[wanted], watcher); len(all.watchers[wanted]) == 0 {
+		delete(all.watchers[wanted], watcher)
+		if len(all.watchers[wanted]) == 0 {
 			delete(all.watchers, wanted)
 		}
 	})

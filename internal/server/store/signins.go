@@ -19,7 +19,8 @@ func (s *Store) SignIn(ctx context.Context, secret string) (string, error) {
 	issued, now := rand.Text(), time.Now()
 	return issued, s.write(ctx, func(c *session) error {
 		c.exec(`DELETE FROM corbel_sign_ins WHERE expires_ms < $1`, now.UnixMilli())
-		c.exec(`INSERT INTO corbel_sign_ins VALUES ($1, $2, $3)`, hashOf(issued), token.ID, now.Add(api.SessionLifetime).UnixMilli())
+		c.exec(`INSERT INTO corbel_sign_ins VALUES ($1, $2, $3)`,
+			hashOf(issued), token.ID, now.Add(api.SessionLifetime).UnixMilli())
 		c.audit(api.AuditEntry{Actor: token.Actor(), Action: "session.create", Deployment: token.Deployment})
 		return nil
 	})
@@ -27,10 +28,12 @@ func (s *Store) SignIn(ctx context.Context, secret string) (string, error) {
 
 // SignedIn returns the token with which a session was started, unless it is revoked.
 func (s *Store) SignedIn(ctx context.Context, issued string) (api.Token, error) {
-	found, err := s.tokens(ctx, `revoked_ms = 0 AND id IN (SELECT token FROM corbel_sign_ins WHERE hash = $1 AND expires_ms > $2)`, hashOf(issued), time.Now().UnixMilli())
+	const signedIn = `revoked_ms = 0 AND id IN (SELECT token FROM corbel_sign_ins WHERE hash = $1 AND expires_ms > $2)`
+	found, err := s.tokens(ctx, signedIn, hashOf(issued), time.Now().UnixMilli())
 	if err != nil {
 		return api.Token{}, err
-	} else if len(found) == 0 {
+	}
+	if len(found) == 0 {
 		return api.Token{}, api.Refuse(http.StatusUnauthorized, "the session has ended; sign in again")
 	}
 	return found[0], nil

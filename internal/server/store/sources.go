@@ -11,7 +11,7 @@ func (s *Store) sourceName(p Pinned) string {
 	if p.Commit == "" {
 		return ""
 	}
-	return s.book.Derive("source\x00" + p.Settings.GitURL + "\x00" + p.Commit)
+	return s.ledger.Derive("source\x00" + p.Settings.GitURL + "\x00" + p.Commit)
 }
 
 // Source returns the archive of a commit, or nil if it has not been stored.
@@ -19,7 +19,7 @@ func (s *Store) Source(ctx context.Context, p Pinned) (archive []byte, err error
 	err = s.read(ctx, func(c *session) (err error) {
 		name := s.sourceName(p)
 		if c.row(`SELECT data FROM corbel_sources WHERE name = $1`, name)(&archive) {
-			archive, err = s.book.Open("source/"+name, archive)
+			archive, err = s.ledger.Open("source/"+name, archive)
 		}
 		return err
 	})
@@ -29,10 +29,11 @@ func (s *Store) Source(ctx context.Context, p Pinned) (archive []byte, err error
 // PutSource stores the archive of a commit.
 func (s *Store) PutSource(ctx context.Context, p Pinned, archive []byte) error {
 	name := s.sourceName(p)
-	sealed := s.book.Seal("source/"+name, archive)
+	sealed := s.ledger.Seal("source/"+name, archive)
 	// With no transaction, which would be timed out while a large one is sent.
 	return s.read(ctx, func(c *session) error {
-		c.exec(`INSERT INTO corbel_sources VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, name, time.Now().UnixMilli(), sealed)
+		c.exec(`INSERT INTO corbel_sources VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+			name, time.Now().UnixMilli(), sealed)
 		return nil
 	})
 }

@@ -30,7 +30,7 @@ import (
 
 // Store is safe for concurrent use, by any number of processes on PostgreSQL.
 type Store struct {
-	book   *ledger.Ledger
+	ledger *ledger.Ledger
 	db     *sql.DB
 	log    *slog.Logger
 	driver riverdriver.Driver[*sql.Tx]
@@ -39,9 +39,9 @@ type Store struct {
 	postgres *postgres
 	signals  signals
 	feeds    feeds
-	// unclaimed is Watch's own: since when each job has been out of the queue with
-	// its turn not taken.
-	unclaimed map[int64]time.Time
+	// outOfQueueSince is used by Maintain alone. It has the jobs that have left the queue
+	// while their turns are still not leased.
+	outOfQueueSince map[int64]time.Time
 
 	// lifetime ends when the store is closed.
 	lifetime context.Context
@@ -77,25 +77,34 @@ const (
 
 // lockLimits have PostgreSQL take back the rows that a vanished or frozen machine
 // has locked, or waits for, well before its worker is given up.
-var lockLimits = []string{`SET idle_in_transaction_session_timeout = '10s'`, `SET lock_timeout = '7s'`, `SET tcp_user_timeout = '15s'`}
+var lockLimits = []string{
+	`SET idle_in_transaction_session_timeout = '10s'`,
+	`SET lock_timeout = '7s'`,
+	`SET tcp_user_timeout = '15s'`,
+}
 
 // Open opens the store, making or migrating its tables if need be.
-func Open(ctx context.Context, o Options) (_ *Store, err error) {
-	s := &Store{log: o.Log}
-	if o.URL != "" {
-		s.book, err = ledger.OpenPostgres(ctx, o.URL, ledger.ServerScope, o.Keys, lockLimits...)
-	} else if err = MakeDir(o.Dir); err == nil {
-		s.book, err = ledger.OpenSQLite(ctx, filepath.Join(o.Dir, "server.db"), ledger.ServerScope, o.Keys)
-	}
+func Open(ctx context.Context, o Options) (*Store, error) {
+	opened, err := openLedger(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	s.db = s.book.DB()
+	s := &Store{ledger: opened, db: opened.DB(), log: o.Log}
 	s.lifetime, s.close = context.WithCancel(context.Background())
 	if err := s.setUp(ctx, o); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func openLedger(ctx context.Context, o Options) (*ledger.Ledger, error) {
+	if o.URL != "" {
+		return ledger.OpenPostgres(ctx, o.URL, ledger.ServerScope, o.Keys, lockLimits...)
+	}
+	if err := MakeDir(o.Dir); err != nil {
+		return nil, err
+	}
+	return ledger.OpenSQLite(ctx, filepath.Join(o.Dir, "server.db"), ledger.ServerScope, o.Keys)
 }
 
 // MakeDir makes the data folder. Another user may pass through it, to the folders
@@ -108,32 +117,40 @@ func MakeDir(dir string) error {
 }
 
 func (s *Store) setUp(ctx context.Context, o Options) error {
-	if s.driver = riversqlite.New(s.db); o.URL != "" {
-		config, err := pgxpool.ParseConfig(o.URL)
-		if err != nil {
-			return errors.New("CORBEL_DATABASE_URL has a pool setting that is not valid")
-		}
-		s.postgres = &postgres{config: config.ConnConfig}
-		if s.postgres.listeners, err = pgxpool.NewWithConfig(s.lifetime, config); err != nil {
-			return err
-		}
-		s.db.SetMaxOpenConns(maxConnections)
-		s.db.SetMaxIdleConns(maxConnections)
-		s.db.SetConnMaxIdleTime(time.Minute)
-		s.driver = riverdatabasesql.NewWithPgxListener(s.db, s.postgres.listeners)
+	if o.URL == "" {
+		s.driver = riversqlite.New(s.db)
+	} else if err := s.setUpPostgres(o.URL); err != nil {
+		return err
 	}
-	if err := s.book.Migrate(ctx, "corbel_server_version", migrations); err != nil {
+	if err := s.ledger.Migrate(ctx, "corbel_server_version", migrations); err != nil {
 		return err
 	}
 	if err := s.migrateQueue(ctx, o.Dir); err != nil {
-		return s.book.Explain(fmt.Errorf("setting up the queue: %w", err))
+		return s.ledger.Explain(fmt.Errorf("setting up the queue: %w", err))
 	}
 	var err error
 	s.queue, err = river.NewClient(s.driver, s.queueConfig())
 	return err
 }
 
-// migrateQueue takes turns, because River's migrator does not.
+func (s *Store) setUpPostgres(url string) error {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return errors.New("CORBEL_DATABASE_URL has a pool setting that is not valid")
+	}
+	listeners, err := pgxpool.NewWithConfig(s.lifetime, config)
+	if err != nil {
+		return err
+	}
+	s.postgres = &postgres{config: config.ConnConfig, listeners: listeners}
+	s.db.SetMaxOpenConns(maxConnections)
+	s.db.SetMaxIdleConns(maxConnections)
+	s.db.SetConnMaxIdleTime(time.Minute)
+	s.driver = riverdatabasesql.NewWithPgxListener(s.db, listeners)
+	return nil
+}
+
+// migrateQueue keeps other processes out meanwhile, because River's migrator does not.
 func (s *Store) migrateQueue(ctx context.Context, dir string) error {
 	migrator, err := rivermigrate.New(s.driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -165,17 +182,18 @@ func (s *Store) migrateQueue(ctx context.Context, dir string) error {
 func (s *Store) Shared() bool { return s.postgres != nil }
 
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.book.Explain(s.db.PingContext(ctx)) }
+func (s *Store) Ping(ctx context.Context) error { return s.ledger.Explain(s.db.PingContext(ctx)) }
 
 // Ledger returns a deployment's, for reading.
 func (s *Store) Ledger(deployment string) *ledger.Ledger {
-	return s.book.Scoped(deploymentScope+deployment, nil)
+	return s.ledger.Scoped(deploymentScope+deployment, nil)
 }
 
 // Close closes the database.
 func (s *Store) Close() error {
-	if s.close(); s.postgres != nil && s.postgres.listeners != nil {
+	s.close()
+	if s.postgres != nil {
 		s.postgres.listeners.Close()
 	}
-	return s.book.Close()
+	return s.ledger.Close()
 }

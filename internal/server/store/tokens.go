@@ -23,16 +23,24 @@ func hashOf(secret string) string {
 func (s *Store) CreateToken(ctx context.Context, actor string, n api.NewToken) (*api.IssuedToken, error) {
 	if !slices.Contains(api.Roles, n.Role) {
 		return nil, api.Invalid("the role is %q, and must be viewer, operator or admin", n.Role)
-	} else if err := api.CheckName(n.Deployment); err != nil && n.Deployment != "" {
+	}
+	if err := api.CheckName(n.Deployment); err != nil && n.Deployment != "" {
 		return nil, err
-	} else if strings.ContainsFunc(n.Name, func(r rune) bool { return r < ' ' }) {
+	}
+	if strings.ContainsFunc(n.Name, func(r rune) bool { return r < ' ' }) {
 		return nil, api.Invalid("a token's name may have no control character")
 	}
 	id := strings.ToLower(rand.Text()[:10])
-	t := &api.IssuedToken{Token: api.Token{ID: id, Name: n.Name, Role: n.Role, Deployment: n.Deployment, Created: timeOf(time.Now().UnixMilli())}, Secret: "corbel_" + id + "_" + rand.Text()}
+	created := timeOf(time.Now().UnixMilli())
+	t := &api.IssuedToken{
+		Token:  api.Token{ID: id, Name: n.Name, Role: n.Role, Deployment: n.Deployment, Created: created},
+		Secret: "corbel_" + id + "_" + rand.Text(),
+	}
 	return t, s.write(ctx, func(c *session) error {
-		c.exec(`INSERT INTO corbel_tokens VALUES ($1, $2, $3, $4, $5, $6, 0)`, id, hashOf(t.Secret), t.Name, string(t.Role), t.Deployment, t.Created.UnixMilli())
-		c.audit(api.AuditEntry{Actor: actor, Action: "token.create", Deployment: t.Deployment, Detail: t.Actor() + ", " + string(t.Role)})
+		c.exec(`INSERT INTO corbel_tokens VALUES ($1, $2, $3, $4, $5, $6, 0)`,
+			id, hashOf(t.Secret), t.Name, string(t.Role), t.Deployment, t.Created.UnixMilli())
+		detail := t.Actor() + ", " + string(t.Role)
+		c.audit(api.AuditEntry{Actor: actor, Action: "token.create", Deployment: t.Deployment, Detail: detail})
 		return nil
 	})
 }
@@ -40,7 +48,8 @@ func (s *Store) CreateToken(ctx context.Context, actor string, n api.NewToken) (
 // tokens takes what follows WHERE.
 func (s *Store) tokens(ctx context.Context, where string, args ...any) (all []api.Token, err error) {
 	err = s.read(ctx, func(c *session) error {
-		for scan := range c.rows(`SELECT id, name, role, deployment, created_ms, revoked_ms FROM corbel_tokens WHERE `+where, args...) {
+		const columns = `SELECT id, name, role, deployment, created_ms, revoked_ms FROM corbel_tokens WHERE `
+		for scan := range c.rows(columns+where, args...) {
 			var t api.Token
 			var created, revoked int64
 			scan(&t.ID, &t.Name, &t.Role, &t.Deployment, &created, &revoked)
@@ -62,8 +71,10 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (api.Token, err
 	found, err := s.tokens(ctx, `hash = $1 AND revoked_ms = 0`, hashOf(secret))
 	if err != nil {
 		return api.Token{}, err
-	} else if len(found) == 0 {
-		return api.Token{}, api.Refuse(http.StatusUnauthorized, "the token is not known here, or was revoked; `corbel token create` makes one")
+	}
+	if len(found) == 0 {
+		return api.Token{}, api.Refuse(http.StatusUnauthorized,
+			"the token is not known here, or was revoked; `corbel token create` makes one")
 	}
 	return found[0], nil
 }
@@ -71,7 +82,9 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (api.Token, err
 // RevokeToken takes effect with the token's next request.
 func (s *Store) RevokeToken(ctx context.Context, actor, id string) error {
 	return s.write(ctx, func(c *session) error {
-		if c.exec(`UPDATE corbel_tokens SET revoked_ms = CASE revoked_ms WHEN 0 THEN $2 ELSE revoked_ms END WHERE id = $1`, id, time.Now().UnixMilli()) == 0 {
+		const revoke = `UPDATE corbel_tokens SET revoked_ms = CASE revoked_ms WHEN 0 THEN $2 ELSE revoked_ms END
+			WHERE id = $1`
+		if c.exec(revoke, id, time.Now().UnixMilli()) == 0 {
 			return api.NotFound("token", id)
 		}
 		c.audit(api.AuditEntry{Actor: actor, Action: "token.revoke", Detail: "token " + id})

@@ -14,7 +14,8 @@ func (s *Store) Register(ctx context.Context, w api.Worker, timeout time.Duratio
 		if !s.Shared() {
 			c.exec(`DELETE FROM corbel_workers`)
 		}
-		c.exec(`INSERT INTO corbel_workers VALUES ($1, $2, $3, $4, $5, `+s.now()+`, $6) ON CONFLICT DO NOTHING`, w.ID, w.Host, w.PID, w.Pool, w.Parallel, timeout.Milliseconds())
+		c.exec(`INSERT INTO corbel_workers VALUES ($1, $2, $3, $4, $5, `+s.now()+`, $6) ON CONFLICT DO NOTHING`,
+			w.ID, w.Host, w.PID, w.Pool, w.Parallel, timeout.Milliseconds())
 		return nil
 	})
 }
@@ -41,17 +42,21 @@ func (s *Store) Deregister(ctx context.Context, id string) error {
 func (s *Store) Workers(ctx context.Context, page api.Paging) (all []api.Worker, err error) {
 	err = s.read(ctx, func(c *session) error {
 		jobs := map[string][]api.Job{}
-		for scan := range c.rows(`SELECT worker, run, address FROM corbel_turns WHERE state = 'running' ORDER BY run, address`) {
+		const running = `SELECT worker, run, address FROM corbel_turns WHERE state = 'running' ORDER BY run, address`
+		for scan := range c.rows(running) {
 			var worker string
 			var job api.Job
 			scan(&worker, &job.Run, &job.Stack)
 			jobs[worker] = append(jobs[worker], job)
 		}
-		for scan := range c.rows(`SELECT id, host, pid, pool, parallel, seen_ms FROM corbel_workers WHERE id > $1 ORDER BY id LIMIT $2`, page.Cursor, page.Limit+1) {
+		const workers = `SELECT id, host, pid, pool, parallel, seen_ms FROM corbel_workers
+			WHERE id > $1 ORDER BY id LIMIT $2`
+		for scan := range c.rows(workers, page.Cursor, page.Limit+1) {
 			var w api.Worker
 			var seen int64
 			scan(&w.ID, &w.Host, &w.PID, &w.Pool, &w.Parallel, &seen)
-			w.Seen, w.Jobs = timeOf(seen), append([]api.Job{}, jobs[w.ID]...)
+			w.Seen = timeOf(seen)
+			w.Jobs = append([]api.Job{}, jobs[w.ID]...)
 			all = append(all, w)
 		}
 		return nil

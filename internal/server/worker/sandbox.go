@@ -54,7 +54,8 @@ func newSandbox(config Config) (*sandbox, error) {
 		}
 	}
 	var err error
-	if s.program, err = ownProgram(); err != nil {
+	s.program, err = ownProgram()
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(hideFromJobs(), os.MkdirAll(HomeOf(s.dir, ""), 0o711)); err != nil || config.RunAs == "" {
@@ -64,14 +65,17 @@ func newSandbox(config Config) (*sandbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--run-as: %w", err)
 	}
-	s.user, s.env = credentialOf(u), proc.MergeEnv(s.env, []string{"USER=" + u.Username, "LOGNAME=" + u.Username})
+	s.user = credentialOf(u)
+	s.env = proc.MergeEnv(s.env, []string{"USER=" + u.Username, "LOGNAME=" + u.Username})
 	if int(s.user.Uid) == os.Geteuid() {
 		return nil, fmt.Errorf("--run-as %s is the user that corbel itself runs as; name another", config.RunAs)
 	}
 	probe := s.command(HomeOf(s.dir, ""))
 	probe.Args = []string{"corbel", "version"}
 	if err := probe.Run(); err != nil {
-		return nil, fmt.Errorf("--run-as %s: %w. corbel must be root (or have CAP_SETUID, CAP_SETGID and CAP_CHOWN), and that user must be able to run corbel and to pass through every folder above %s", config.RunAs, err, HomeOf(s.dir, ""))
+		return nil, fmt.Errorf("--run-as %s: %w. corbel must be root (or have CAP_SETUID, CAP_SETGID and CAP_CHOWN), "+
+			"and that user must be able to run corbel and to pass through every folder above %s",
+			config.RunAs, err, HomeOf(s.dir, ""))
 	}
 	return s, nil
 }

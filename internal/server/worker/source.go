@@ -3,14 +3,15 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/abridge"
 	"github.com/corbel-iac/corbel/internal/event"
 	"github.com/corbel-iac/corbel/internal/git"
+	"github.com/corbel-iac/corbel/internal/server/store"
 	"github.com/corbel-iac/corbel/internal/source"
 )
 
@@ -20,41 +21,46 @@ type archive struct {
 	data        []byte
 }
 
+func (a *archive) isOf(pinned store.Pinned) bool {
+	return a != nil && a.url == pinned.Settings.GitURL && a.commit == pinned.Commit
+}
+
 // source returns the run's files. Only the turn that prepares it fetches them, so
 // no other needs the repository, or a worker that can reach it.
-func (t *turn) source(ctx context.Context) (data []byte, err error) {
-	pinned := &t.lease.Terms.Pinned
-	if last := t.last.Load(); last != nil && !t.lease.Prepares() && last.url == pinned.Settings.GitURL && last.commit == pinned.Commit {
+func (s *supervisor) source(ctx context.Context) (data []byte, err error) {
+	pinned := &s.lease.Spec.Pinned
+	if last := s.worker.last.Load(); last.isOf(*pinned) && !s.lease.Prepares() {
 		return last.data, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	go func() {
-		t.stops.beyond(0)
+		s.stops.beyond(0)
 		cancel()
 	}()
-	remote := git.Remote{URL: pinned.Settings.GitURL, Prefixes: t.repos()}
+	remote := git.Remote{URL: pinned.Settings.GitURL, Prefixes: s.repos()}
 	if pinned.Commit == "" {
-		if pinned.Commit, err = remote.Pin(ctx, pinned.Settings.Ref); err != nil {
+		pinned.Commit, err = remote.Pin(ctx, pinned.Settings.Ref)
+		if err != nil {
 			return nil, err
 		}
 	}
-	err = t.persist(func(ctx context.Context) error {
-		data, err = t.Store.Source(ctx, *pinned)
+	err = s.persist(func(ctx context.Context) error {
+		data, err = s.worker.Store.Source(ctx, *pinned)
 		return err
 	})
 	if err == nil && data == nil {
-		data, err = t.fetch(ctx, remote)
+		data, err = s.fetch(ctx, remote)
 	}
 	if err == nil {
-		t.last.Store(&archive{pinned.Settings.GitURL, pinned.Commit, data})
+		s.worker.last.Store(&archive{pinned.Settings.GitURL, pinned.Commit, data})
 	}
 	return data, err
 }
 
-func (t *turn) fetch(ctx context.Context, remote git.Remote) ([]byte, error) {
-	pinned := t.lease.Terms.Pinned
-	dir, err := t.fetchDir()
+func (s *supervisor) fetch(ctx context.Context, remote git.Remote) ([]byte, error) {
+	pinned := s.lease.Spec.Pinned
+	dir, err := s.worker.fetchDir()
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +72,13 @@ func (t *turn) fetch(ctx context.Context, remote git.Remote) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return data, t.persist(func(ctx context.Context) error {
-		if err := t.Store.PutSource(ctx, pinned, data); err != nil || len(leftOut) == 0 {
+	return data, s.persist(func(ctx context.Context) error {
+		if err := s.worker.Store.PutSource(ctx, pinned, data); err != nil || len(leftOut) == 0 {
 			return err
 		}
-		text := fmt.Sprintf("These links lead outside the repository or to nothing, and are left out: %s.", strings.Join(leftOut[:min(len(leftOut), 10)], ", "))
-		return t.lease.Emit(ctx, []event.Event{{Type: event.Warning, Message: text}})
+		names := strings.Join(abridge.List(leftOut, 10), ", ")
+		text := "These links lead outside the repository or to nothing, and are left out: " + names + "."
+		return s.lease.Emit(ctx, []event.Event{{Type: event.Warning, Message: text}})
 	})
 }
 

@@ -9,12 +9,12 @@ import (
 
 // killIfDeaf follows the third stop, at which a job kills its tools; or the first,
 // if it has none. Reading a configuration, for one, cannot be interrupted.
-func (t *turn) killIfDeaf(process *os.Process) {
+func (s *supervisor) killIfDeaf(process *os.Process) {
 	gentle := 2
-	if t.lease.Prepares() {
+	if s.lease.Prepares() {
 		gentle = 0
 	}
-	if t.stops.beyond(gentle) {
+	if s.stops.beyond(gentle) {
 		time.Sleep(killPatience)
 		_ = process.Kill() // it does nothing to one that has been waited for
 	}
@@ -44,26 +44,27 @@ func (s *stops) beyond(seen int) bool {
 	for {
 		s.mu.Lock()
 		n, over, changed := s.n, s.over, s.changed
-		if s.mu.Unlock(); n > seen || over {
+		s.mu.Unlock()
+		if n > seen || over {
 			return n > seen
 		}
 		<-changed
 	}
 }
 
-func (t *turn) gatherStops(ctx context.Context) {
-	defer t.stops.update(func() { t.stops.over = true })
-	cancels, lost := t.lease.Cancels(ctx), t.alive.Done()
+func (s *supervisor) gatherStops(ctx context.Context) {
+	defer s.stops.update(func() { s.stops.over = true })
+	cancels, lost := s.lease.Cancels(ctx), s.alive.Done()
 	for interrupts := 0; ; {
 		select {
 		case n := <-cancels:
-			t.stops.atLeast(n)
-		case <-t.Interrupts.Next():
+			s.stops.atLeast(n)
+		case <-s.worker.Interrupts.Next():
 			interrupts++
-			t.stops.atLeast(interrupts)
+			s.stops.atLeast(interrupts)
 		case <-lost:
 			lost = nil
-			t.stops.atLeast(1)
+			s.stops.atLeast(1)
 		case <-ctx.Done():
 			return
 		}

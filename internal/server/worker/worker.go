@@ -69,7 +69,8 @@ type life struct {
 func Start(ctx context.Context, config Config) (*Worker, error) {
 	w := &Worker{Config: config}
 	var err error
-	if w.sandbox, err = newSandbox(config); err != nil {
+	w.sandbox, err = newSandbox(config)
+	if err != nil {
 		return nil, err
 	}
 	consumer, err := w.Store.Consumer(w.Pool, w.Parallel, w.work)
@@ -86,7 +87,8 @@ func Start(ctx context.Context, config Config) (*Worker, error) {
 	}
 	go w.beat(alive)
 	w.Drain = func() error {
-		w.Log.Info("draining: the running jobs go on to their end; Ctrl-C interrupts them", "worker", w.life.Load().id)
+		w.Log.Info("draining: the running jobs go on to their end; Ctrl-C interrupts them",
+			"worker", w.life.Load().id)
 		err := consumer.Stop(alive)
 		stop()
 		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -99,7 +101,8 @@ func Start(ctx context.Context, config Config) (*Worker, error) {
 func (w *Worker) register(ctx context.Context) error {
 	host, _ := os.Hostname() // it only helps people find the worker
 	l := &life{id: fmt.Sprintf("%s-%d-%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6]))}
-	if err := w.Store.Register(ctx, api.Worker{ID: l.id, Host: host, PID: os.Getpid(), Pool: w.Pool, Parallel: w.Parallel}, w.Timeout); err != nil {
+	me := api.Worker{ID: l.id, Host: host, PID: os.Getpid(), Pool: w.Pool, Parallel: w.Parallel}
+	if err := w.Store.Register(ctx, me, w.Timeout); err != nil {
 		return err
 	}
 	l.ctx, l.end = context.WithCancel(context.Background())
@@ -123,11 +126,13 @@ func (w *Worker) beat(ctx context.Context) {
 		brief, cancel := context.WithTimeout(ctx, w.Timeout/4)
 		err := w.Store.Heartbeat(brief, l.id)
 		if errors.Is(err, store.ErrFenced) && ctx.Err() == nil {
-			w.Log.Error("this worker was given up as lost: its jobs are interrupted, and it starts afresh", "worker", l.id)
+			w.Log.Error("this worker was given up as lost: its jobs are interrupted, and it starts afresh",
+				"worker", l.id)
 			l.end()
 			err = w.register(brief)
 		}
-		if cancel(); err != nil && !failing && ctx.Err() == nil {
+		cancel()
+		if err != nil && !failing && ctx.Err() == nil {
 			w.Log.Warn("heartbeats are failing", "worker", l.id, "error", err)
 		}
 		failing = err != nil
@@ -138,26 +143,31 @@ func (w *Worker) work(ctx context.Context, job *river.Job[store.Job]) error {
 	l := w.life.Load()
 	var lease *store.Lease
 	err := store.Persist(l.ctx, func() (err error) {
-		lease, err = w.Store.Claim(ctx, l.id, job.ID, job.Args)
+		lease, err = w.Store.TakeLease(ctx, l.id, job.ID, job.Args)
 		return err
 	})
-	if errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrFenced) {
+	log := w.Log.With("worker", l.id, "run", job.Args.Run, "stack", job.Args.Address)
+	switch {
+	case errors.Is(err, store.ErrBusy), errors.Is(err, store.ErrFenced):
 		return river.JobSnooze(200 * time.Millisecond)
-	} else if err != nil {
-		w.Log.Error("a job cannot be claimed, and will be queued again", "run", job.Args.Run, "stack", job.Args.Address, "error", err)
+	case err != nil:
+		log.Error("a job cannot be leased, and will be queued again", "error", err)
 		return err
-	} else if lease == nil {
+	case lease == nil:
 		return nil
 	}
-	started, log := time.Now(), w.Log.With("worker", l.id, "run", job.Args.Run, "deployment", lease.Deployment, "stack", job.Args.Address, "task", lease.Task)
-	t := &turn{Worker: w, lease: lease, alive: l.ctx}
-	if err = t.take(); errors.Is(err, store.ErrFenced) {
+	log = log.With("deployment", lease.Deployment, "task", lease.Task)
+	started := time.Now()
+	s := &supervisor{worker: w, lease: lease, alive: l.ctx}
+	err = s.take()
+	switch {
+	case errors.Is(err, store.ErrFenced):
 		log.Warn("job ended too late to count")
-		return nil
-	} else if err != nil {
+	case err != nil:
 		log.Error("job broke down", "error", err)
-		return t.end(math.MaxInt64, func(ctx context.Context) error { return lease.Abandon(ctx, err.Error()) })
+		return s.end(math.MaxInt64, func(ctx context.Context) error { return lease.Abandon(ctx, err.Error()) })
+	default:
+		log.Info("job ended", "seconds", time.Since(started).Seconds())
 	}
-	log.Info("job ended", "seconds", time.Since(started).Seconds())
 	return nil
 }

@@ -1,0 +1,192 @@
+package run
+
+import (
+	"context"
+	"sync"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
+)
+
+// Question is what a run asks before it applies something. One of its fields is set.
+type Question struct {
+	// Summary is set for the first question, which is about the plans of all stacks.
+	Summary *event.Summary
+	// Later is the plan of one stack, made after that first approval.
+	Later *event.Plan
+}
+
+// Approver answers a run's questions, one at a time. It must return soon after ctx ends.
+type Approver func(ctx context.Context, q Question) (approved bool)
+
+// Execute takes the run through a workflow, in this process. The end of ctx stops the
+// run, and Execute returns when its running turns have ended. approver may be nil for
+// a workflow that asks nothing.
+func (run *Run) Execute(ctx context.Context, workflow flow.Workflow, approver Approver) {
+	d := &driver{run: run, workflow: workflow, approver: approver}
+	d.drive(ctx)
+}
+
+// ApplySaved applies the plans of a file. unasked says which later plans go with them.
+func (run *Run) ApplySaved(ctx context.Context, f *plan.File, unasked flow.Allowance) {
+	for i := range f.Entries {
+		run.kept[f.Entries[i].Address] = &keptPlan{entry: &f.Entries[i]}
+	}
+	run.Execute(ctx, flow.Saved(unasked), nil)
+}
+
+// driver carries out a flow.Machine's actions with goroutines. Only the goroutine
+// that calls drive uses its fields; the others report to that one over the channels.
+type driver struct {
+	run      *Run
+	workflow flow.Workflow
+	approver Approver
+	machine  *flow.Machine
+	pass     pass
+
+	// queue has the turns that wait for one of the Parallel places.
+	queue   []flow.Queue
+	running int
+	ended   bool
+
+	finished chan finishedTurn
+	answers  chan bool
+	asking   sync.WaitGroup
+}
+
+// pass is what the turns of one pass share.
+type pass struct {
+	reader   *reader
+	handoffs map[addr.Stack]Handoff
+	// stale says why each stack's approved plan is refused, if it is.
+	stale map[addr.Stack]error
+}
+
+type finishedTurn struct {
+	address  addr.Stack
+	outcome  Outcome
+	leftover leftover
+}
+
+func (d *driver) drive(ctx context.Context) {
+	d.machine = flow.New(d.workflow, d.run.schedule.Stacks)
+	d.finished = make(chan finishedTurn)
+	d.answers = make(chan bool, 1)
+	defer d.asking.Wait()
+
+	interrupt := ctx.Done()
+	// The machine must hear of a stop before it hears of anything that the stop caused.
+	noticeStop := func() {
+		if interrupt != nil && ctx.Err() != nil {
+			interrupt = nil
+			d.perform(ctx, d.machine.Stop())
+		}
+	}
+	d.perform(ctx, d.machine.Begin())
+	for noticeStop(); !d.ended; noticeStop() {
+		d.startTurns(ctx)
+		select {
+		case <-interrupt:
+		case turn := <-d.finished:
+			noticeStop()
+			d.perform(ctx, d.finish(turn))
+		case approved := <-d.answers:
+			noticeStop()
+			d.perform(ctx, d.machine.Answer(approved))
+		}
+	}
+}
+
+func (d *driver) perform(ctx context.Context, actions []flow.Action) {
+	for _, action := range actions {
+		d.run.tracker.note(action)
+		switch action := action.(type) {
+		case flow.BeginPass:
+			d.beginPass(ctx, action)
+		case flow.Queue:
+			d.queue = append(d.queue, action)
+		case flow.Settle:
+			d.announce(action)
+		case flow.Ask:
+			d.ask(ctx, action)
+		case flow.End:
+			d.ended = true
+		}
+	}
+}
+
+func (d *driver) beginPass(ctx context.Context, action flow.BeginPass) {
+	s := d.run.scope
+	d.pass = pass{reader: newReader(s.runner), handoffs: map[addr.Stack]Handoff{}}
+	if action.Task == flow.ApplyApproved {
+		// All stacks share one checkout here, and an apply may write a file that a later
+		// stack counts as its source. So every plan is checked before any is applied.
+		d.pass.stale = d.run.findStalePlans(ctx)
+	}
+	s.runner.Events.Emit(action.StartEvent(s.id, s.options.Mode, len(d.run.schedule.Stacks)))
+}
+
+func (d *driver) announce(action flow.Settle) {
+	if action.Cause == flow.NotApproved {
+		return // the stack's result in this pass is out already, and the summary follows
+	}
+	result := d.run.tracker.result(action.Address)
+	d.run.scope.runner.Events.Emit(event.Event{Type: event.Finished, Stack: result.Address, Result: &result})
+}
+
+func (d *driver) ask(ctx context.Context, action flow.Ask) {
+	var q Question
+	if action.Stack.IsZero() {
+		q.Summary = d.run.Summary()
+	} else {
+		q.Later = d.run.kept[action.Stack].shown
+	}
+	d.asking.Go(func() { d.answers <- d.approver(ctx, q) })
+}
+
+func (d *driver) startTurns(ctx context.Context) {
+	for len(d.queue) > 0 && d.running < max(1, d.run.scope.runner.Parallel) {
+		next := d.queue[0]
+		d.queue = d.queue[1:]
+		if d.machine.Start(next.Address) {
+			d.startTurn(ctx, next)
+		}
+	}
+}
+
+func (d *driver) startTurn(ctx context.Context, queued flow.Queue) {
+	a := queued.Address
+	step := Step{
+		Task:    queued.Task,
+		Address: a,
+		Before:  map[addr.Stack]Handoff{},
+		Unasked: d.workflow.Unasked,
+		Saved:   d.workflow.First == flow.ApplyApproved,
+	}
+	for _, earlier := range queued.After {
+		step.Before[earlier] = d.pass.handoffs[earlier]
+	}
+	var left leftover
+	if kept := d.run.kept[a]; kept != nil {
+		step.Entry = kept.entry
+		left = kept.leftover
+	}
+	t := d.run.scope.newTurn(step, d.pass.reader, left)
+	stale := d.pass.stale[a]
+	d.running++
+	d.run.tracker.turnStarted(a)
+	go func() {
+		outcome := t.takeUnless(ctx, stale)
+		d.finished <- finishedTurn{address: a, outcome: outcome, leftover: *t.leftover}
+	}()
+}
+
+func (d *driver) finish(turn finishedTurn) []flow.Action {
+	d.running--
+	d.pass.handoffs[turn.address] = turn.outcome.Handoff
+	d.run.keep(turn.address, turn.outcome, turn.leftover)
+	d.run.tracker.turnEnded(turn.address, turn.outcome.Result)
+	return d.machine.Finish(turn.address, turn.outcome.Result.Status, turn.outcome.Asking)
+}

@@ -1,0 +1,114 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
+)
+
+// keptPlan is a stack's latest plan, held between its turns.
+type keptPlan struct {
+	entry    *plan.Entry
+	shown    *event.Plan
+	leftover leftover
+}
+
+func (run *Run) keep(a addr.Stack, outcome Outcome, left leftover) {
+	kept := run.kept[a]
+	if kept == nil {
+		kept = &keptPlan{}
+		run.kept[a] = kept
+	}
+	kept.entry = outcome.Entry
+	kept.leftover = left
+	if outcome.Shown != nil {
+		kept.shown = outcome.Shown
+	}
+}
+
+// Plans returns each stack's latest plan as it was shown, in the order of the turns.
+func (run *Run) Plans() (plans []*event.Plan) {
+	for _, member := range run.schedule.Stacks {
+		if kept := run.kept[member.Address]; kept != nil && kept.shown != nil {
+			plans = append(plans, kept.shown)
+		}
+	}
+	return plans
+}
+
+// File returns the plans of a run that has planned, in the form in which they are saved.
+func (run *Run) File() *plan.File {
+	project := run.scope.runner.Project
+	f := &plan.File{
+		Project:    project.Config.Name,
+		Deployment: project.Options().Deployment,
+		Created:    time.Now().UTC(),
+		Options:    run.scope.options,
+		Vars:       project.Options().Vars,
+	}
+	for _, member := range run.schedule.Stacks {
+		f.Entries = append(f.Entries, *run.entryOf(member))
+	}
+	return f
+}
+
+// entryOf returns a stack's plan or, if it had no turn, an entry that says why not.
+func (run *Run) entryOf(member flow.Member) *plan.Entry {
+	if kept := run.kept[member.Address]; kept != nil && kept.entry != nil {
+		return kept.entry
+	}
+	result := run.tracker.result(member.Address)
+	return &plan.Entry{
+		Address: member.Address, ID: member.ID, Kind: member.Kind, Status: result.Status, Error: result.Error,
+	}
+}
+
+// MarkSaved says that the File was saved, so that End leaves in place what its plans need.
+func (run *Run) MarkSaved() {
+	for _, kept := range run.kept {
+		if kept.entry != nil && kept.entry.Status == plan.Changes {
+			kept.leftover.forget()
+		}
+	}
+}
+
+// SelectionOf returns the stacks of a saved plan, or says why it is not for this project.
+func (r *Runner) SelectionOf(f *plan.File) (Selection, error) {
+	sel := Selection{Skipped: map[addr.Stack]bool{}}
+	if f.Project != r.Project.Config.Name || f.Deployment != r.Project.Options().Deployment {
+		return sel, fmt.Errorf("the plan is for the project %q, and this is %q", f.Project, r.Project.Config.Name)
+	}
+	for _, e := range f.Entries {
+		if r.Project.Node(e.Address) == nil && !f.Options.Orphans {
+			return sel, fmt.Errorf("the plan is stale: %s is no longer configured; plan again", e.Address)
+		}
+		sel.Stacks = append(sel.Stacks, e.Address)
+		// A stack that --changed skipped has a digest, and one that --since skipped has none.
+		sel.Skipped[e.Address] = e.Status == plan.Skipped && e.Digest == plan.Digest{}
+	}
+	return sel, nil
+}
+
+// findStalePlans checks every stack's plan, and returns why each that fails is refused.
+func (run *Run) findStalePlans(ctx context.Context) map[addr.Stack]error {
+	var mu sync.Mutex
+	stale := map[addr.Stack]error{}
+	each(run.scope.runner.Parallel, run.schedule.Stacks, func(member flow.Member) {
+		if member.Skip {
+			return
+		}
+		node := run.scope.nodes[member.Address]
+		if err := run.scope.runner.checkEntry(ctx, node, run.entryOf(member), run.scope.options.Mode); err != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			stale[member.Address] = err
+		}
+	})
+	return stale
+}

@@ -1,0 +1,48 @@
+package run
+
+import (
+	"context"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/corbel-iac/corbel/internal/ledger"
+	"github.com/corbel-iac/corbel/internal/plan"
+)
+
+// recorded is what the ledger held when a run began.
+type recorded struct {
+	byID    map[string]*ledger.Record
+	orphans orphans
+	// outputs has the stacks' outputs by id. It is read only for --changed.
+	outputs map[string]func() (cty.Value, error)
+}
+
+func (r *Runner) readRecorded(ctx context.Context, withOutputs bool) (*recorded, error) {
+	records, err := r.Ledger.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := &recorded{byID: map[string]*ledger.Record{}, orphans: r.orphansOf(records)}
+	for _, record := range records {
+		all.byID[record.ID] = record
+	}
+	if withOutputs {
+		all.outputs, err = r.Ledger.AllOutputs(ctx)
+	}
+	return all, err
+}
+
+// trustedOutputs returns a stack's recorded outputs, if they can stand for its tool's.
+// Otherwise it returns cty.NilVal.
+func (r *recorded) trustedOutputs(id string) (cty.Value, error) {
+	if r.outputs[id] == nil || !appliedWhole(r.byID[id]) {
+		return cty.NilVal, nil
+	}
+	return r.outputs[id]()
+}
+
+// appliedWhole reports whether a stack's latest apply succeeded, was of the whole stack,
+// and is the last that is known to have changed it.
+func appliedWhole(record *ledger.Record) bool {
+	return record != nil && record.Status == plan.Applied && !record.Partial
+}

@@ -1,0 +1,77 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/proc"
+)
+
+// slug names a stack's lock and its folders.
+func (r *Runner) slug(id string) string {
+	if deployment := r.Project.Options().Deployment; deployment != "" {
+		id = deployment + "/" + id
+	}
+	return addr.Slug(id, '-', 60)
+}
+
+func (r *Runner) log(a addr.Stack) event.StackLog {
+	return event.StackLog{Log: r.Events, Stack: a.String()}
+}
+
+// session returns a session that holds no lock, and so has no lasting work folder.
+func (r *Runner) session(st *engine.Stack) *engine.Session {
+	scratch := filepath.Join(r.Home.temp(r.scratchName), r.slug(st.ID))
+	s := &engine.Session{
+		Stack:   st,
+		Log:     r.log(st.Address),
+		Secrets: r.secrets(),
+		Keys:    r.Keys,
+		Memory:  noMemory{},
+		Proc: &proc.Runner{
+			Env:      proc.MergeEnv(r.Env, st.Environ()),
+			SpoolDir: string(r.Home),
+			Secrets:  r.secrets(),
+			Repeats:  r.Repeats,
+		},
+		Dirs: engine.Dirs{
+			State: r.Home.path("state"),
+			Cache: r.Home.path("work", "cache", st.Kind),
+			Work:  filepath.Join(scratch, "work"),
+			Temp:  filepath.Join(scratch, "tmp"),
+		},
+	}
+	if r.Ledger != nil {
+		s.Memory = r.Ledger.Memory(st.ID)
+	}
+	if r.Host != nil {
+		st.Hosting = r.Host.Hosting
+		st.Timeout = r.Host.limit(st.Timeout)
+	}
+	return s
+}
+
+// putUnder puts a session under a lock, and gives it the folders that the lock guards.
+func (r *Runner) putUnder(held *heldLock, s *engine.Session) {
+	lockName := filepath.Base(held.temp)
+	s.Proc.Guard = held
+	s.Dirs.Temp = filepath.Join(held.temp, sessionFiles)
+	s.Dirs.Work = r.Home.path("work", "stacks", lockName)
+	s.Salvaged = func(name string) ([]byte, error) { return r.readSalvaged(lockName, name) }
+}
+
+// sessionFiles is the engine's part of a lock's temporary folder.
+const sessionFiles = "files"
+
+// noMemory is the memory of a stack in a command that has no ledger.
+type noMemory struct{}
+
+func (noMemory) Load(context.Context) ([]byte, error) { return nil, nil }
+
+func (noMemory) Save(context.Context, []byte) error {
+	return errors.New("there is no ledger to save to")
+}

@@ -1,0 +1,45 @@
+package history
+
+import (
+	"slices"
+
+	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
+)
+
+// DriftAfter reports whether a stack counts as drifted after a turn, given whether it
+// did before. A check for drift settles the matter. An apply clears drift only if it
+// looked at the whole stack as it really is.
+func DriftAfter(drifted bool, task flow.Task, options plan.Options, result event.Result) bool {
+	switch {
+	case !result.Status.OK() || result.Status == plan.Skipped:
+		return drifted
+	case task == flow.Drift:
+		return len(result.Drift) > 0
+	case !task.Traits().Applies || result.Pending() || len(options.Targets) > 0:
+		return drifted
+	case options.Mode == plan.Destroy:
+		return false
+	}
+	return drifted && options.NoRefresh
+}
+
+// ResourcesAfter returns what a stack has after a turn, given what it had. It is for the
+// kinds whose tools cannot list their resources.
+func ResourcesAfter(had []engine.Resource, result event.Result) []engine.Resource {
+	if result.Status != plan.Applied && result.Status != plan.Destroyed {
+		return had
+	}
+	touched := map[string]bool{}
+	var made []engine.Resource
+	for _, change := range result.Changes {
+		touched[change.Address] = true
+		if change.Action != plan.Delete && change.Action != plan.Forget && change.Action != plan.Run {
+			made = append(made, engine.Resource{Address: change.Address, Type: change.Type})
+		}
+	}
+	untouched := slices.DeleteFunc(had, func(r engine.Resource) bool { return touched[r.Address] })
+	return append(untouched, made...)
+}

@@ -1,0 +1,85 @@
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/proc"
+	"github.com/corbel-iac/corbel/internal/run"
+	"github.com/corbel-iac/corbel/internal/server/api"
+)
+
+// ownRun is a run of this process, whose questions are answered through the API.
+type ownRun struct {
+	*run.Run
+	runner  *run.Runner
+	request api.RunRequest
+	// key is the request's Idempotency-Key.
+	key  string
+	log  *runLog
+	stop context.CancelCauseFunc
+
+	mu sync.Mutex
+	// digest is that of the open question, or empty. Closing approved answers it.
+	digest   string
+	approved chan struct{}
+	stopping bool
+}
+
+// ask is the run's run.Approver. Only a cancel answers no.
+func (o *ownRun) ask(ctx context.Context, q run.Question) bool {
+	asking := event.Event{Type: event.Asking, Run: o.ID(), Digest: rand.Text()}
+	if q.Later != nil {
+		asking.Stack = q.Later.Address
+	}
+	approved := make(chan struct{})
+	o.mu.Lock()
+	o.digest, o.approved = asking.Digest, approved
+	o.runner.Events.Emit(asking)
+	o.mu.Unlock()
+	select {
+	case <-approved:
+		return true
+	case <-ctx.Done():
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.digest = ""
+		return false
+	}
+}
+
+func (o *ownRun) approve(actor, digest string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.digest == "" || o.digest != digest {
+		return api.Conflict("the run does not await approval of the plans with this digest; read it again")
+	}
+	o.digest = ""
+	o.runner.Events.Emit(event.Event{Type: event.Approved, Run: o.ID(), Digest: digest, Actor: actor})
+	close(o.approved)
+	return nil
+}
+
+// cancel is Ctrl-C: the first stops the run, and each further one goes to its tools.
+func (o *ownRun) cancel() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.stopping {
+		o.runner.Repeats.Raise()
+	}
+	o.stopping = true
+	o.stop(proc.ErrInterrupted)
+}
+
+// amend adds what the ledger's entry of a run that is going on does not say.
+func (o *ownRun) amend(brief *api.RunBrief) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.log.addApproval(brief)
+	brief.Stopping = o.stopping
+	if o.digest != "" && !o.stopping {
+		brief.Status = api.AwaitingApproval
+	}
+}
