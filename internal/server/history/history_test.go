@@ -1,0 +1,74 @@
+package history
+
+import (
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/addr"
+	"github.com/corbel-iac/corbel/internal/event"
+	"github.com/corbel-iac/corbel/internal/plan"
+	"github.com/corbel-iac/corbel/internal/run/flow"
+	"github.com/corbel-iac/corbel/internal/server/api"
+)
+
+func TestDriftAfter(t *testing.T) {
+	whole := plan.Options{Mode: plan.Apply}
+	targeted := plan.Options{Mode: plan.Apply, Targets: []string{"x"}}
+	for _, test := range []struct {
+		task    flow.Task
+		options plan.Options
+		status  plan.Status
+		clears  bool
+	}{
+		{flow.Drift, whole, plan.Unchanged, true},
+		{flow.Drift, whole, plan.Changes, true},
+		{flow.Drift, whole, plan.Failed, false},
+		{flow.Drift, whole, plan.Skipped, false},
+		{flow.Plan, whole, plan.Unchanged, false},
+		{flow.ApplyUnseen, whole, plan.Applied, true},
+		{flow.ApplyApproved, whole, plan.Unchanged, true},
+		{flow.ApplyApproved, whole, plan.Changes, false},
+		{flow.ApplyApproved, whole, plan.Held, false},
+		{flow.ApplyUnseen, whole, plan.Skipped, false},
+		{flow.ApplyUnseen, targeted, plan.Applied, false},
+		{flow.ApplyUnseen, plan.Options{Mode: plan.Apply, NoRefresh: true}, plan.Applied, false},
+		{flow.ApplyUnseen, plan.Options{Mode: plan.Destroy, NoRefresh: true}, plan.Destroyed, true},
+		{flow.ApplyUnseen, plan.Options{Mode: plan.Destroy, Targets: []string{"x"}}, plan.Destroyed, false},
+		{flow.PushState, whole, plan.Unchanged, false},
+	} {
+		result := event.Result{Status: test.status}
+		if DriftAfter(true, test.task, test.options, result) == test.clears {
+			t.Errorf("%+v: the drift is not as it should be", test)
+		}
+		if DriftAfter(false, test.task, test.options, result) {
+			t.Errorf("%+v: drift came from nowhere", test)
+		}
+	}
+}
+
+func TestAnUnfinishedTurn(t *testing.T) {
+	for _, test := range []struct {
+		run   api.RunStatus
+		pass  flow.Task
+		state flow.State
+		want  plan.Status
+	}{
+		{api.Running, flow.ApplyApproved, flow.Waiting, api.StackQueued},
+		{api.Running, flow.ApplyApproved, flow.Running, api.StackRunning},
+		{api.Running, flow.ApplyApproved, flow.Asking, plan.Changes},
+		// These runs were killed.
+		{api.Failed, flow.ApplyApproved, flow.Running, plan.Unknown},
+		{api.Failed, flow.ApplyApproved, flow.Queued, plan.Interrupted},
+		{api.Failed, flow.Plan, flow.Running, plan.Interrupted},
+	} {
+		turn := flow.Turn{
+			Member: flow.Member{Address: addr.Parse("a")},
+			State:  test.state,
+			Result: event.Result{Status: plan.Changes, Changes: []event.Change{{Address: "x"}}},
+		}
+		progress := &flow.Progress{Overview: flow.Overview{Pass: test.pass}, Turns: []flow.Turn{turn}}
+		stack := Run(api.RunBrief{Status: test.run}, api.RunRequest{}, progress).Stacks[0]
+		if stack.Status != test.want || len(stack.Changes) != 1 {
+			t.Errorf("%+v: the stack reads as %+v", test, stack)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package local
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/corbel-iac/corbel/internal/run/runtest"
+	"github.com/corbel-iac/corbel/internal/server/api"
+	"github.com/corbel-iac/corbel/internal/testenv"
+)
+
+const name = "test"
+
+type bench struct {
+	*Backend
+	project *runtest.Project
+	t       *testing.T
+}
+
+// open returns a new backend, as a new `corbel ui` on the project would have.
+func open(t *testing.T, p *runtest.Project) bench {
+	ctx, stop := context.WithCancel(t.Context())
+	b := New(ctx, Config{Name: name, Root: p.Root, Ledger: p.Ledger, Log: slog.New(slog.DiscardHandler), Open: p.Open})
+	t.Cleanup(func() {
+		stop()
+		b.Wait()
+	})
+	return bench{b, p, t}
+}
+
+func (b bench) check(err error) {
+	b.t.Helper()
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b bench) start(request api.RunRequest) string {
+	b.t.Helper()
+	id, err := b.Start(b.t.Context(), "me", name, "", request)
+	b.check(err)
+	return id
+}
+
+// await waits until a run stands as in "succeeded a=applied". A stack that is being asked
+// about has a question mark after it.
+func (b bench) await(id, want string) (whole *api.Run) {
+	b.t.Helper()
+	testenv.Eventually(b.t, want, func() bool {
+		var err error
+		whole, err = b.Run(b.t.Context(), id)
+		b.check(err)
+		got := string(whole.Status)
+		for _, stack := range whole.Stacks {
+			got += " " + stack.Address + "=" + string(stack.Status)
+			if stack.Asking {
+				got += "?"
+			}
+		}
+		if whole.Status.Ended() && got != want {
+			b.t.Fatalf("the run ended as %q, want %q", got, want)
+		}
+		return got == want
+	})
+	return whole
+}
+
+func TestOnlyAWholeApplyThatRefreshesClearsDrift(t *testing.T) {
+	b := open(t, runtest.NewProject(t, `stack "thing" "a" { size = "s" }`))
+	expect := func(request api.RunRequest, result string, drifted bool) {
+		t.Helper()
+		b.await(b.start(request), "succeeded a="+result)
+		stacks, err := b.Stacks(t.Context(), name)
+		if err != nil || stacks[0].Drifted != drifted {
+			t.Fatalf("after %+v the stacks are %+v: %v", request, stacks, err)
+		}
+	}
+	expect(api.RunRequest{Action: api.Apply, AutoApprove: true}, "applied", false)
+	b.project.Cloud.Resize("a", "m")
+	expect(api.RunRequest{Action: api.Drift}, "changes", true)
+	expect(api.RunRequest{Action: api.Apply, AutoApprove: true, Targets: []string{"object"}}, "applied", true)
+	expect(api.RunRequest{Action: api.Apply, AutoApprove: true, NoRefresh: true}, "unchanged", true)
+	expect(api.RunRequest{Action: api.Plan}, "unchanged", true)
+	expect(api.RunRequest{Action: api.Apply, AutoApprove: true}, "unchanged", false)
+}
+
+func TestARunReadsTheSameFromTheLedger(t *testing.T) {
+	const db = "\nstack \"thing\" \"db\" { zone = stack.net.id }"
+	b := open(t, runtest.NewProject(t, `stack "thing" "net" { zone = "east" }`+db))
+	b.await(b.start(api.RunRequest{Action: api.Apply, AutoApprove: true}), "succeeded net=applied db=applied")
+
+	b.project.Configure(`stack "thing" "net" { zone = "west" }` + db)
+	id := b.start(api.RunRequest{Action: api.Apply, NoRefresh: true})
+	first := b.await(id, "awaiting_approval net=changes? db=deferred?")
+	b.check(b.Approve(t.Context(), "me", id, first.Digest))
+	b.await(id, "awaiting_approval net=applied db=changes?")
+	if b.Approve(t.Context(), "me", id, first.Digest) == nil {
+		t.Error("the first digest approved the later plan")
+	}
+	b.check(b.Cancel(t.Context(), "me", id))
+	b.await(id, "cancelled net=applied db=held")
+
+	// The run keeps its own graph and options, whatever the configuration has become.
+	b.project.Configure("stack \"thing\" \"net\" {}\nstack \"thing\" \"db\" {}")
+	past := open(t, b.project).await(id, "cancelled net=applied db=held")
+	if strings.Join(past.Stacks[1].After, " ") != "net" || !past.Request.NoRefresh || past.ApprovedBy != "me" {
+		t.Errorf("the run reads as %+v", past)
+	}
+}
