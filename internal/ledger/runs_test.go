@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -100,5 +102,18 @@ func TestTheEndingOfARunOfTheFirstRelease(t *testing.T) {
 		if got := inferEnding(&event.Summary{Stacks: results}); got != want {
 			t.Errorf("%+v ended as %s, want %s", results, got, want)
 		}
+	}
+}
+
+// A field that is renamed or dropped would be lost from the runs that are stored already.
+func TestAStoredProgressOpensWhole(t *testing.T) {
+	frozen := must(os.ReadFile("testdata/released/run-with-progress.json"))(t)
+	decoder := json.NewDecoder(bytes.NewReader(frozen))
+	decoder.DisallowUnknownFields()
+	var stored storedRun[flow.Progress]
+	check(t, decoder.Decode(&stored))
+	progress := stored.Progress
+	if progress.Pass != flow.ApplyApproved || progress.Ending != flow.Declined || progress.Turns[1].State != flow.Done {
+		t.Errorf("the progress reads as %+v", progress)
 	}
 }
