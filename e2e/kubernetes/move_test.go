@@ -138,29 +138,41 @@ func TestPeerIsLocatedByItsOwnEnvironment(t *testing.T) {
 		{"home", "test", `env = { KUBECONFIG = null, HOME = "ROOT" }`, false},
 		{"credentials", "test", `credentials = { KUBECONFIG = "ROOT/.kube/config" }`, false},
 		{"alias", "alias", `env = { KUBECONFIG = "ROOT/alias.yaml" }`, true},
-		{"unknown-file", "test", `env = { KUBECONFIG = stack.other.text }`, false},
-		{"unknown-home", "test", `env = { KUBECONFIG = null, HOME = stack.other.text }`, false},
-		{"unknown-env", "test", `env = stack.other.variables`, false},
+		{"output", "test", `env = { KUBECONFIG = stack.paths.here }`, true},
+		{"output-elsewhere", "test", `env = { KUBECONFIG = stack.paths.elsewhere }`, false},
+		{"output-map", "test", `credentials = stack.paths.variables`, true},
+		{"secret-map", "test", `credentials = jsondecode(decrypt("SECRET"))`, true},
 		{"unknown-other", "test", `env = { OTHER = stack.other.text }`, true},
 	}
 	config := `project "located" {}
 stack "exec" "other" { apply = ["true"] }
+stack "exec" "paths" { apply = ["sh", "-c", "cat paths.json > $CORBEL_OUTPUTS"] }
 stack "kubernetes" "old" {
   context = "test"
   files   = ["old.yaml"]
+  env     = { KUBECONFIG = stack.paths.same }
 }
 `
+	p.Write("paths.json", fmt.Sprintf(`{"same": %q, "here": %[1]q, "elsewhere": %q, "variables": {"A": "b"}}`,
+		cluster.KubeconfigFile, filepath.Join(p.Dir, ".kube", "config")))
+	encrypt := p.Command("secret", "encrypt")
+	encrypt.Stdin = strings.NewReader(`{"TOKEN": "a token"}`)
+	secret, err := encrypt.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	placeholders := strings.NewReplacer("ROOT", p.Dir, "SECRET", strings.TrimSpace(string(secret)))
 	var objects []string
 	for _, peer := range peers {
 		object := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: located-%s}}", peer.name)
 		objects = append(objects, object)
-		settings := strings.ReplaceAll(peer.settings, "ROOT", p.Dir)
+		settings := placeholders.Replace(peer.settings)
 		config += fmt.Sprintf("stack \"kubernetes\" %q {\ncontext = %q\nmanifests = [%q]\n%s\n}\n",
 			peer.name, peer.context, object, settings)
 	}
 	p.Write("corbel.hcl", config)
 	p.Write("old.yaml", strings.Join(objects, "\n---\n"))
-	p.run("apply old --yes", 0, "applied")
+	p.Expect(0, "paths=applied old=applied", "apply", "paths", "old", "--yes")
 
 	p.Write("old.yaml", "")
 	p.run("apply old --yes", 0, "applied")
@@ -169,5 +181,41 @@ stack "kubernetes" "old" {
 		if kept != peer.keepsObject {
 			t.Errorf("the object that %s declares was kept: %t, want %t", peer.name, kept, peer.keepsObject)
 		}
+	}
+}
+
+func TestADeletionIsHeldForAPeerWhoseClusterIsNotKnown(t *testing.T) {
+	cluster, p := kubetest.Shared(t), newProject(t, "old")
+	p.Setenv("KUBECONFIG=" + cluster.KubeconfigFile)
+	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: unlocated}}"
+	configure := func(env string) {
+		p.Write("corbel.hcl", fmt.Sprintf(`project "unlocated" {}
+defaults "kubernetes" { context = "test" }
+stack "exec" "paths" { apply = ["sh", "-c", "cat paths.json > $CORBEL_OUTPUTS"] }
+stack "kubernetes" "old" { files = ["old.yaml"] }
+stack "kubernetes" "new" {
+  manifests = [%q]
+  env       = %s
+}
+`, object, env))
+	}
+	p.Write("paths.json", fmt.Sprintf(`{"file": %q}`, cluster.KubeconfigFile))
+	p.Write("old.yaml", object)
+	configure("{}")
+	p.run("apply old --yes", 0, "applied")
+
+	p.Write("old.yaml", "")
+	for _, env := range []string{
+		`stack.paths.variables`,
+		`{ KUBECONFIG = null, HOME = stack.paths.home }`,
+		`{ KUBECONFIG = stack.paths.file }`,
+	} {
+		configure(env)
+		p.says(p.run("apply old --yes", 1, "held"), "ConfigMap/default/unlocated would be deleted", "Apply new first")
+	}
+	p.Expect(0, "paths=applied new=applied", "apply", "new", "--with-upstream", "--yes")
+	p.run("apply old --yes", 0, "applied")
+	if cluster.Get(t, "/api/v1/namespaces/default/configmaps/unlocated") == nil {
+		t.Error("the object was deleted")
 	}
 }

@@ -110,7 +110,7 @@ type (
 	// stack lives elsewhere. The settings may be unknown or faulty, so it names as
 	// many as it can tell and reports no error. It changes nothing.
 	Declarer interface {
-		Declared(ctx context.Context, s *Session, place Place) []string
+		Declared(ctx context.Context, s *Session, place Place) Declaration
 	}
 	// Scoper supplies the scopes for the blocks that have a Block.Scope, from
 	// the other settings. It may return ErrNotKnown.

@@ -54,8 +54,15 @@ type Place interface {
 // Peer is what another stack of the project declares in a Place.
 type Peer struct {
 	Address addr.Stack
+	Declaration
+}
+
+// Declaration is the objects that a stack declares in a Place.
+type Declaration struct {
 	// Objects are named in the way that the kinds which share the place agree on.
 	Objects []string
+	// Uncertain is true if it cannot be told yet whether the stack lives in the place.
+	Uncertain bool
 }
 
 // SalvagePrefix marks a temporary file that is worth keeping, encrypted, after a crash.

@@ -312,5 +312,23 @@ func (s *Set) planRemoval(ctx context.Context, p *Plan, entries []entry) error {
 	if err != nil {
 		return fmt.Errorf("checking what the deletions would take with them: %w", err)
 	}
+	p.Holds = append(p.Holds, s.holdsForPossibleOwners(ctx, p.Steps())...)
 	return nil
+}
+
+func (s *Set) holdsForPossibleOwners(ctx context.Context, steps []Step) (holds []string) {
+	if s.PossibleOwner == nil {
+		return nil
+	}
+	for _, step := range steps {
+		if step.Action != plan.Delete {
+			continue
+		}
+		if owner := s.PossibleOwner(ctx, step.ID); owner != "" {
+			holds = append(holds, fmt.Sprintf("%s would be deleted, but %s declares it too, and may be in this cluster: "+
+				"that depends on an env or credentials that are not known yet. "+
+				"Apply %[2]s first, with --with-upstream, or delete the object yourself", step.ID, owner))
+		}
+	}
+	return holds
 }

@@ -36,6 +36,9 @@ type Set struct {
 	// another owner that declares the object, or returns "". Such an object is left
 	// for that owner to take over.
 	NewOwner func(context.Context, ID) string
+	// PossibleOwner, if set, is like NewOwner for an owner whose cluster is not known
+	// yet. A plan to delete such an object is held.
+	PossibleOwner func(context.Context, ID) string
 	// Rank, if set, orders deletions: all objects of a higher rank have gone
 	// before one of a lower rank is deleted.
 	Rank func(ID) int

@@ -62,29 +62,6 @@ func (r *Runner) resolve(
 	return p, nil
 }
 
-// peers asks the stacks other than n what they declare in a place. Each is evaluated
-// with the outputs that are at hand, and answers in a session of its own, because
-// its environment and credentials may say where it lives.
-func (r *Runner) peers(ctx context.Context, n *eval.Node, place engine.Place, outputs eval.Outputs) []engine.Peer {
-	var peers []engine.Peer
-	for _, other := range r.Project.Nodes {
-		declarer, declares := r.Project.Engine(other.Kind).(engine.Declarer)
-		if !declares || other.ID == n.ID && other.Kind == n.Kind {
-			continue
-		}
-		result, diags := r.Project.Evaluate(other, outputs, eval.Offline)
-		if diags.HasErrors() {
-			// It reads an output that n does not, and so is not at hand.
-			result, _ = r.Project.Evaluate(other, nil, eval.Offline)
-		}
-		if result != nil && result.Stack != nil {
-			objects := declarer.Declared(ctx, r.session(result.Stack), place)
-			peers = append(peers, engine.Peer{Address: other.Address, Objects: objects})
-		}
-	}
-	return peers
-}
-
 // prepare is resolve, and then the snapshot, target and digest. If only
 // the target cannot be told, it returns the stack along with the error.
 func (r *Runner) prepare(

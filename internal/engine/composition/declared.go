@@ -16,7 +16,7 @@ import (
 )
 
 // Declared names the objects that the stack's script makes.
-func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) []string {
+func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) engine.Declaration {
 	return cluster.Declared(ctx, s, place, func(set *kube.Set) []kube.ID { return composedObjects(ctx, s, set) })
 }
 

@@ -153,7 +153,7 @@ func (Engine) Resolve(_ context.Context, s *engine.Session) (engine.Resolution, 
 }
 
 // Declared names the stack's objects, as far as they can be loaded.
-func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) []string {
+func (Engine) Declared(ctx context.Context, s *engine.Session, place engine.Place) engine.Declaration {
 	return cluster.Declared(ctx, s, place, func(*kube.Set) []kube.ID {
 		d, _ := load(s.Stack) // a fault there is that stack's to report
 		var ids []kube.ID

@@ -138,8 +138,8 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 	err := f.With(t.Context(), func(s *engine.Session) error {
 		s.Peers = func(ctx context.Context, place engine.Place) (peers []engine.Peer) {
 			for _, peer := range sessions {
-				objects := kubernetes.Engine{}.Declared(ctx, peer, place)
-				peers = append(peers, engine.Peer{Address: peer.Stack.Address, Objects: objects})
+				declared := kubernetes.Engine{}.Declared(ctx, peer, place)
+				peers = append(peers, engine.Peer{Address: peer.Stack.Address, Declaration: declared})
 			}
 			return peers
 		}

@@ -29,35 +29,46 @@ func KeepMovedObjects(s *engine.Session, set *kube.Set, mode plan.Mode) {
 		return
 	}
 	var once sync.Once
-	owners := map[string]string{}
-	set.NewOwner = func(ctx context.Context, id kube.ID) string {
-		once.Do(func() {
-			for _, peer := range s.Peers(ctx, place{set.Client}) {
-				for _, object := range peer.Objects {
-					owners[object] = peer.Address.String()
-				}
+	certain, possible := map[string]string{}, map[string]string{}
+	askPeers := func(ctx context.Context) {
+		for _, peer := range s.Peers(ctx, place{set.Client}) {
+			owners := certain
+			if peer.Uncertain {
+				owners = possible
 			}
-		})
-		return owners[objectName(id)]
+			for _, object := range peer.Objects {
+				owners[object] = peer.Address.String()
+			}
+		}
+	}
+	set.NewOwner = func(ctx context.Context, id kube.ID) string {
+		once.Do(func() { askPeers(ctx) })
+		return certain[objectName(id)]
+	}
+	set.PossibleOwner = func(ctx context.Context, id kube.ID) string {
+		once.Do(func() { askPeers(ctx) })
+		return possible[objectName(id)]
 	}
 }
 
-// objectName is an object's name in engine.Peer.Objects.
+// objectName is an object's name in engine.Declaration.Objects.
 func objectName(id kube.ID) string {
 	return strings.Join([]string{id.Group, id.Kind, id.Namespace, id.Name}, "/")
 }
 
 // Declared implements engine.Declarer for a kind that keeps objects in a cluster.
-// If the session's stack lives in the place, list is called with the stack's set,
+// If the session's stack may live in the place, list is called with the stack's set,
 // which it must only read, and returns the objects with their namespaces as written.
-func Declared(ctx context.Context, s *engine.Session, where engine.Place, list func(*kube.Set) []kube.ID) []string {
+func Declared(
+	ctx context.Context, s *engine.Session, where engine.Place, list func(*kube.Set) []kube.ID,
+) (declared engine.Declaration) {
 	cluster, isCluster := where.(place)
 	if !isCluster {
-		return nil
+		return declared
 	}
 	placement, err := DecodePlacement(s.Stack)
 	if err != nil {
-		return nil
+		return declared
 	}
 	set := &kube.Set{
 		Client:             cluster.client,
@@ -66,17 +77,19 @@ func Declared(ctx context.Context, s *engine.Session, where engine.Place, list f
 		InventoryNamespace: placement.InventoryNamespace,
 	}
 	if !cluster.holds(ctx, s, set.Inventory()) {
-		return nil
+		if knowsKubeconfigPath(s) {
+			return declared
+		}
+		declared.Uncertain = true
 	}
-	var names []string
 	for _, id := range list(set) {
 		// A kind has namespaces or it has none, so only one of these two names can match.
 		namespaced, global := id, id
 		namespaced.Namespace = cmp.Or(id.Namespace, placement.Namespace)
 		global.Namespace = ""
-		names = append(names, objectName(namespaced), objectName(global))
+		declared.Objects = append(declared.Objects, objectName(namespaced), objectName(global))
 	}
-	return names
+	return declared
 }
 
 // holds reports whether a stack lives in this cluster. It goes by the stack's
