@@ -19,7 +19,7 @@ func FuzzClean(f *testing.F) {
 		if clean, err := Clean([]byte(text)); err == nil && !utf8.Valid(clean) {
 			t.Errorf("%q is not UTF-8", clean)
 		}
-		if !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x00\ufeff\ufffd\ufffe") {
+		if !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x00\ufeff\ufffe") {
 			return
 		}
 		windows := strings.ReplaceAll(text, "\n", "\r\n")

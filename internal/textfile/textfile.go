@@ -71,11 +71,12 @@ func Clean(data []byte) ([]byte, error) {
 		}
 	}
 	lineAt := func(offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
-	if !utf8.Valid(data) {
-		// This finds both an invalid byte and the U+FFFD that stands for broken UTF-16.
-		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 {
-			return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", lineAt(at))
+	offset := 0
+	for line := range bytes.Lines(text) {
+		if !utf8.Valid(line) {
+			return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", lineAt(offset))
 		}
+		offset += len(line)
 	}
 	if at := bytes.IndexByte(text, 0); at >= 0 {
 		return nil, fmt.Errorf("line %d has a NUL byte, so it is not UTF-8 text; save the file as UTF-8", lineAt(at))

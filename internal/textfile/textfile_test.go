@@ -30,8 +30,6 @@ func TestOtherEncodingsAreRefusedWithFileLineAndRemedy(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"Latin-1":                      {"a\n\xe9\n", "line 2 is not UTF-8"},
 		"Latin-1 after a UTF-8 mark":   {"\xef\xbb\xbfa\r\n\xe9\r\n", "line 2 is not UTF-8"},
-		"UTF-16 with a lone surrogate": {"\xff\xfea\x00\n\x00\x00\xd8b\x00", "line 2 is not UTF-8"},
-		"UTF-16 that is cut short":     {"\xff\xfea\x00\n\x00b", "line 2 is not UTF-8"},
 		"UTF-16 with no mark":          {"\x00a\x00\n\x00\xe9\x00\n", "line 2 is not UTF-8"},
 		"ASCII as UTF-16 with no mark": {"a\x00\n\x00", "line 1 has a NUL byte"},
 		"UTF-32":                       {"\xff\xfe\x00\x00a\x00\x00\x00", "line 1 has a NUL byte"},

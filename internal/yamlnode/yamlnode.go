@@ -40,6 +40,9 @@ type Resolver struct {
 // An error is an *Error. After one, the tree may hold a cycle and must not be used.
 func (r *Resolver) Expand(root *yaml.Node) error { return r.expand(root, 0, nil) }
 
+// Aliased returns how many values aliases have added so far.
+func (r *Resolver) Aliased() int { return r.aliased }
+
 // expand is given the outermost alias that led to n, or nil.
 func (r *Resolver) expand(n *yaml.Node, depth int, alias *yaml.Node) error {
 	if depth > r.MaxDepth {

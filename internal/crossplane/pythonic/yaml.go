@@ -65,6 +65,8 @@ func (r *run) parseYAML(text string) (documents starlark.Tuple) {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
+			// Merges of empty maps take time and make no value, so they are charged for too.
+			r.m.Charge(resolver.Aliased(), 8)
 			return documents
 		}
 		r.checkYAML(err)

@@ -173,7 +173,6 @@ func (w *watch) cause() string {
 	for _, fits := range []func(event) bool{
 		func(e event) bool { return failed(e) && aws.ToString(e.ResourceType) != template.StackType },
 		func(e event) bool { return failed(e) && !e.ofStack() },
-		func(e event) bool { return failed(e) && !e.ofStack() && !strings.HasSuffix(e.reason(), " cancelled") },
 		func(e event) bool { return e.ofStack() && e.reason() != "" && e.reason() != "User Initiated" },
 	} {
 		if i := slices.IndexFunc(w.events, fits); i >= 0 {

@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"math/big"
 	"strings"
 	"unicode/utf8"
 
@@ -44,15 +43,8 @@ func (m *Machine) Format(v Value, spec string) Value {
 // chargePadding accounts for the text that a width or a precision may add.
 func (m *Machine) chargePadding(s pytext.Spec) { m.Charge(s.Width+max(s.Precision, 0), 8) }
 
-// formatter is a pytext.Spec or a pytext.Directive.
-type formatter interface {
-	Text(string) (string, bool)
-	Int(*big.Int) (string, bool)
-	Float(float64) (string, bool)
-}
-
 // formatScalar takes f as a type parameter, since an interface value would be allocated on each call.
-func formatScalar[F formatter](m *Machine, v Value, f F) (text string) {
+func formatScalar[F pytext.Formatter](m *Machine, v Value, f F) (text string) {
 	suits := false
 	switch x := number(v).(type) {
 	case starlark.String:

@@ -26,15 +26,8 @@ func truncated(v Value) *big.Int {
 	return whole
 }
 
-// formatter is a pytext.Spec or a pytext.Directive.
-type formatter interface {
-	Text(string) (string, bool)
-	Int(*big.Int) (string, bool)
-	Float(float64) (string, bool)
-}
-
 // formatScalar writes a string or a number. source is the format, for errors.
-func formatScalar(v Value, f formatter, source string) (text string) {
+func formatScalar(v Value, f pytext.Formatter, source string) (text string) {
 	suits := false
 	if s, ok := asText(defined(v)); ok {
 		text, suits = f.Text(s)

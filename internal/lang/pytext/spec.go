@@ -267,3 +267,10 @@ func Justify(method, s string, width int, fill string) string {
 	}
 	return strings.Repeat(fill, left) + s + strings.Repeat(fill, gap-left)
 }
+
+// Formatter is a Spec or a Directive. Each method reports whether the format suits the value.
+type Formatter interface {
+	Text(string) (string, bool)
+	Int(*big.Int) (string, bool)
+	Float(float64) (string, bool)
+}

@@ -59,7 +59,7 @@ var byteOrderMark = regexp.MustCompile(`(?m)^(.*?):? line 1: .*(?:\\357\\273\\27
 // every Include, Match and default. Where there is no ssh there is no
 // ssh_config either, and h stands alone.
 func resolve(ctx context.Context, h Host) (config, error) {
-	program, err := exec.LookPath("ssh")
+	program, err := proc.LookPath("ssh", "", os.Environ())
 	if err != nil {
 		if h.ConfigFile != "" || h.Transport == OpenSSH {
 			return config{}, errors.New("ssh_config and the openssh transport need the ssh program: install the OpenSSH client")
