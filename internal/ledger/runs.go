@@ -27,6 +27,8 @@ type Run struct {
 	Ended    time.Time      `json:"ended,omitzero"`
 	Summary  *event.Summary `json:"summary,omitempty"`
 	Overview flow.Overview  `json:"-"`
+	// StackIDs has the id of each stack of the Summary. The first release stored none.
+	StackIDs []string `json:"-"`
 }
 
 // storedRun is the form of the column summary. P is flow.Progress, or as much of it as
@@ -36,6 +38,14 @@ type storedRun[P any] struct {
 	*event.Summary
 	// Progress is nil in an entry that the first release wrote.
 	Progress *P `json:"progress,omitempty"`
+}
+
+// listedProgress is the part of a flow.Progress that a list of runs needs.
+type listedProgress struct {
+	flow.Overview
+	Turns []struct {
+		ID string `json:"id"`
+	} `json:"turns"`
 }
 
 var errEnough = errors.New("enough")
@@ -71,15 +81,18 @@ func (l *Ledger) scanRun(rows *sql.Rows) (Run, error) {
 		return run, nil
 	}
 	run.Ended = time.UnixMilli(ended.Int64)
-	var stored storedRun[flow.Overview]
+	var stored storedRun[listedProgress]
 	if err := l.box.openJSON("summary/"+run.ID, sealed, &stored); err != nil {
 		return run, err
 	}
 	run.Summary = stored.Summary
-	if stored.Progress != nil {
-		run.Overview = *stored.Progress
-	} else {
+	if stored.Progress == nil {
 		run.Overview = inferOverview(run.Command, run.Summary)
+		return run, nil
+	}
+	run.Overview = stored.Progress.Overview
+	for _, turn := range stored.Progress.Turns {
+		run.StackIDs = append(run.StackIDs, turn.ID)
 	}
 	return run, nil
 }

@@ -10,6 +10,9 @@ import (
 // applyApproved applies the step's plan, which checkEntry has passed. If the stack was
 // deferred, or an upstream has changed in this run, it makes a later plan instead.
 func (t *turn) applyApproved(ctx context.Context) (work, error) {
+	if t.later != nil {
+		return t.applyLater(ctx)
+	}
 	approved := t.step.Entry
 	upstreams := t.loader.upstreams
 	// A late plan was made with its upstreams' changes in place.
@@ -107,7 +110,23 @@ func (t *turn) planLater(ctx context.Context) (work, error) {
 	if approvalCovers(t.step.Entry, p.plan, p.basis.Digest) || t.step.Unasked.Allows(p.plan) {
 		return t.apply(ctx, p)
 	}
+	t.later = &p
 	return work{planned: p, asking: true}, nil
+}
+
+// applyLater applies a later plan that has just been approved, to the stack as it was
+// loaded for that plan. The source is not compared again, because the stack's hooks and
+// the other stacks of this run may have written to it during the question.
+func (t *turn) applyLater(ctx context.Context) (work, error) {
+	p := *t.later
+	t.later = nil
+	if err := t.lock.acquireFor(ctx, p.stack); err != nil {
+		return work{planned: p}, err
+	}
+	if err := checkNotAppliedSince(ctx, t.step.Entry, p.stack, t.lock.record); err != nil {
+		return work{planned: p}, err
+	}
+	return t.apply(ctx, p)
 }
 
 // approvalCovers reports whether a later plan does only what was approved. later is nil

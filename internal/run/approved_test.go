@@ -3,8 +3,11 @@ package run_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/corbel-iac/corbel/internal/run"
 	"github.com/corbel-iac/corbel/internal/run/flow"
@@ -144,4 +147,59 @@ func TestOnlyASavedPlanKeepsWhatItLeft(t *testing.T) {
 	p.expectLeftovers(0)
 	p.save(toApply)
 	p.expectLeftovers(1)
+}
+
+func TestAWriteToTheSourceDuringALaterQuestionDoesNotUndoTheAnswer(t *testing.T) {
+	const db = "zone = stack.net.id\nwatch = [\"log.txt\"]"
+	p := newProject(t, pair("", db))
+	write := func(text string) { p.check(os.WriteFile(filepath.Join(p.Root, "log.txt"), []byte(text), 0o600)) }
+	write("before")
+	progress, _ := p.review(flow.AllowNone, func(about string) bool {
+		if about == "db" {
+			write("written by a hook")
+		}
+		return true
+	})
+	p.expect(progress, "net=applied db=applied", "create db, create net")
+	// What is recorded is the source that was planned, so the write is not skipped.
+	p.expect(p.once(flow.Plan, ifChanged), "net=skipped db=unchanged", "")
+}
+
+func TestALaterPlanThatAnotherApplyHasOvertakenIsHeld(t *testing.T) {
+	p := newProject(t, inEast)
+	progress, _ := p.review(flow.AllowNone, func(about string) bool {
+		if about == "db" {
+			p.mustApply("db")
+		}
+		return true
+	})
+	p.expect(progress, "net=applied db=held", "")
+	p.expectLeftovers(0)
+}
+
+func TestAStackThatAsksKeepsItsPlace(t *testing.T) {
+	p := newProject(t, `stack "thing" "net" {}
+		stack "thing" "a" { zone = stack.net.id }
+		stack "thing" "b" { zone = stack.net.id }
+		stack "thing" "c" { zone = stack.net.id }
+		stack "thing" "d" { zone = stack.net.id }`)
+	progress, _ := p.review(flow.AllowNone, func(about string) bool {
+		time.Sleep(10 * time.Millisecond) // this only gives a driver that is wrong time to show it
+		if plans := p.Cloud.Leftovers(); plans > 2 {
+			t.Errorf("with two places, %d plans await an answer at the question about %s", plans, about)
+		}
+		return true
+	})
+	if progress.Ending != flow.Succeeded {
+		t.Errorf("the run ended as %s", progress.Ending)
+	}
+}
+
+func TestAStackThatGetsNoSecondTurnHasNoTimes(t *testing.T) {
+	p := newProject(t, inEast)
+	p.Cloud.BeforeApply = func(string) error { return errors.New("no quota") }
+	progress, _ := p.review(flow.AllowNone, func(string) bool { return true })
+	if net, db := progress.Turns[0], progress.Turns[1]; net.Ended.IsZero() || !db.Started.IsZero() || !db.Ended.IsZero() {
+		t.Errorf("the turns are %+v", progress.Turns)
+	}
 }

@@ -1,7 +1,10 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 	"sync"
 
 	"github.com/corbel-iac/corbel/internal/addr"
@@ -49,7 +52,10 @@ type driver struct {
 	// queue has the turns that wait for one of the Parallel places.
 	queue   []flow.Queue
 	running int
-	ended   bool
+	// paused has the stacks that keep their places while they wait for an answer, so that
+	// a question is not buried under the plans of other stacks.
+	paused map[addr.Stack]bool
+	ended  bool
 
 	finished chan finishedTurn
 	answers  chan bool
@@ -68,10 +74,12 @@ type finishedTurn struct {
 	address  addr.Stack
 	outcome  Outcome
 	leftover leftover
+	later    *planned
 }
 
 func (d *driver) drive(ctx context.Context) {
 	d.machine = flow.New(d.workflow, d.run.schedule.Stacks)
+	d.paused = map[addr.Stack]bool{}
 	d.finished = make(chan finishedTurn)
 	d.answers = make(chan bool, 1)
 	defer d.asking.Wait()
@@ -106,8 +114,13 @@ func (d *driver) perform(ctx context.Context, actions []flow.Action) {
 		case flow.BeginPass:
 			d.beginPass(ctx, action)
 		case flow.Queue:
-			d.queue = append(d.queue, action)
+			d.enqueue(action)
+		case flow.Pause:
+			if d.workflow.Others == flow.AskAtOnce {
+				d.paused[action.Address] = true
+			}
 		case flow.Settle:
+			delete(d.paused, action.Address)
 			d.announce(action)
 		case flow.Ask:
 			d.ask(ctx, action)
@@ -126,6 +139,15 @@ func (d *driver) beginPass(ctx context.Context, action flow.BeginPass) {
 		d.pass.stale = d.run.findStalePlans(ctx)
 	}
 	s.runner.Events.Emit(action.StartEvent(s.id, s.options.Mode, len(d.run.schedule.Stacks)))
+}
+
+func (d *driver) enqueue(action flow.Queue) {
+	if d.paused[action.Address] {
+		delete(d.paused, action.Address)
+		d.queue = slices.Insert(d.queue, 0, action)
+	} else {
+		d.queue = append(d.queue, action)
+	}
 }
 
 func (d *driver) announce(action flow.Settle) {
@@ -147,7 +169,7 @@ func (d *driver) ask(ctx context.Context, action flow.Ask) {
 }
 
 func (d *driver) startTurns(ctx context.Context) {
-	for len(d.queue) > 0 && d.running < max(1, d.run.scope.runner.Parallel) {
+	for len(d.queue) > 0 && d.running+len(d.paused) < max(1, d.run.scope.runner.Parallel) {
 		next := d.queue[0]
 		d.queue = d.queue[1:]
 		if d.machine.Start(next.Address) {
@@ -168,25 +190,28 @@ func (d *driver) startTurn(ctx context.Context, queued flow.Queue) {
 	for _, earlier := range queued.After {
 		step.Before[earlier] = d.pass.handoffs[earlier]
 	}
-	var left leftover
-	if kept := d.run.kept[a]; kept != nil {
-		step.Entry = kept.entry
-		left = kept.leftover
+	kept := cmp.Or(d.run.kept[a], &keptPlan{})
+	step.Entry = kept.entry
+	t := d.run.scope.newTurn(step, d.pass.reader, kept.leftover)
+	t.later = kept.later
+	var secondsPlanning float64
+	if kept.later != nil {
+		secondsPlanning = d.run.tracker.result(a).Seconds
 	}
-	t := d.run.scope.newTurn(step, d.pass.reader, left)
 	stale := d.pass.stale[a]
 	d.running++
 	d.run.tracker.turnStarted(a)
 	go func() {
 		outcome := t.takeUnless(ctx, stale)
-		d.finished <- finishedTurn{address: a, outcome: outcome, leftover: *t.leftover}
+		outcome.Result.Seconds = math.Round(1000*(outcome.Result.Seconds+secondsPlanning)) / 1000
+		d.finished <- finishedTurn{address: a, outcome: outcome, leftover: *t.leftover, later: t.later}
 	}()
 }
 
 func (d *driver) finish(turn finishedTurn) []flow.Action {
 	d.running--
 	d.pass.handoffs[turn.address] = turn.outcome.Handoff
-	d.run.keep(turn.address, turn.outcome, turn.leftover)
+	d.run.keep(turn)
 	d.run.tracker.turnEnded(turn.address, turn.outcome.Result)
 	return d.machine.Finish(turn.address, turn.outcome.Result.Status, turn.outcome.Asking)
 }

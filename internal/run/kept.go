@@ -17,18 +17,21 @@ type keptPlan struct {
 	entry    *plan.Entry
 	shown    *event.Plan
 	leftover leftover
+	// later is set while the stack waits for an answer about a later plan.
+	later *planned
 }
 
-func (run *Run) keep(a addr.Stack, outcome Outcome, left leftover) {
-	kept := run.kept[a]
+func (run *Run) keep(turn finishedTurn) {
+	kept := run.kept[turn.address]
 	if kept == nil {
 		kept = &keptPlan{}
-		run.kept[a] = kept
+		run.kept[turn.address] = kept
 	}
-	kept.entry = outcome.Entry
-	kept.leftover = left
-	if outcome.Shown != nil {
-		kept.shown = outcome.Shown
+	kept.entry = turn.outcome.Entry
+	kept.leftover = turn.leftover
+	kept.later = turn.later
+	if turn.outcome.Shown != nil {
+		kept.shown = turn.outcome.Shown
 	}
 }
 

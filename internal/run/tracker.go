@@ -51,11 +51,13 @@ func (t *tracker) note(action flow.Action) {
 		t.progress.Pass = action.Task
 		for _, turn := range t.turns {
 			turn.State = flow.Waiting
+			// A stack whose plan failed or was held gets no other turn, so it keeps its times.
+			if status := turn.Result.Status; status != plan.Failed && status != plan.Held {
+				turn.Started, turn.Ended = time.Time{}, time.Time{}
+			}
 		}
 	case flow.Queue:
-		turn := t.turns[action.Address]
-		turn.State = flow.Queued
-		turn.Started, turn.Ended = time.Time{}, time.Time{}
+		t.turns[action.Address].State = flow.Queued
 	case flow.Pause:
 		t.turns[action.Address].State = flow.Asking
 	case flow.Settle:
@@ -72,8 +74,12 @@ func (t *tracker) note(action flow.Action) {
 func (t *tracker) turnStarted(a addr.Stack) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.turns[a].State = flow.Running
-	t.turns[a].Started = time.Now().UTC()
+	turn := t.turns[a]
+	turn.State = flow.Running
+	// A turn that goes on after an answer began when its later plan did.
+	if turn.Started.IsZero() {
+		turn.Started = time.Now().UTC()
+	}
 }
 
 func (t *tracker) turnEnded(a addr.Stack, result event.Result) {

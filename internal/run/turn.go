@@ -20,14 +20,18 @@ import (
 //	checker.check…   planned                → an error that holds the stack, or nil
 //	applier.apply    planned                → applied
 //
-// The stages themselves hold no state. All that changes during a turn is its lock and
-// its leftover.
+// The stages themselves hold no state. All that changes during a turn is its lock, its
+// leftover and its later plan.
 type turn struct {
 	runner *Runner
 	node   *eval.Node
 	step   Step
 	// listsResources is true if the outcome is to have what the stack has made.
 	listsResources bool
+
+	// later is set if the step's plan is a later one that this process made and asked
+	// about. A turn that stops to ask sets it.
+	later *planned
 
 	lock     *stackLock
 	leftover *leftover

@@ -26,9 +26,10 @@ const (
 // pastRun is an entry of the ledger's history.
 type pastRun struct {
 	api.RunBrief
-	// summary and overview are unset for a run that is going on, or was killed.
+	// summary, overview and stackIDs are unset for a run that is going on, or was killed.
 	summary  *event.Summary
 	overview flow.Overview
+	stackIDs []string
 }
 
 func (r pastRun) results() []event.Result {
@@ -131,7 +132,7 @@ func (b *Backend) past(r ledger.Run, gone bool) pastRun {
 	} else if gone {
 		brief.Status = api.Failed
 	}
-	return pastRun{RunBrief: brief, summary: r.Summary, overview: r.Overview}
+	return pastRun{RunBrief: brief, summary: r.Summary, overview: r.Overview, stackIDs: r.StackIDs}
 }
 
 // after returns the runs that follow a cursor, which is a run's id.
@@ -188,10 +189,17 @@ func (b *Backend) Brief(ctx context.Context, id string) (api.RunBrief, error) {
 	return runs[i].RunBrief, nil
 }
 
-// sumUp adds up the runs, which have the latest first, for the stacks that have records.
-func sumUp(runs []pastRun, records []*ledger.Record) *history.Survey {
-	s := &history.Survey{Drifted: map[string]bool{}, Applying: map[string]bool{}}
-	driftedAt := map[string]bool{}
+// sumUp adds up the runs, which have the latest first.
+func sumUp(runs []pastRun, nodes []api.Node, records []*ledger.Record) *history.Survey {
+	s := &history.Survey{Nodes: nodes, Drifted: map[string]bool{}, Applying: map[string]bool{}}
+	// This is for the runs that stored no ids.
+	idAt := map[string]string{}
+	for _, record := range records {
+		idAt[record.Address.String()] = record.ID
+	}
+	for _, node := range nodes {
+		idAt[node.Address] = node.ID
+	}
 	going := map[string]bool{}
 	for _, r := range slices.Backward(runs) {
 		s.LastRun = &r.RunBrief
@@ -199,13 +207,15 @@ func sumUp(runs []pastRun, records []*ledger.Record) *history.Survey {
 		if r.Action.Changes() && (r.Status == api.Succeeded || r.Status == api.Failed) {
 			s.Failed = r.Status == api.Failed
 		}
-		for _, result := range r.results() {
-			before := driftedAt[result.Address]
-			driftedAt[result.Address] = history.DriftAfter(before, r.overview.Pass, r.overview.Options, result)
+		for i, result := range r.results() {
+			id := idAt[result.Address]
+			if i < len(r.stackIDs) {
+				id = r.stackIDs[i]
+			}
+			s.Drifted[id] = history.DriftAfter(s.Drifted[id], r.overview.Pass, r.overview.Options, result)
 		}
 	}
 	for _, record := range records {
-		s.Drifted[record.ID] = driftedAt[record.Address.String()]
 		// A record is unknown from the moment that its apply begins.
 		s.Applying[record.ID] = going[record.Run] && record.Status == plan.Unknown
 	}

@@ -98,8 +98,7 @@ func (b *Backend) survey(ctx context.Context, name string) (*history.Survey, []a
 	if err != nil {
 		return nil, nil, err
 	}
-	found := sumUp(runs, records)
-	found.Nodes = job.Nodes(project)
+	found := sumUp(runs, job.Nodes(project), records)
 	return found, found.Stacks(records), nil
 }
 

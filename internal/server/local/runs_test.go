@@ -109,3 +109,22 @@ func TestARunReadsTheSameFromTheLedger(t *testing.T) {
 		t.Errorf("the run reads as %+v", past)
 	}
 }
+
+func TestDriftFollowsAStackThatIsRenamed(t *testing.T) {
+	b := open(t, runtest.NewProject(t, `stack "thing" "one" { id = "fixed" }`))
+	expect := func(drifted bool) {
+		t.Helper()
+		stacks, err := open(t, b.project).Stacks(t.Context(), name)
+		if err != nil || len(stacks) != 1 || stacks[0].Drifted != drifted {
+			t.Fatalf("the stacks are %+v: %v", stacks, err)
+		}
+	}
+	b.await(b.start(api.RunRequest{Action: api.Apply, AutoApprove: true}), "succeeded one=applied")
+	b.project.Cloud.Resize("fixed", "m")
+	b.await(b.start(api.RunRequest{Action: api.Drift}), "succeeded one=changes")
+	b.project.Configure(`stack "thing" "two" { id = "fixed" }`)
+	expect(true)
+	b.project.Cloud.Resize("fixed", "")
+	b.await(b.start(api.RunRequest{Action: api.Drift}), "succeeded two=unchanged")
+	expect(false)
+}

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -84,11 +85,12 @@ func (b *Backend) progress(ctx context.Context, id string) (*flow.Progress, erro
 	return progress, nil
 }
 
-// orderAsToday gives today's edges to a run that stored none.
+// orderAsToday gives today's edges and kinds to a run that stored none.
 func orderAsToday(progress *flow.Progress, project *eval.Project) {
 	var configured []addr.Stack
-	for _, turn := range progress.Turns {
-		if project.Node(turn.Address) != nil {
+	for i, turn := range progress.Turns {
+		if node := project.Node(turn.Address); node != nil {
+			progress.Turns[i].Kind = cmp.Or(turn.Kind, node.Kind)
 			configured = append(configured, turn.Address)
 		}
 	}
