@@ -20,7 +20,7 @@ import (
 
 // TestEveryBlockIsTried fails on a block that no test would notice going wrong.
 // JSON and YAML must parse, and make must have the targets shown. Any other block
-// must be named in its page's script, which TestManual runs.
+// but a diagram must be named in its page's script, which TestManual runs.
 func TestEveryBlockIsTried(t *testing.T) {
 	t.Parallel()
 	makefile, err := os.ReadFile("../Makefile")
@@ -48,6 +48,8 @@ func TestEveryBlockIsTried(t *testing.T) {
 // checkBlock checks what needs no project. tried is true if that is all of the block.
 func checkBlock(block manual.Block, makefile string) (tried bool, err error) {
 	switch block.Language {
+	case "mermaid":
+		return true, nil // a diagram has nothing to run
 	case "json":
 		return true, json.Unmarshal([]byte(block.Text), new(any))
 	case "yaml":

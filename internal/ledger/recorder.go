@@ -136,7 +136,7 @@ func (r *Recorder) Close() error {
 	}
 	r.moved = false
 	r.storeEvents()
-	sealed, err := r.ledger.box.sealJSON("summary/"+r.ID, storedRun[flow.Progress]{r.summary, r.progress()})
+	sealed, err := r.ledger.box.sealJSON("summary/"+r.ID, endedRun(r.summary, r.progress()))
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ type Run struct {
 type storedRun[P any] struct {
 	// Summary is nil until the run has ended.
 	*event.Summary
-	// Progress is nil in an entry that the first release wrote.
+	// Progress is nil in an entry that the first release wrote. Once there is a Summary,
+	// the turns' results are there alone, in the same order.
 	Progress *P `json:"progress,omitempty"`
 }
 
@@ -46,6 +47,26 @@ type listedProgress struct {
 	Turns []struct {
 		ID string `json:"id"`
 	} `json:"turns"`
+}
+
+// endedRun returns what is stored of a run that has ended. It takes over the progress.
+func endedRun(summary *event.Summary, progress *flow.Progress) storedRun[flow.Progress] {
+	if summary != nil {
+		for i := range progress.Turns {
+			progress.Turns[i].Result = event.Result{}
+		}
+	}
+	return storedRun[flow.Progress]{Summary: summary, Progress: progress}
+}
+
+// joinResults undoes endedRun.
+func joinResults(stored storedRun[flow.Progress]) *flow.Progress {
+	if stored.Summary != nil {
+		for i := range min(len(stored.Stacks), len(stored.Progress.Turns)) {
+			stored.Progress.Turns[i].Result = stored.Stacks[i]
+		}
+	}
+	return stored.Progress
 }
 
 var errEnough = errors.New("enough")
@@ -110,8 +131,11 @@ func (l *Ledger) Progress(ctx context.Context, runID string) (_ *flow.Progress, 
 	if err == nil && sealed != nil {
 		err = l.box.openJSON("summary/"+runID, sealed, &stored)
 	}
-	if err != nil || stored.Progress != nil {
-		return stored.Progress, false, err
+	if err != nil {
+		return nil, false, err
+	}
+	if stored.Progress != nil {
+		return joinResults(stored), false, nil
 	}
 	replay := newReplay(command)
 	err = l.Events(ctx, runID, replay)

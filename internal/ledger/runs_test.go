@@ -57,7 +57,7 @@ func TestProgressIsStoredWhileARunGoesOnAndAtItsEnd(t *testing.T) {
 	progress.Ending = flow.Declined
 	recorder.Handle(event.Event{Type: event.Ended, Seq: 2, Summary: progress.Summary("apply")})
 	check(t, recorder.Close())
-	if got := progressOf(t, l, recorder.ID, false); len(got.Turns) != 2 || got.Turns[1].After[0] != a {
+	if got := progressOf(t, l, recorder.ID, false); got.Turns[1].Result.Address != "b" || got.Turns[1].After[0] != a {
 		t.Errorf("the run ended as %+v", got)
 	}
 	run := allRuns(t, l)[0]
@@ -112,8 +112,10 @@ func TestAStoredProgressOpensWhole(t *testing.T) {
 	decoder.DisallowUnknownFields()
 	var stored storedRun[flow.Progress]
 	check(t, decoder.Decode(&stored))
-	progress := stored.Progress
-	if progress.Pass != flow.ApplyApproved || progress.Ending != flow.Declined || progress.Turns[1].State != flow.Done {
+	progress := joinResults(stored)
+	db := progress.Turns[1]
+	if progress.Pass != flow.ApplyApproved || progress.Ending != flow.Declined ||
+		db.State != flow.Done || db.Result.Status != plan.Held {
 		t.Errorf("the progress reads as %+v", progress)
 	}
 }

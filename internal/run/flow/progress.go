@@ -67,7 +67,7 @@ type Turn struct {
 	State State `json:"state"`
 	// Result is the stack's latest, which is from an earlier pass until State is
 	// Asking or Done. It has no status before the first.
-	Result event.Result `json:"result"`
+	Result event.Result `json:"result,omitzero"`
 	// Worker names the server's worker that took the turn.
 	Worker  string    `json:"worker,omitempty"`
 	Started time.Time `json:"started,omitzero"`
