@@ -53,7 +53,8 @@ func TestOnlyASavedPlanKeepsItsChangeSet(t *testing.T) {
 	p.Expect(0, "a=applied", "apply", "--yes")
 	p.Write("t.yaml", `Resources: {Q: {Type: "AWS::SQS::Queue", Properties: {DelaySeconds: 1}}}`)
 	for want, args := range [][]string{{"plan"}, {"plan", "--out", "saved.plan"}} {
-		if p.Expect(0, "a=changes", args...); aws.ChangeSets() != want {
+		p.Expect(0, "a=changes", args...)
+		if aws.ChangeSets() != want {
 			t.Errorf("%v leaves %d change sets", args, aws.ChangeSets())
 		}
 	}
@@ -133,7 +134,8 @@ Resources:
 		t.Errorf("want the one fault, at line 5:\n%s", stderr)
 	}
 	p.Setenv("PATH=" + t.TempDir())
-	if _, stderr = p.Run(0, "validate"); strings.Count(stderr, "cfn-lint is not installed") != 1 {
+	_, stderr = p.Run(0, "validate")
+	if strings.Count(stderr, "cfn-lint is not installed") != 1 {
 		t.Errorf("without cfn-lint:\n%s", stderr)
 	}
 }

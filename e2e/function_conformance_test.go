@@ -59,7 +59,8 @@ func essence(t *testing.T, rendered []byte) map[string]any {
 func TestCrossplaneConformance(t *testing.T) {
 	crossplane, core, dir := testenv.Tool(t, "crossplane"), testenv.Tool(t, "crossplane-core"), t.TempDir()
 	archive, err := txtar.ParseFile("testdata/function/render.txtar")
-	if err = errors.Join(err, txtar.Write(archive, dir)); err != nil {
+	err = errors.Join(err, txtar.Write(archive, dir))
+	if err != nil {
 		t.Fatal(err)
 	}
 	s := serveFunction(t, nil, "--insecure", "--module-path", filepath.Join(dir, "lib"))
@@ -73,7 +74,8 @@ metadata:
     render.crossplane.io/runtime-development-target: `+s.address+`
 spec: {package: example.invalid/function-corbel:v0}
 `), 0o600)
-	if err = errors.Join(err, os.Mkdir(filepath.Join(dir, "none"), 0o700)); err != nil {
+	err = errors.Join(err, os.Mkdir(filepath.Join(dir, "none"), 0o700))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for observed, resources := range map[string]int{"none": 1, "observed.yaml": 3} {

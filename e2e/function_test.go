@@ -47,7 +47,8 @@ func serveFunction(t *testing.T, env []string, args ...string) *functionServer {
 	s := &functionServer{t: t, cmd: exec.Command(corbel, append([]string{"function", "serve", "--address", "127.0.0.1:0"}, args...)...)}
 	s.cmd.Env = append(testenv.Loopback(t), env...)
 	stderr, err := s.cmd.StderrPipe()
-	if err = errors.Join(err, s.cmd.Start()); err != nil {
+	err = errors.Join(err, s.cmd.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = s.cmd.Process.Kill(), s.cmd.Wait() })
@@ -100,7 +101,8 @@ func issueCertificates(t *testing.T, dir string) *tls.Config {
 		public, key, err := ed25519.GenerateKey(rand.Reader)
 		check(err)
 		template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: parent == nil, BasicConstraintsValid: true}
-		if template.Subject.CommonName = rand.Text(); parent == nil {
+		template.Subject.CommonName = rand.Text()
+		if parent == nil {
 			parent = &tls.Certificate{Leaf: template, PrivateKey: key}
 		} else {
 			template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}

@@ -61,7 +61,8 @@ func runScriptsWith(t *testing.T, dir string, more map[string]scriptCommand, env
 		"nosecret": func(ts *testscript.TestScript, args []string) {
 			for _, path := range args[1:] {
 				found, err := findSecret(ts.MkAbs(path), args[0])
-				if ts.Check(err); len(found) > 0 {
+				ts.Check(err)
+				if len(found) > 0 {
 					ts.Fatalf("the secret is in %v", found)
 				}
 			}

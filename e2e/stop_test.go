@@ -84,7 +84,8 @@ func TestStoppingLosesNothing(t *testing.T) {
 		return func(p *project) {
 			cmd, child := p.started(nil, "apply", "--yes")
 			p.signalGroup(cmd, sig)
-			if p.ended(cmd, 130); running(child) || !strings.Contains(p.Read("log"), "1 interrupted") {
+			p.ended(cmd, 130)
+			if running(child) || !strings.Contains(p.Read("log"), "1 interrupted") {
 				p.T.Errorf("the provisioner's child is running: %v\n%s", running(child), p.Read("log"))
 			}
 		}
@@ -188,7 +189,8 @@ exit 1
 		}
 	}
 	p.Write("go", "")
-	if p.ended(cmd, 130); !strings.Contains(p.Read("log"), "1 interrupted, 1 blocked") {
+	p.ended(cmd, 130)
+	if !strings.Contains(p.Read("log"), "1 interrupted, 1 blocked") {
 		t.Error(p.Read("log"))
 	}
 }

@@ -92,7 +92,8 @@ func (c variantCase) result(t *testing.T, v variant, replace *strings.Replacer) 
 		if f.Name == v.file {
 			text = v.save(text)
 		}
-		if p.Write(name, text); filepath.Base(name) == "key" {
+		p.Write(name, text)
+		if filepath.Base(name) == "key" {
 			_ = os.Chmod(filepath.Join(p.Dir, name), 0o600)
 		}
 	}
@@ -105,7 +106,8 @@ func (c variantCase) result(t *testing.T, v variant, replace *strings.Replacer) 
 			cmd.Args = append(cmd.Args, strings.ReplaceAll(arg, "DIR", v.written))
 		}
 		var err error
-		if out, err = cmd.Output(); err != nil {
+		out, err = cmd.Output()
+		if err != nil {
 			return string(out) + stderr.String(), err
 		}
 	}

@@ -74,7 +74,8 @@ func BenchmarkQueue(b *testing.B) {
 		site.Worker("--parallel", "2")
 	}
 	for pgtest.Count(b, site.DatabaseURL(), `SELECT count(*) FROM corbel_server_runs WHERE ended_ms = 0`) > 0 {
-		if time.Sleep(500 * time.Millisecond); time.Since(started) > 20*time.Minute {
+		time.Sleep(500 * time.Millisecond)
+		if time.Since(started) > 20*time.Minute {
 			b.Fatal("some runs never ended")
 		}
 	}

@@ -37,7 +37,8 @@ func expect(t testing.TB, what string, summary *event.Summary, want statuses) ma
 	}
 	for status, addresses := range want {
 		for address := range strings.FieldsSeq(addresses) {
-			if count++; results[address].Status != status {
+			count++
+			if results[address].Status != status {
 				t.Errorf("%s: %s is %q, want %q. %s", what, address, results[address].Status, status, results[address].Error)
 				ok = false
 			}

@@ -54,7 +54,8 @@ func TestCampaign(t *testing.T) {
 				how.postgres = f.needs == needsPostgres || f.needs != needsSQLite && how.postgres
 				w := newWorld(t, s, r, how)
 				defer func() {
-					if counts.add(f.name, w); t.Failed() {
+					counts.add(f.name, w)
+					if t.Failed() {
 						t.Logf("%+v; replay with: make faults SEED=%d RUN=%s", how, campaign, name)
 					}
 				}()
@@ -82,7 +83,8 @@ func (w *world) converge() {
 			break
 		}
 		var remedy string
-		if remedy, args = w.remedy(o); remedy == "" || slices.Contains(w.remedies, remedy) {
+		remedy, args = w.remedy(o)
+		if remedy == "" || slices.Contains(w.remedies, remedy) {
 			w.t.Fatal("the apply fails with no remedy, or with one that does not work")
 		}
 		w.remedies = append(w.remedies, remedy)

@@ -122,7 +122,8 @@ func fillDiskAt(w *world, moment func(*process)) {
 	}
 	p := w.apply()
 	moment(p)
-	if fill(); w.rand.IntN(2) == 0 {
+	fill()
+	if w.rand.IntN(2) == 0 {
 		p.until(fill)
 	}
 	if o := p.wait(); o.status != 0 && !strings.Contains(o.errors, "no space left") && !strings.Contains(o.errors, "disk is full") {
@@ -146,7 +147,8 @@ func lockLedger(w *world) {
 	p := w.apply()
 	release := holdLedger(p)
 	time.Sleep(time.Duration(w.rand.Int64N(int64(1500 * time.Millisecond))))
-	if release(); p.wait().status != 0 {
+	release()
+	if p.wait().status != 0 {
 		w.t.Error("corbel did not wait for the ledger")
 	}
 }
@@ -177,7 +179,8 @@ func deleteLedger(w *world) {
 // leaves a write-ahead log beside it.
 func corruptLedger(w *world) {
 	p := w.apply()
-	if w.mayBeUnknown = w.rand.IntN(2) == 0; w.mayBeUnknown {
+	w.mayBeUnknown = w.rand.IntN(2) == 0
+	if w.mayBeUnknown {
 		p.atRandom()
 		p.signal(syscall.SIGKILL)
 	}

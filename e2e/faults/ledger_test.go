@@ -47,7 +47,9 @@ stack "exec" "b" { apply = ["true", stack.a.n] }
 		out, err := apply()
 		if err == nil {
 			continue
-		} else if refused++; !strings.Contains(out, path) || !strings.Contains(out, "move it aside") {
+		}
+		refused++
+		if !strings.Contains(out, path) || !strings.Contains(out, "move it aside") {
 			t.Errorf("%s: no remedy in:\n%.700s", how, out)
 		}
 		must(t, os.Rename(path, path+".damaged"))
@@ -55,7 +57,8 @@ stack "exec" "b" { apply = ["true", stack.a.n] }
 			t.Errorf("%s: the remedy does not work:\n%s", how, out)
 		}
 	}
-	if t.Logf("%d of %d damaged ledgers were refused", refused, tries); refused == 0 {
+	t.Logf("%d of %d damaged ledgers were refused", refused, tries)
+	if refused == 0 {
 		t.Error("no damage was noticed")
 	}
 }

@@ -68,7 +68,8 @@ func TestCommandLine(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(exits(t, against(site, c, "apply --yes --retry-unknown --json"), 0)), "\n")
 	for i, line := range lines {
 		var e event.Event
-		if Check(t, json.Unmarshal([]byte(line), &e)); e.Seq != int64(i+1) || (e.Type == event.Ended) != (i == len(lines)-1) {
+		Check(t, json.Unmarshal([]byte(line), &e))
+		if e.Seq != int64(i+1) || (e.Type == event.Ended) != (i == len(lines)-1) {
 			t.Errorf("line %d is %s", i+1, line)
 		}
 	}
@@ -83,7 +84,8 @@ func TestSecondInterruptLeavesASilentServer(t *testing.T) {
 	t.Parallel()
 	site, asked := New(t, corbel), make(chan struct{})
 	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodPost {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.Method == http.MethodPost {
 			close(asked)
 			<-r.Context().Done()
 		}

@@ -248,10 +248,12 @@ func readStream(c Client, id string, after int64, until string) (events []event.
 			lastID = text
 		} else if field == "data" {
 			var e event.Event
-			if Check(c.T, json.Unmarshal([]byte(text), &e)); fmt.Sprint(e.Seq) != lastID {
+			Check(c.T, json.Unmarshal([]byte(text), &e))
+			if fmt.Sprint(e.Seq) != lastID {
 				c.T.Errorf("the event %d has the id %s", e.Seq, lastID)
 			}
-			if events = append(events, e); until != "" && e.Line == until {
+			events = append(events, e)
+			if until != "" && e.Line == until {
 				break
 			}
 		}

@@ -73,7 +73,8 @@ func TestPlainTerraform(t *testing.T) {
 	for _, entry := range List[api.AuditEntry](c, "/audit?deployment=shop") {
 		acts = append(acts, strings.Fields(entry.Actor)[0]+":"+entry.Action)
 	}
-	if acts = slices.DeleteFunc(acts, func(act string) bool { return strings.HasSuffix(act, "token.create") }); strings.Join(acts, " ") != "admin:outputs.reveal operator:run.approve admin:run.create admin:deployment.create" {
+	acts = slices.DeleteFunc(acts, func(act string) bool { return strings.HasSuffix(act, "token.create") })
+	if strings.Join(acts, " ") != "admin:outputs.reveal operator:run.approve admin:run.create admin:deployment.create" {
 		t.Errorf("the audit log has %v", acts)
 	}
 
@@ -91,7 +92,8 @@ func TestPlainTerraform(t *testing.T) {
 	applied = repo.Git("rev-parse", "HEAD")
 	repo.Commit(map[string]string{"infra/main.tf": ""})
 	c.Do(http.MethodPatch, "/deployments/shop", api.DeploymentPatch{Vars: Values(t, `{"vms": null}`)}, nil)
-	if run = c.Finish("shop", destroy, api.Succeeded); run.Commit != applied || len(run.Stacks[0].Changes) != 2 || len(resources(c, "shop")) > 0 {
+	run = c.Finish("shop", destroy, api.Succeeded)
+	if run.Commit != applied || len(run.Stacks[0].Changes) != 2 || len(resources(c, "shop")) > 0 {
 		t.Errorf("the destroy was %+v", run)
 	}
 	c.Do(http.MethodDelete, "/deployments/shop", nil, nil)
@@ -177,7 +179,8 @@ stack "exec" "file" {
 	if d := Get[api.Deployment](c, "/deployments/p"); d.Health != api.Healthy || !slices.Equal(d.Orphans, []string{"old"}) || !slices.Equal(run.Orphans, d.Orphans) {
 		t.Errorf("the deployment is %+v after %+v", d, run)
 	}
-	if run = c.Finish("p", api.RunRequest{Action: api.Destroy, Orphans: true}, api.Succeeded); len(run.Orphans) > 0 {
+	run = c.Finish("p", api.RunRequest{Action: api.Destroy, Orphans: true}, api.Succeeded)
+	if len(run.Orphans) > 0 {
 		t.Errorf("the orphans are still %v", run.Orphans)
 	}
 	g.expect("old=1")
@@ -260,7 +263,8 @@ stack "exec" "loud" { apply = ["sh", "-c", "sh gate.sh loud; seq -f %01000.0f 14
 	go func() {
 		var last int64
 		err := c.Follow(t.Context(), id, SinkFunc(func(e event.Event) {
-			if last++; e.Seq != last {
+			last++
+			if e.Seq != last {
 				t.Errorf("the slow client's event %d has the seq %d", last, e.Seq)
 			} else if e.Line == "loud has started" {
 				close(stalled)

@@ -93,7 +93,8 @@ func TestToolsEnvironment(t *testing.T) {
 
 func TestRunAs(t *testing.T) {
 	t.Parallel()
-	if testenv.Tool(t, "tofu"); os.Geteuid() != 0 {
+	testenv.Tool(t, "tofu")
+	if os.Geteuid() != 0 {
 		testenv.LeaveOut(t, "only root can become another user")
 	}
 	site := New(t, corbel)

@@ -59,7 +59,8 @@ func fetch(t *testing.T, url string) string {
 	Check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if Check(t, err); response.StatusCode != http.StatusOK {
+	Check(t, err)
+	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %s", url, response.Status)
 	}
 	return string(text)
@@ -96,7 +97,8 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 		for method, operation := range methods {
 			method, path := strings.ToUpper(method), strings.TrimPrefix(path, api.Prefix)
 			rule := access[method+" "+path]
-			if delete(untried, method+" "+path); rule.role != operation.Role {
+			delete(untried, method+" "+path)
+			if rule.role != operation.Role {
 				t.Errorf("%s %s is documented for %q, want %q", method, path, operation.Role, rule.role)
 			}
 			// Each body is valid, so that only the token decides; none destroys anything.

@@ -128,7 +128,8 @@ func TestLocalRunsAndTheirProcesses(t *testing.T) {
 		t.Helper()
 		testenv.Eventually(t, "a run that is "+string(status)+" with "+stacks, func() bool {
 			var page api.Page[api.RunBrief]
-			if check(t, json.Unmarshal([]byte(call(http.StatusOK, "GET", runs, "")), &page)); len(page.Items) > 0 {
+			check(t, json.Unmarshal([]byte(call(http.StatusOK, "GET", runs, "")), &page))
+			if len(page.Items) > 0 {
 				run = api.Run{}
 				check(t, json.Unmarshal([]byte(call(http.StatusOK, "GET", api.RunPath(page.Items[0].ID), "")), &run))
 			}

@@ -19,7 +19,8 @@ func TestModules(t *testing.T) {
 	p.Visit(server.URL + "/assets/icon.svg")
 	scripts := os.DirFS("testdata")
 	names, err := fs.Glob(scripts, "*.js")
-	if check(t, err); len(names) == 0 {
+	check(t, err)
+	if len(names) == 0 {
 		t.Fatal("there are no scripts")
 	}
 	for _, name := range names {

@@ -115,7 +115,8 @@ func TestFromSigningInToAnApply(t *testing.T) {
 		run: "Will be deleted", run + "/logs?q=started": "found", run + "/timeline": "on the critical path",
 	} {
 		p.Visit(server.URL + path)
-		if p.See("main", text); webtest.Eval[bool](p, `document.documentElement.scrollWidth > innerWidth`) {
+		p.See("main", text)
+		if webtest.Eval[bool](p, `document.documentElement.scrollWidth > innerWidth`) {
 			t.Errorf("%s is wider than a phone", path)
 		}
 	}

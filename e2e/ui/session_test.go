@@ -30,7 +30,8 @@ func ask(t *testing.T, want int, method, url, body string, headers ...string) an
 	check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if check(t, err); response.StatusCode != want {
+	check(t, err)
+	if response.StatusCode != want {
 		t.Fatalf("%s %s with %q: %s, want %d\n%s", method, url, headers, response.Status, want, text)
 	}
 	return answer{response.StatusCode, response.Header, response.Cookies(), string(text)}

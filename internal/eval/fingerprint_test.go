@@ -27,7 +27,8 @@ stack "exec" "a" {
 }`, eval.Kinds(engines))
 	cfg.Fence = source.Fence(root)
 	p, more := eval.Build(cfg, eval.Options{Engines: engines})
-	if diags = append(diags, more...); diags.HasErrors() {
+	diags = append(diags, more...)
+	if diags.HasErrors() {
 		t.Fatal(diags)
 	}
 	sum := func() string {

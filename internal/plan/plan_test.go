@@ -53,7 +53,8 @@ func TestCoversAndSafe(t *testing.T) {
 		t.Error("Covers is wrong")
 	}
 	rerun := of(Run, "null")
-	if rerun.Exists = true; !of(Run, "null").Safe() || rerun.Safe() || of(Delete, "null").Safe() || of(Import, "null").Safe() {
+	rerun.Exists = true
+	if !of(Run, "null").Safe() || rerun.Safe() || of(Delete, "null").Safe() || of(Import, "null").Safe() {
 		t.Error("Safe is wrong")
 	}
 }

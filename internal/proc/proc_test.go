@@ -48,7 +48,8 @@ func TestThirdInterruptKills(t *testing.T) {
 	err := r.Run(ctx, Command{
 		Argv: []string{"sh", "-c", "trap 'echo interrupted' INT; echo ready; for i in $(seq 600); do sleep 0.1; done"},
 		Stdout: func(line string) {
-			if cancel(); line == "interrupted" {
+			cancel()
+			if line == "interrupted" {
 				r.Repeats.Raise()
 			}
 		},

@@ -81,7 +81,8 @@ func (w *world) Plan(_ context.Context, s *engine.Session, req engine.Request) (
 func (w *world) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty.Value, error) {
 	id := s.Stack.ID
 	w.mu.Lock()
-	if w.running++; w.running > w.parallel {
+	w.running++
+	if w.running > w.parallel {
 		w.t.Errorf("%d stacks are running at once", w.running)
 	}
 	for other, upstreams := range w.upstreams {
@@ -98,7 +99,8 @@ func (w *world) Apply(ctx context.Context, s *engine.Session, p *plan.Plan) (cty
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running--
-	switch w.lost[id] = w.mishaps[id] == isLost; w.mishaps[id] {
+	w.lost[id] = w.mishaps[id] == isLost
+	switch w.mishaps[id] {
 	case fails:
 		return cty.NilVal, errors.New("failed")
 	case isLost:

@@ -24,7 +24,8 @@ func TestAWithdrawnQuestionLeavesTheNextItsAnswer(t *testing.T) {
 				if r.Confirm(withdrawn, in, "First?") {
 					t.Fatal("a withdrawn question was confirmed")
 				}
-				if synctest.Wait(); c.between != "" {
+				synctest.Wait()
+				if c.between != "" {
 					_, _ = io.WriteString(keyboard, c.between)
 					synctest.Wait()
 				}
@@ -32,7 +33,8 @@ func TestAWithdrawnQuestionLeavesTheNextItsAnswer(t *testing.T) {
 				go func() { got, _ = r.Ask(t.Context(), in, "Second?") }()
 				synctest.Wait()
 				_, _ = io.WriteString(keyboard, c.answer+"\n")
-				if synctest.Wait(); got != c.answer {
+				synctest.Wait()
+				if got != c.answer {
 					t.Errorf("the second question got %q, want %q", got, c.answer)
 				}
 			})

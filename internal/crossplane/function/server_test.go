@@ -168,7 +168,8 @@ func newIdentity(t *testing.T) identity {
 		keyPEM:  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 	}
 	id.pair, err = tls.X509KeyPair(id.certPEM, id.keyPEM)
-	if err = errors.Join(certErr, keyErr, err); err != nil {
+	err = errors.Join(certErr, keyErr, err)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return id

@@ -216,7 +216,8 @@ func TestChangeSetsWithNoResourceChanges(t *testing.T) {
 
 	f.set(things("A Size: 2"))
 	f.aws.FailNext("DescribeChangeSet", "AccessDenied", "not allowed")
-	if mustSay(t, f.planError(), "DescribeChangeSet: not allowed"); f.aws.ChangeSets() > 0 {
+	mustSay(t, f.planError(), "DescribeChangeSet: not allowed")
+	if f.aws.ChangeSets() > 0 {
 		t.Error("a plan that failed left its change set")
 	}
 }
@@ -255,7 +256,8 @@ func TestLargeTemplateGoesToABucketInAnyRegion(t *testing.T) {
 	f.Write("t.yaml", things("A", "B")+padding)
 	mustPlan(t, f.Plan(plan.Apply), "create B")
 	first, second := f.aws.Last("CreateStack").Get("TemplateURL"), f.aws.Last("CreateChangeSet").Get("TemplateURL")
-	if mustSay(t, first, f.aws.URL+"/far/a%20b/"); first == second {
+	mustSay(t, first, f.aws.URL+"/far/a%20b/")
+	if first == second {
 		t.Errorf("two templates share %s", first)
 	}
 	f.Body = strings.Replace(f.Body, "far", "none", 1)

@@ -29,7 +29,8 @@ func TestFailedCreationNamesTheFirstFailure(t *testing.T) {
 			} else {
 				mustPlan(t, p, "create A", "replace s")
 			}
-			if f.Converge(); f.Plan(plan.Apply).HasWork() {
+			f.Converge()
+			if f.Plan(plan.Apply).HasWork() {
 				t.Error("the new stack has not converged")
 			}
 		})
@@ -131,7 +132,8 @@ func TestJoiningAnUpdateShowsOnlyItsEvents(t *testing.T) {
 		t.Error("the update that was under way is planned again")
 	}
 	_, joined, _ := strings.Cut(f.Log.String(), "waiting for that to end")
-	if mustSay(t, joined, "A (AWS::Test::Thing) UPDATE_COMPLETE"); strings.Contains(joined, "CREATE_") {
+	mustSay(t, joined, "A (AWS::Test::Thing) UPDATE_COMPLETE")
+	if strings.Contains(joined, "CREATE_") {
 		t.Errorf("older events are shown:\n%s", joined)
 	}
 }

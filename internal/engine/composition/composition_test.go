@@ -55,7 +55,8 @@ func (f *fixture) plans(want ...string) *plan.Plan {
 	for _, c := range p.Changes {
 		got = append(got, strings.TrimSuffix(fmt.Sprintf("%s %s: %s", c.Action, c.Address, c.Reason), ": "))
 	}
-	if slices.Sort(got); strings.Join(got, "\n") != f.ns.In(strings.Join(want, "\n")) {
+	slices.Sort(got)
+	if strings.Join(got, "\n") != f.ns.In(strings.Join(want, "\n")) {
 		f.t.Fatalf("the plan is\n%s\nwant\n%s", strings.Join(got, "\n"), f.ns.In(strings.Join(want, "\n")))
 	}
 	return p

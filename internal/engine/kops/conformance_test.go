@@ -153,7 +153,8 @@ func TestConformanceOfAFirstApply(t *testing.T) {
 	first, _ := value.Text(value.Fields(h.Apply(p))["kubeconfig"])
 	outputs, err := h.TryOutputs(t.Context())
 	second, _ := value.Text(value.Fields(outputs)["kubeconfig"])
-	if contains(t, first, "client-key-data"); err != nil || first == second {
+	contains(t, first, "client-key-data")
+	if err != nil || first == second {
 		t.Errorf("a second reading gives the same kubeconfig, or %v", err)
 	}
 	if found, _ := filepath.Glob(filepath.Join(proc.Getenv(h.Env, "HOME"), ".kube", "*")); len(found) > 0 {

@@ -119,10 +119,12 @@ func TestObjectThatAPeerDeclaresIsLeftForIt(t *testing.T) {
 	var sessions []*engine.Session
 	for _, name := range []string{"near", "far", "unsure", "settled"} {
 		peer := f.sibling()
-		if peer.declare(); name == "settled" {
+		peer.declare()
+		if name == "settled" {
 			peer.Converge()
 		}
-		if peer.declare(configMap(name, "")); name == "far" {
+		peer.declare(configMap(name, ""))
+		if name == "far" {
 			peer.Vars["kubeconfig"] = cty.StringVal(strings.Replace(f.cluster.Kubeconfig("any"), f.cluster.URL, "https://127.0.0.1:1", 1))
 		}
 		s, err := peer.Session(t.Context())

@@ -107,7 +107,8 @@ func TestKustomize(t *testing.T) {
 		return s.Stack.Digest
 	}
 	before := digest()
-	if f.Write("base/app.yaml", configMap("app", "size: big")); digest() == before {
+	f.Write("base/app.yaml", configMap("app", "size: big"))
+	if digest() == before {
 		t.Error("a base outside the folder is not part of the source")
 	}
 	f.setOnly(`kustomize = ["prod", "base"]`)

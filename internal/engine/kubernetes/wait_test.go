@@ -57,7 +57,8 @@ func TestTimeoutSaysWhichAndWhy(t *testing.T) {
 	ctx, stop := context.WithCancelCause(t.Context())
 	f.Log.OnLine = func(string) { stop(context.DeadlineExceeded) }
 	_, err = f.TryApply(ctx, p)
-	if f.says(err, "ImagePullBackOff"); !errors.Is(err, context.DeadlineExceeded) {
+	f.says(err, "ImagePullBackOff")
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal(err)
 	}
 	f.when("waiting", webStatus, `{"status": {"observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2}}`)

@@ -169,7 +169,8 @@ func TestUnknownOutcome(t *testing.T) {
 		}
 		proxy.Cut()
 		err := <-ended
-		if contains(t, fmt.Sprint(err), `step "once" on a (`); !errors.Is(err, engine.ErrUnknownOutcome) {
+		contains(t, fmt.Sprint(err), `step "once" on a (`)
+		if !errors.Is(err, engine.ErrUnknownOutcome) {
 			t.Fatalf("got %v", err)
 		}
 		s.ran("a:once")

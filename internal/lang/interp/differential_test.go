@@ -36,7 +36,8 @@ func agreeWithPython(t *testing.T, scripts []string) (succeeded int) {
 	cmd.Stdin = bytes.NewReader(input)
 	output, err := cmd.Output()
 	var want []string
-	if err = errors.Join(err, json.Unmarshal(output, &want)); err != nil {
+	err = errors.Join(err, json.Unmarshal(output, &want))
+	if err != nil {
 		t.Fatal(err)
 	}
 	differences := 0
@@ -48,7 +49,8 @@ func agreeWithPython(t *testing.T, scripts []string) (succeeded int) {
 			got = "error"
 		}
 		if got != want[i] {
-			if t.Errorf("%s\n got %s (%v)\nwant %s", script, got, err, want[i]); differences == 15 {
+			t.Errorf("%s\n got %s (%v)\nwant %s", script, got, err, want[i])
+			if differences == 15 {
 				t.FailNow()
 			}
 			differences++
@@ -103,7 +105,8 @@ func generate(r *rand.Rand, sort string, depth int) string {
 	form := "|"
 	for form == "|" {
 		i := r.IntN(len(forms))
-		if form = forms[i]; depth <= 0 && strings.Contains(strings.Join(forms[:i], "\x00")+"\x00", "\x00|\x00") {
+		form = forms[i]
+		if depth <= 0 && strings.Contains(strings.Join(forms[:i], "\x00")+"\x00", "\x00|\x00") {
 			form = "|"
 		}
 	}

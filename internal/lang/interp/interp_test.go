@@ -144,7 +144,8 @@ func TestTheCacheKeepsWhatIsInUseAndIsBounded(t *testing.T) {
 	}
 	busy, idle := compile("busy = 1"), compile("idle = 1")
 	for i := range 1000 {
-		if compile(fmt.Sprint("x = ", i)); compile("busy = 1") != busy {
+		compile(fmt.Sprint("x = ", i))
+		if compile("busy = 1") != busy {
 			t.Fatal("a script that is in use was compiled again")
 		}
 	}

@@ -120,7 +120,8 @@ func TestRandomTemplatesNeverDifferSilently(t *testing.T) {
 	random := rand.New(rand.NewPCG(6, 6))
 	var templates []string
 	for i := range 6000 {
-		if templates = append(templates, expand(random, "{{ E }}", 1+i%3)); i%6 == 0 {
+		templates = append(templates, expand(random, "{{ E }}", 1+i%3))
+		if i%6 == 0 {
 			templates = append(templates, expand(random, "BBBB", 3))
 		}
 	}

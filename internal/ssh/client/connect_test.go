@@ -131,7 +131,8 @@ func TestKeys(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) {
 				h := keyless(t, s, transport)
-				if h.Credentials = c.Credentials; c.agent {
+				h.Credentials = c.Credentials
+				if c.agent {
 					h.Environ = append(h.Environ, "SSH_AUTH_SOCK="+socket)
 				}
 				if _, err := connect(t, h); c.refusal != "" {

@@ -36,7 +36,8 @@ Outputs: {O: {Value: !Join ["", [!GetAtt R.Arn, !Ref P]], Export: {Name: n}}}
 			_, _ = tpl.Capabilities()
 			e, seen := tpl.Evaluate(map[string]string{"P": "a"}), map[string]bool{}
 			for _, r := range tpl.Resources() {
-				if e.Properties(r.Name); seen[r.Name] {
+				e.Properties(r.Name)
+				if seen[r.Name] {
 					t.Errorf("%q is there twice", r.Name)
 				}
 				seen[r.Name] = true

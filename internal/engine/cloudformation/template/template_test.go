@@ -134,7 +134,8 @@ func TestTidyGoesByStructure(t *testing.T) {
 		{text: conglomerate + "    B: {}\nResources: {A: {Ref: vpcDoTId}}", piped: true, want: "Parameters:\n    " + fmt.Sprintf(pipe, "    ") + "    B: {}\nResources: {A: {Ref: vpcDoTId}}"},
 	} {
 		src := source(c.text)
-		if src.Piped = c.piped; c.want == "" {
+		src.Piped = c.piped
+		if c.want == "" {
 			c.want = c.text
 		}
 		if got, err := Render(src); err != nil || strings.TrimSuffix(got.Body, "\n") != strings.TrimSuffix(c.want, "\n") {
@@ -183,7 +184,8 @@ func TestMinifiedProgramsBehaveTheSame(t *testing.T) {
 	}
 	var all, printed []string
 	for _, program := range programs {
-		if all = append(all, program, minify(program)); len(minify(program)) >= len(program) {
+		all = append(all, program, minify(program))
+		if len(minify(program)) >= len(program) {
 			t.Errorf("%q is no smaller", minify(program))
 		}
 	}
