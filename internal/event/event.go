@@ -105,7 +105,7 @@ type Result struct {
 }
 
 // Pending reports whether the stack has a plan to apply, or has yet to be planned.
-func (r Result) Pending() bool { return r.Status == plan.Changes || r.Status == plan.Deferred }
+func (r Result) Pending() bool { return r.Status.Pending() }
 
 // Summary is how a run came out.
 type Summary struct {

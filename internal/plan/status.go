@@ -31,3 +31,6 @@ func (s Status) OK() bool {
 	}
 	return false
 }
+
+// Pending reports whether a stack has a plan to apply, or has yet to be planned.
+func (s Status) Pending() bool { return s == Changes || s == Deferred }

@@ -51,8 +51,7 @@ func (t *tracker) note(action flow.Action) {
 		t.progress.Pass = action.Task
 		for _, turn := range t.turns {
 			turn.State = flow.Waiting
-			// A stack whose plan failed or was held gets no other turn, so it keeps its times.
-			if status := turn.Result.Status; status != plan.Failed && status != plan.Held {
+			if !flow.KeepsResult(turn.Result.Status) {
 				turn.Started, turn.Ended = time.Time{}, time.Time{}
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/ledger"
-	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -27,8 +26,7 @@ type upstreams struct {
 
 // isPending reports whether an upstream has yet to apply its changes.
 func (u upstreams) isPending(a addr.Stack) bool {
-	status := u.before[a].Status
-	return u.predicts && (status == plan.Changes || status == plan.Deferred)
+	return u.predicts && u.before[a].Status.Pending()
 }
 
 // pending names the upstreams that have yet to apply their changes.

@@ -297,4 +297,4 @@ func (m *Machine) answerLater(count int, approved bool) {
 	m.asking = m.asking[count:]
 }
 
-func (s *stack) hasWork() bool { return s.status == plan.Changes || s.status == plan.Deferred }
+func (s *stack) hasWork() bool { return s.status.Pending() }

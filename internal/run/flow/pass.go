@@ -7,15 +7,18 @@ import (
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
-// beginPass gives every stack another turn. A stack whose plan failed or was held has
-// nothing to apply, so it keeps that result.
+// KeepsResult reports whether a stack with a status from an earlier pass gets no other
+// turn. A plan that failed or was held has nothing to apply.
+func KeepsResult(status plan.Status) bool { return status == plan.Failed || status == plan.Held }
+
+// beginPass gives another turn to every stack that does not keep its result.
 func (m *Machine) beginPass(task Task) {
 	m.pass = task
 	m.act(BeginPass{task})
 	for _, s := range m.stacks {
 		s.state = Waiting
 		s.blockers = nil
-		if s.status == plan.Failed || s.status == plan.Held {
+		if KeepsResult(s.status) {
 			s.state = Done
 			m.act(Settle{Member: s.Member, Cause: TurnEnded})
 		}

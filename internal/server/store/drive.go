@@ -18,6 +18,8 @@ type runDriver struct {
 	deployment *Deployment
 	run        *runRow
 	machine    *flow.Machine
+	// reported is the result of the turn that has just ended, if one has. It is not stored yet.
+	reported event.Result
 	// events are emitted together when the run can go no further.
 	events []event.Event
 }
@@ -50,8 +52,7 @@ func (d *runDriver) perform(actions []flow.Action) {
 		case flow.Queue:
 			d.enqueue(Job{d.run.id, action.Address.String()}, action.Pool, action.Task)
 		case flow.Pause:
-			d.exec(`UPDATE corbel_turns SET state = 'asking' WHERE run = $1 AND address = $2`,
-				d.run.id, action.Address.String())
+			d.storeResult(d.run.id, d.reported, flow.Asking)
 		case flow.Settle:
 			d.settle(action)
 		case flow.Ask:
@@ -75,7 +76,11 @@ func (c *session) storeResult(runID string, result event.Result, state flow.Stat
 }
 
 func (d *runDriver) settle(action flow.Settle) {
-	result := action.Result(d.result(d.run.id, action.Address.String()))
+	latest := d.reported
+	if address := action.Address.String(); latest.Address != address {
+		latest = d.result(d.run.id, address)
+	}
+	result := action.Result(latest)
 	d.storeResult(d.run.id, result, flow.Done)
 	d.events = append(d.events, event.Event{Type: event.Finished, Stack: result.Address, Result: &result})
 }
@@ -85,7 +90,7 @@ func (d *runDriver) beginPass(action flow.BeginPass) {
 	first := run.pass == flow.Prepare
 	run.pass = action.Task
 	d.exec(`UPDATE corbel_server_runs SET task = $2 WHERE id = $1`, run.id, string(action.Task))
-	// A stack whose plan failed or was held gets no other turn, so it keeps its worker and its times.
+	// The statuses are those of flow.KeepsResult. Such a stack keeps its worker and its times too.
 	d.exec(`UPDATE corbel_turns SET state = 'waiting', worker = '', started_ms = 0, ended_ms = 0, handoff = NULL
 		WHERE run = $1 AND address <> '' AND status NOT IN ('failed', 'held')`, run.id)
 	d.events = append(d.events, action.StartEvent(run.id, run.spec.Request.Options().Mode, len(run.schedule.Stacks)))

@@ -79,8 +79,8 @@ func (c *session) finish(d *Deployment, r *runRow, l *Lease, report job.Report) 
 	member, _ := r.schedule.Find(l.Job.Address)
 	result := report.Result
 	result.Address, result.Kind = l.Job.Address, member.Kind
-	c.storeResult(r.id, result, flow.Running)
 	driver := c.drive(d, r)
+	driver.reported = result
 	driver.perform(driver.machine.Finish(member.Address, result.Status, report.Asking))
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/corbel-iac/corbel/internal/clock"
 )
 
 // signal says that there is something new to read. It is a hint that may be lost:
@@ -73,12 +75,10 @@ func (s *Store) watch(ctx context.Context, wanted signal) <-chan struct{} {
 func (s *Store) listen(channel string) {
 	for {
 		err := s.listenOnce(channel)
-		select {
-		case <-s.lifetime.Done():
+		if clock.Sleep(s.lifetime, time.Second) != nil {
 			return
-		case <-time.After(time.Second):
-			s.log.Debug("listening again", "channel", channel, "error", err)
 		}
+		s.log.Debug("listening again", "channel", channel, "error", err)
 	}
 }
 
