@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/spf13/cobra"
@@ -69,6 +70,8 @@ type localRun struct {
 
 // inRun begins a run, has execute carry it out, and ends it with its summary.
 func (a *app) inRun(ctx context.Context, l localRun, execute func(*run.Run, *view.Run) error) (*event.Summary, error) {
+	collectAsUsual := sync.OnceFunc(collectLessOften())
+	defer collectAsUsual()
 	p, err := a.loadFor(l.saved)
 	if err != nil {
 		return nil, err
@@ -80,6 +83,7 @@ func (a *app) inRun(ctx context.Context, l localRun, execute func(*run.Run, *vie
 		return nil, err
 	}
 	current, err := l.begin(ctx, p, r)
+	collectAsUsual()
 	if current == nil {
 		return nil, err
 	}
@@ -139,7 +143,6 @@ func (l localRun) begin(ctx context.Context, p *project, r *run.Runner) (*run.Ru
 	if err != nil {
 		return nil, err
 	}
-	defer collectLessOften()()
 	return r.Begin(ctx, sel, options)
 }
 

@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/source"
@@ -36,18 +36,7 @@ func Load(root string, kinds Kinds) (*Project, hcl.Diagnostics) { return LoadWit
 func LoadWithin(fence source.Fence, root string, kinds Kinds) (*Project, hcl.Diagnostics) {
 	l := newLoader(root, kinds)
 	l.project.Fence = fence
-	var found []*file
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0) + 1)
-	err := walk(root, "", func(name string) {
-		f := &file{}
-		found = append(found, f)
-		group.Go(func() error {
-			*f = *l.read(name)
-			return nil
-		})
-	})
-	_ = group.Wait() // faults are in each file's diags
+	found, err := l.readAll()
 	if err != nil {
 		// A folder that cannot be read may hold stacks, but is more often a
 		// database's data or the like.
@@ -59,6 +48,28 @@ func LoadWithin(fence source.Fence, root string, kinds Kinds) (*Project, hcl.Dia
 	}
 	l.assemble(withoutNestedProjects(found))
 	return l.project, Tidy(append(l.diags, l.project.decomposedNames()...))
+}
+
+// readAll reads the project's files while it looks for more, and returns them in the order of walk.
+func (l *loader) readAll() (found []*file, _ error) {
+	// Parsing needs a deep stack, so a few goroutines that keep theirs cost less than one for each file.
+	unread := make(chan *file, 256)
+	var readers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		readers.Go(func() {
+			for f := range unread {
+				*f = *l.read(f.name)
+			}
+		})
+	}
+	err := walk(l.project.Root, "", func(name string) {
+		f := &file{name: name}
+		found = append(found, f)
+		unread <- f
+	})
+	close(unread)
+	readers.Wait()
+	return found, err
 }
 
 // LoadText is Load for a project whose only file is a corbel.hcl with this text.

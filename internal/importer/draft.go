@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/corbel-iac/corbel/internal/config"
 	"github.com/corbel-iac/corbel/internal/textfile"
@@ -125,10 +126,12 @@ func (d *Draft) hasJoined() bool {
 	return err == nil
 }
 
-var notInName = regexp.MustCompile(`[^\pL\pM\pN_.-]+`)
+var notInName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[^\pL\pM\pN_.-]+`)
+})
 
 // Name makes text fit to be the name of a project or a stack. The result is empty if nothing is left.
-func Name(text string) string { return strings.Trim(notInName.ReplaceAllString(text, "-"), "-.") }
+func Name(text string) string { return strings.Trim(notInName().ReplaceAllString(text, "-"), "-.") }
 
 // ProjectName names a project after its folder.
 func ProjectName(root string) string {

@@ -101,6 +101,17 @@ func (l *Ledger) Records(ctx context.Context) ([]*Record, error) {
 	return l.records(ctx, recordColumns+` ORDER BY address, id`, l.scope)
 }
 
+// IDs returns the id of every record, in no order. Unlike Records, it decrypts nothing.
+func (l *Ledger) IDs(ctx context.Context) (ids []string, err error) {
+	err = l.each(ctx, func(rows *sql.Rows) error {
+		var id string
+		err := rows.Scan(&id)
+		ids = append(ids, id)
+		return err
+	}, `SELECT id FROM corbel_stacks WHERE scope = $1`, l.scope)
+	return ids, err
+}
+
 // Record returns the record of one id, or nil.
 func (l *Ledger) Record(ctx context.Context, id string) (*Record, error) {
 	found, err := l.records(ctx, recordColumns+` AND id = $2`, l.scope, id)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -43,7 +44,9 @@ type differ struct {
 
 func (d *differ) absent(v cty.Value) bool { return v == cty.NilVal || v.IsNull() && !d.inDocument }
 
-var plainKey = regexp.MustCompile(`^[\pL_][\pL\pN_-]*$`)
+var plainKey = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL_][\pL\pN_-]*$`)
+})
 
 func absent(v cty.Value) bool { return v == cty.NilVal || v.IsNull() }
 
@@ -107,7 +110,7 @@ func short(list cty.Value) bool {
 
 func joinPath(path, key string) string {
 	switch {
-	case !plainKey.MatchString(key):
+	case !plainKey().MatchString(key):
 		return path + "[" + value.Quote(key) + "]"
 	case path == "":
 		return key

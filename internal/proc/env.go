@@ -35,8 +35,8 @@ func MergeEnv(base, changes []string) []string {
 // Getenv returns the value of a variable in env, or "".
 func Getenv(env []string, name string) string {
 	for _, entry := range slices.Backward(env) {
-		if text, ok := strings.CutPrefix(entry, name+"="); ok {
-			return text
+		if rest, ok := strings.CutPrefix(entry, name); ok && strings.HasPrefix(rest, "=") {
+			return rest[1:]
 		}
 	}
 	return ""

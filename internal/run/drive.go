@@ -80,6 +80,8 @@ type pass struct {
 	stale map[addr.Stack]error
 	// partlyPlanned is that of each Step.
 	partlyPlanned bool
+	// resting is empty in any pass but the first.
+	resting restingStacks
 }
 
 type finishedTurn struct {
@@ -151,7 +153,8 @@ func (d *driver) perform(ctx context.Context, actions []flow.Action) {
 func (d *driver) beginPass(ctx context.Context, action flow.BeginPass) {
 	s := d.run.scope
 	d.early.end()
-	d.pass = pass{reader: newReader(s.runner), handoffs: map[addr.Stack]Handoff{}}
+	d.pass = pass{reader: newReader(s.runner), handoffs: map[addr.Stack]Handoff{}, resting: d.run.resting}
+	d.run.resting = nil
 	d.early = s.newEarlyPlans(action.Task, &d.pass)
 	if action.Task.Traits().Applies {
 		s.runner.guard = s.runner.newCheckoutGuard(ctx, action.Task == flow.ApplyApproved)
@@ -247,6 +250,7 @@ func (d *driver) startTurn(ctx context.Context, queued flow.Queue) {
 	step.Entry = kept.entry
 	t := d.run.scope.newTurn(step, d.pass.reader, kept.leftover)
 	t.later = kept.later
+	t.planner.resting = d.pass.resting.take(a)
 	t.useEarly(d.early.handOver(a))
 	var secondsPlanning float64
 	if kept.later != nil {

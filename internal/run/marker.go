@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/textfile"
 )
@@ -84,9 +83,9 @@ func (r *Runner) lostStacks(ctx context.Context) ([]string, error) {
 	return m.lost(r.Home), err
 }
 
-// updateMarker brings the marker up to date with the ledger's records. forgotten are the ids
-// of lost stacks that are to be dropped from it.
-func (r *Runner) updateMarker(ctx context.Context, records []*ledger.Record, forgotten ...string) error {
+// updateMarker brings the marker up to date with the ids of the ledger's records. forgotten are
+// the ids of lost stacks that are to be dropped from it.
+func (r *Runner) updateMarker(ctx context.Context, recorded []string, forgotten ...string) error {
 	path := r.markerPath(ctx)
 	if path == "" {
 		return nil
@@ -95,11 +94,7 @@ func (r *Runner) updateMarker(ctx context.Context, records []*ledger.Record, for
 	if err != nil {
 		return err
 	}
-	now := marker{Version: markerVersion, Home: r.Home.id()}
-	for _, record := range records {
-		now.Applied = append(now.Applied, record.ID)
-	}
-	slices.Sort(now.Applied)
+	now := marker{Version: markerVersion, Home: r.Home.id(), Applied: slices.Sorted(slices.Values(recorded))}
 	for _, id := range was.lost(r.Home) {
 		if _, isBack := slices.BinarySearch(now.Applied, id); !isBack && !slices.Contains(forgotten, id) {
 			now.Lost = append(now.Lost, id)

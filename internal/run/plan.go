@@ -28,6 +28,8 @@ type planner struct {
 	leftover  *leftover
 	// guess is nil unless early plans wait to hear what the stack's outputs are now.
 	guess *guess
+	// resting is the stack as it was loaded before the run, if it is at rest.
+	resting *prepared
 }
 
 // planned is what planning found. Along with an error, it has what was found before that.
@@ -73,12 +75,15 @@ type planned struct {
 
 // plan loads the stack and plans it, unless --changed lets it be skipped.
 func (p planner) plan(ctx context.Context) (planned, error) {
+	if p.resting != nil {
+		return p.skipped(p.resting), nil
+	}
 	stack, err := p.loader.load(ctx, anyOutputs)
 	if err != nil {
 		return p.deferIfPending(ctx, stack, err)
 	}
 	if canSkip(p.options, stack, p.lock.record, p.upstreams) {
-		return planned{stack: stack, status: plan.Skipped, basis: p.basisOf(stack)}, nil
+		return p.skipped(stack), nil
 	}
 	if p.options.Changed && stack.isOpaque() && isAsApplied(stack, p.lock.record, p.upstreams) {
 		stack.session.Warnf("%s", notSkipped(stack.Opaque))
@@ -114,10 +119,11 @@ func (p planner) planForApply(ctx context.Context) (planned, error) {
 // canSkip reports whether --changed lets a stack go unplanned: its latest apply
 // succeeded, whole, with the digest that it has now.
 func canSkip(options plan.Options, stack *prepared, record *ledger.Record, upstreams upstreams) bool {
-	if !options.Changed || options.Mode != plan.Apply || len(options.Replace) > 0 || options.Upgrade {
-		return false
-	}
-	return isAsApplied(stack, record, upstreams) && !stack.isOpaque()
+	return skipsUnchanged(options) && isAsApplied(stack, record, upstreams) && !stack.isOpaque()
+}
+
+func skipsUnchanged(options plan.Options) bool {
+	return options.Changed && options.Mode == plan.Apply && len(options.Replace) == 0 && !options.Upgrade
 }
 
 func isAsApplied(stack *prepared, record *ledger.Record, upstreams upstreams) bool {
@@ -282,6 +288,10 @@ func (p planner) basisOf(stack *prepared) plan.Entry {
 		basis.Seen[a] = value.Store(outputs)
 	}
 	return basis
+}
+
+func (p planner) skipped(stack *prepared) planned {
+	return planned{stack: stack, status: plan.Skipped, basis: p.basisOf(stack)}
 }
 
 func (p planner) deferred(stack *prepared, waitingFor []string) planned {

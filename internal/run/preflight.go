@@ -24,24 +24,28 @@ type findings struct {
 	faults map[addr.Stack]hcl.Diagnostics
 	// locations holds who lives at each exclusive location.
 	locations map[string][]*eval.Node
-	// planHooks has the stacks with a hook that runs when they are planned.
+	// planHooks has every stack that has been looked at, and says whether it has a hook that runs when it is planned.
 	planHooks map[addr.Stack]bool
+}
+
+func newFindings() *findings {
+	return &findings{
+		faults:    map[addr.Stack]hcl.Diagnostics{},
+		locations: map[string][]*eval.Node{},
+		planHooks: map[addr.Stack]bool{},
+	}
 }
 
 // furtherCheck looks for more faults in a stack that evaluated without any.
 type furtherCheck func(*prepared) hcl.Diagnostics
 
-// inspect evaluates the selected stacks, and asks where every stack lives. more may be nil.
+// inspect evaluates the selected stacks, and asks where every stack lives. It adds to f, and passes
+// over the stacks that f has already. more may be nil.
 func (r *Runner) inspect(
-	ctx context.Context, selected func(addr.Stack) bool, depth eval.Depth, more furtherCheck,
+	ctx context.Context, f *findings, selected func(addr.Stack) bool, depth eval.Depth, more furtherCheck,
 ) *findings {
-	f := &findings{
-		faults:    map[addr.Stack]hcl.Diagnostics{},
-		locations: map[string][]*eval.Node{},
-		planHooks: map[addr.Stack]bool{},
-	}
-	each(r.Parallel, r.Project.Nodes, func(n *eval.Node) {
-		locator, locates := r.engineOf(n).(engine.Locator)
+	each(r.Parallel, slices.DeleteFunc(slices.Clone(r.Project.Nodes), f.has), func(n *eval.Node) {
+		_, locates := r.engineOf(n).(engine.Locator)
 		var st *engine.Stack
 		var faults hcl.Diagnostics
 		if selected(n.Address) {
@@ -50,15 +54,21 @@ func (r *Runner) inspect(
 			result, _ := r.Project.Evaluate(n, nil, eval.Offline)
 			st = result.Stack
 		}
-		location := ""
-		if locates && st != nil && !n.HasTodoSetting() {
-			location = locator.ExclusiveLocation(st)
-		}
 		// A stack that could not be evaluated yet may have any hooks.
-		f.add(n, faults, location, selected(n.Address) && (st == nil || slices.ContainsFunc(st.Hooks, runsAtPlan)))
+		planHooks := selected(n.Address) && (st == nil || slices.ContainsFunc(st.Hooks, runsAtPlan))
+		f.add(n, faults, r.locationOf(n, st), planHooks)
 	})
 	f.addClashes(selected)
 	return f
+}
+
+// locationOf returns a stack's exclusive location, or "" if it has none that can be told. st may be nil.
+func (r *Runner) locationOf(n *eval.Node, st *engine.Stack) string {
+	locator, locates := r.engineOf(n).(engine.Locator)
+	if !locates || st == nil || n.HasTodoSetting() {
+		return ""
+	}
+	return locator.ExclusiveLocation(st)
 }
 
 // findFaults returns a stack as far as it can be evaluated, and the faults of its configuration.
@@ -87,6 +97,11 @@ func (r *Runner) findFaults(
 		return nil, faults
 	}
 	return stack.Stack, append(faults, stack.Warnings...)
+}
+
+func (f *findings) has(n *eval.Node) bool {
+	_, ok := f.planHooks[n.Address]
+	return ok
 }
 
 func (f *findings) add(n *eval.Node, faults hcl.Diagnostics, location string, planHooks bool) {
@@ -124,14 +139,20 @@ func (f *findings) all() (diags hcl.Diagnostics) {
 	return config.Tidy(diags)
 }
 
-// preflight refuses the whole run for any fault that shows before it starts.
-func (run *Run) preflight(ctx context.Context) error {
+// preflight refuses the whole run for any fault that shows before it starts. saved is true if the run
+// applies a file.
+func (run *Run) preflight(ctx context.Context, saved bool) error {
 	s := run.scope
 	isEvaluated := func(a addr.Stack) bool {
 		node := s.nodes[a]
 		return node != nil && s.activeIDs[node.ID] && !s.options.Orphans
 	}
-	f := s.runner.inspect(ctx, isEvaluated, eval.Full, nil)
+	f := newFindings()
+	// A server's turns, and those of a saved plan, load their stacks themselves.
+	if skipsUnchanged(s.options) && s.runner.Host == nil && !saved {
+		run.resting = s.findResting(ctx, f)
+	}
+	s.runner.inspect(ctx, f, isEvaluated, eval.Full, nil)
 	s.places.note(f)
 	s.planHooks = f.planHooks
 	diags := f.all()
@@ -166,7 +187,7 @@ func (r *Runner) Validate(ctx context.Context, stacks []addr.Stack) (hcl.Diagnos
 	}
 	isSelected := func(a addr.Stack) bool { return selected[a] }
 	declared := r.declaredOutputs()
-	return r.inspect(ctx, isSelected, eval.Offline, func(p *prepared) hcl.Diagnostics {
+	return r.inspect(ctx, newFindings(), isSelected, eval.Offline, func(p *prepared) hcl.Diagnostics {
 		_, diags := r.Project.Tasks(p.node, "", nil, p.seen.lookup(p.node.Address), eval.Offline)
 		diags = append(diags, r.checkOutputsRead(p.node, declared)...)
 		if validator, ok := p.engine.(engine.Validator); ok {

@@ -91,6 +91,8 @@ type Run struct {
 	tracker  *tracker
 	// kept has what each stack's latest turn left for later ones.
 	kept map[addr.Stack]*keptPlan
+	// resting is for the first pass, which takes it.
+	resting restingStacks
 
 	// recorder is nil on a server, which keeps the history itself.
 	recorder *ledger.Recorder
@@ -121,7 +123,7 @@ func (r *Runner) Begin(ctx context.Context, sel Selection, options plan.Options)
 			return nil, err
 		}
 	}
-	return run, run.preflight(ctx)
+	return run, run.preflight(ctx, sel.saved)
 }
 
 func (run *Run) enterHistory(ctx context.Context) (err error) {

@@ -88,11 +88,11 @@ func (r *Runner) Forget(ctx context.Context, k Known) error {
 	if err := r.Ledger.Delete(ctx, id); err != nil {
 		return err
 	}
-	records, err := r.Ledger.Records(ctx)
+	recorded, err := r.History.IDs(ctx)
 	if err != nil {
 		return err
 	}
-	return r.updateMarker(ctx, records, id)
+	return r.updateMarker(ctx, recorded, id)
 }
 
 // idToForget returns the id of a stack that has a record, or whose record was lost.

@@ -122,7 +122,7 @@ func (r *Runner) Take(ctx context.Context, schedule flow.Schedule, options plan.
 	}
 	if options.Orphans {
 		// An orphan must not be destroyed at a place that a configured stack now has.
-		s.places.note(r.inspect(ctx, func(addr.Stack) bool { return false }, eval.Offline, nil))
+		s.places.note(r.inspect(ctx, newFindings(), func(addr.Stack) bool { return false }, eval.Offline, nil))
 	}
 	for _, handoff := range step.Before {
 		r.secrets().AddValue(handoff.foreseenOutputs())

@@ -10,7 +10,6 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/ledger"
 	"github.com/corbel-iac/corbel/internal/plan"
 )
 
@@ -30,9 +29,9 @@ const (
 // and cached files that are no longer needed. Nothing in it can fail the run.
 func (run *Run) tidy() {
 	r, ctx := run.scope.runner, context.Background()
-	records, err := r.Ledger.Records(ctx)
+	recorded, err := r.History.IDs(ctx)
 	if err == nil {
-		err = r.updateMarker(ctx, records)
+		err = r.updateMarker(ctx, recorded)
 	}
 	if err != nil {
 		r.log(addr.Stack{}).Warn("corbel could not note which stacks were applied from this checkout: " + Message(err))
@@ -44,13 +43,14 @@ func (run *Run) tidy() {
 			destroyed = append(destroyed, member.ID)
 		}
 	}
-	r.freeWork(records, destroyed)
+	r.freeWork(recorded, destroyed)
 	r.pruneCaches(ctx)
 }
 
 // freeWork removes the work folders of the stacks that have no record, and have just been
 // destroyed or are no longer configured. It leaves one that is in use for the next run.
-func (r *Runner) freeWork(records []*ledger.Record, destroyed []string) {
+// recorded and destroyed are ids.
+func (r *Runner) freeWork(recorded, destroyed []string) {
 	folders, _ := os.ReadDir(r.workFolders())
 	if len(folders) == 0 {
 		return
@@ -62,8 +62,8 @@ func (r *Runner) freeWork(records []*ledger.Record, destroyed []string) {
 	for _, id := range destroyed {
 		needed[r.slug(id)] = false
 	}
-	for _, record := range records {
-		needed[r.slug(record.ID)] = true
+	for _, id := range recorded {
+		needed[r.slug(id)] = true
 	}
 	for _, folder := range folders {
 		if !needed[strings.TrimPrefix(folder.Name(), readLockPrefix)] {

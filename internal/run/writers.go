@@ -119,7 +119,9 @@ func wordFits(word, file string) bool {
 	return false
 }
 
-var pathLike = regexp.MustCompile(`(?:[\pL\pN_./~*%@+-]|\$\{[^}"\n]*\}|\$\w+)+`)
+var pathLike = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:[\pL\pN_./~*%@+-]|\$\{[^}"\n]*\}|\$\w+)+`)
+})
 
 func withoutProse(files source.Snapshot) (paths []source.Path) {
 	for _, f := range files {
@@ -137,7 +139,7 @@ func wordsOf(stack *prepared, changes []plan.Change, files []source.Path) []stri
 	seen := map[string]bool{}
 	var words []string
 	add := func(text string) {
-		for _, word := range append(pathLike.FindAllString(text, -1), text[:min(len(text), 1024)]) {
+		for _, word := range append(pathLike().FindAllString(text, -1), text[:min(len(text), 1024)]) {
 			if !seen[word] && word != "" {
 				seen[word] = true
 				words = append(words, word)

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -73,7 +74,9 @@ func (st *stack) readYAML(base string, into any) error {
 	return fs.ErrNotExist
 }
 
-var stackName = regexp.MustCompile(`^([\w.][\w.-]*/){0,2}[\w.][\w.-]{0,99}$`)
+var stackName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([\w.][\w.-]*/){0,2}[\w.][\w.-]{0,99}$`)
+})
 
 // load reads a stack. stateDir is the folder for default local state.
 func load(es *engine.Stack, stateDir string) (*stack, error) {
@@ -89,7 +92,7 @@ func load(es *engine.Stack, stateDir string) (*stack, error) {
 			`config must be a map, such as { size = 2, "aws:region" = "eu-west-1" }.`)
 	}
 	st.StackName = cmp.Or(st.StackName, st.DashedName())
-	if !stackName.MatchString(st.StackName) {
+	if !stackName().MatchString(st.StackName) {
 		return nil, st.Errorf([]string{"stack_name"}, "Invalid stack name",
 			"Pulumi cannot name a stack %q. Set stack_name to at most 100 letters, digits, dashes, underscores and dots.",
 			st.StackName)

@@ -271,7 +271,7 @@ func (st *stack) target(b *backend) engine.Target {
 
 // Target is the state's location.
 func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, error) {
-	st := e.takeResolved(s.Stack)
+	st := e.asResolved(s.Stack)
 	if st == nil {
 		var err error
 		st, err = e.load(ctx, s)
@@ -290,7 +290,8 @@ func (e *Engine) Target(ctx context.Context, s *engine.Session) (engine.Target, 
 // It is empty for the default location, which no two stacks can share.
 func (e *Engine) ExclusiveLocation(es *engine.Stack) string {
 	const defaultDir = "/\x00"
-	st := e.takeResolved(es)
+	st := e.asResolved(es)
+	e.resolved.Delete(es.ID) // st is changed below
 	if st == nil {
 		st = e.readOffline(es)
 	}

@@ -171,8 +171,10 @@ func isHarmless(word string) bool {
 // extraArguments returns the words that the environment adds to a plan, with one dash for two.
 func (st *stack) extraArguments() []string {
 	text := " " + proc.Getenv(st.env, "TF_CLI_ARGS") + " " + proc.Getenv(st.env, "TF_CLI_ARGS_plan")
-	return strings.Fields(strings.NewReplacer(`"`, "", "'", "", " --", " -").Replace(text))
+	return strings.Fields(plainArguments.Replace(text))
 }
+
+var plainArguments = strings.NewReplacer(`"`, "", "'", "", " --", " -")
 
 func (st *stack) varFilesInArguments() (paths []source.Path) {
 	words := st.extraArguments()

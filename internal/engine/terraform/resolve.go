@@ -69,6 +69,7 @@ func (st *stack) followLink() {
 
 // load reads a stack's settings and module, fetching the module if need be.
 func (e *Engine) load(ctx context.Context, s *engine.Session) (*stack, error) {
+	e.resolved.Delete(s.Stack.ID)
 	st, err := decode(s.Stack, s.Proc.Env)
 	if err != nil {
 		return nil, err
@@ -95,10 +96,9 @@ func (e *Engine) readEmptyModule(st *stack, s *engine.Session) error {
 	return e.readModule(st, st.top)
 }
 
-// takeResolved returns what Resolve read of this same Stack value, and forgets it.
-// It returns nil if there is no such reading.
-func (e *Engine) takeResolved(es *engine.Stack) *stack {
-	if st, ok := e.resolved.LoadAndDelete(es.ID); ok && st.(*stack).Stack == es {
+// asResolved returns what Resolve read of this same Stack value, or nil if there is no such reading.
+func (e *Engine) asResolved(es *engine.Stack) *stack {
+	if st, ok := e.resolved.Load(es.ID); ok && st.(*stack).Stack == es {
 		return st.(*stack)
 	}
 	return nil

@@ -23,8 +23,9 @@ type Engine struct {
 	// lockFiles each lock file that `corbel lock` has completed.
 	releases  sync.Map
 	lockFiles sync.Map
-	// resolved holds, by id, each stack as Resolve last read it. ExclusiveLocation and
-	// Target are asked next about the same value, and need not read its module again.
+	// resolved holds, by id, each stack as Resolve last read it. Target and ExclusiveLocation
+	// are asked next about the same value, and need not read its module again. The second of
+	// them drops the entry, as does any other reading of the stack.
 	resolved sync.Map
 	inits    initTurns
 }

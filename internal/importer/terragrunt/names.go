@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/corbel-iac/corbel/internal/importer"
 )
@@ -44,12 +45,14 @@ func newNames() names { return names{allSpaces: map[string]*space{}} }
 
 var (
 	token         = regexp.MustCompile("\x01(\\d+)\x02")
-	notIdentifier = regexp.MustCompile(`[^\pL\pN_]+`)
+	notIdentifier = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`[^\pL\pN_]+`)
+	})
 )
 
 // identifier makes text fit to be a var's name.
 func identifier(text string) string {
-	name := strings.Trim(notIdentifier.ReplaceAllString(text, "_"), "_")
+	name := strings.Trim(notIdentifier().ReplaceAllString(text, "_"), "_")
 	if name == "" || name[0] >= '0' && name[0] <= '9' {
 		return "v" + name
 	}
