@@ -108,8 +108,10 @@ func (b *bench) plan() error {
 	}
 	title := fmt.Sprintf("A plan with no changes: %d stacks in five layers, %d at once", n, *parallel)
 	barePlan := func() error { return b.bare(l.bare, "No changes", "plan") }
+	savedPlan := func() error { return b.bare(l.bare, "change_summary", "plan", "-json", "-out=tfplan") }
 	if err := race.Run(title, *rounds,
 		race.Contender{Name: "tofu plan in each folder", Work: barePlan},
+		race.Contender{Name: "the same with -json and -out, as corbel asks", Work: savedPlan},
 		race.Contender{Name: "corbel plan", Work: corbel(nil, "50 unchanged", "plan")},
 		race.Contender{Name: "terragrunt run --all plan", Work: terragrunt(nil, "No changes", "plan")},
 	); err != nil {
