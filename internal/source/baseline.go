@@ -1,133 +1,217 @@
 package source
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// Baseline is how a folder's files stood at one moment.
+// Baseline is how a folder's files stood at one moment. It is not safe for concurrent use.
 type Baseline struct {
 	top string
-	// root is the folder itself.
-	root *node
+	// nodes starts with the folder itself. Each folder is followed by all that is in it, in order of name.
+	nodes []node
 }
 
-// node is what a Baseline notes of one name. A Shelf stores it, for the same corbel to read.
+// node is what a Baseline notes of one name.
 type node struct {
-	Name string
-	Mode fs.FileMode
-	// Size and Changed are those of a file. A folder has a Changed only if its time is old
+	// name is the path from the top.
+	name string
+	state
+	// inside counts the nodes that are below a folder.
+	inside int
+}
+
+// state is what the file system says of a name.
+type state struct {
+	// mode has the type and the permissions, as stat(2) gives them.
+	mode  uint32
+	inode uint64
+	// changed is the time of ChangedAt. A folder is noted with one only if that time is old
 	// enough that any further change to its entries will move it.
-	Size, Changed int64
-	// Entries are a folder's, sorted by name.
-	Entries []*node
+	size, changed int64
 }
 
-// NewBaseline notes what is below top, reading no file.
-func NewBaseline(top string) (*Baseline, error) { return (&Baseline{top: top}).again() }
+func (s state) is(kind uint32) bool { return s.mode&unix.S_IFMT == kind }
 
-// again notes how the folder stands now. It does not list the folders whose entries cannot have changed.
-func (b *Baseline) again() (*Baseline, error) {
-	root, err := look(b.top, ".", b.root, time.Now())
-	return &Baseline{top: b.top, root: root}, err
+func (s state) isFolder() bool { return s.is(unix.S_IFDIR) }
+
+// noted returns what may be relied on later of a state that was read after a moment.
+func (s state) noted(moment time.Time) state {
+	changed := time.Unix(0, s.changed)
+	if s.isFolder() && moment.Sub(changed) <= Tick(changed) {
+		s.changed = 0
+	}
+	return s
 }
 
-// look notes what is at a path. was is nil unless it has been noted before.
-func look(path, name string, was *node, now time.Time) (*node, error) {
-	info, err := os.Lstat(path)
+// tree is an open folder. Each job looks at every name in its checkout, and most of the cost of
+// that would be in following the long path that leads to the checkout.
+type tree struct {
+	top    string
+	fd     int
+	opened time.Time
+}
+
+func openTree(top string) (*tree, error) {
+	t := &tree{top: top, opened: time.Now()}
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		t.fd, err = unix.Open(top, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: top, Err: err}
+	}
+	return t, nil
+}
+
+func (t *tree) close() { _ = unix.Close(t.fd) } // nothing was written
+
+// stat does not follow a link.
+func (t *tree) stat(name string) (state, error) {
+	var s unix.Stat_t
+	err := unix.Fstatat(t.fd, name, &s, unix.AT_SYMLINK_NOFOLLOW)
+	if errors.Is(err, unix.EINTR) {
+		return t.stat(name)
+	}
+	if err != nil {
+		return state{}, &fs.PathError{Op: "lstat", Path: filepath.Join(t.top, name), Err: err}
+	}
+	mode := uint32(s.Mode) //nolint:unconvert // it is narrower on macOS
+	return state{mode: mode, inode: s.Ino, size: s.Size, changed: s.Ctim.Nano()}, nil
+}
+
+// list returns the paths of a folder's entries, in no order.
+func (t *tree) list(name string) ([]string, error) {
+	folder, err := os.Open(filepath.Join(t.top, name))
 	if err != nil {
 		return nil, err
 	}
-	changed := ChangedAt(info)
-	n := &node{Name: name, Mode: info.Mode(), Changed: changed.UnixNano()}
-	if !info.IsDir() {
-		n.Size = info.Size()
-		return n, nil
-	}
-	var names []string
-	if was != nil && was.Mode.IsDir() && was.Changed == n.Changed {
-		for _, entry := range was.Entries {
-			names = append(names, entry.Name)
-		}
-	} else {
-		listed, err := os.ReadDir(path)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range listed {
-			names = append(names, entry.Name())
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	if name != "." {
+		for i := range names {
+			names[i] = name + "/" + names[i]
 		}
 	}
-	if now.Sub(changed) <= Tick(changed) {
-		n.Changed = 0
-	}
-	n.Entries = make([]*node, len(names))
-	for i, name := range names {
-		n.Entries[i], err = look(path+"/"+name, name, was.entry(name), now)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return n, nil
+	return names, err
 }
 
-// entry returns a folder's entry, or nil.
-func (n *node) entry(name string) *node {
-	if n == nil {
-		return nil
-	}
-	i, found := slices.BinarySearchFunc(n.Entries, name, func(e *node, name string) int { return strings.Compare(e.Name, name) })
-	if !found {
-		return nil
-	}
-	return n.Entries[i]
-}
-
-// isSameAs reports whether two nodes are both folders, or the same file untouched.
-func (n *node) isSameAs(other *node) bool {
-	if n.Mode.IsDir() || other.Mode.IsDir() {
-		return n.Mode.IsDir() && other.Mode.IsDir()
-	}
-	return n.Mode == other.Mode && n.Size == other.Size && n.Changed == other.Changed
-}
-
-// difference is one name that is not as it was. was is nil if it is new, and is is nil if it has gone.
-// If both are folders, only the mode has changed.
-type difference struct {
-	name    string
-	was, is *node
-}
-
-func (d difference) isOfMode() bool { return d.was != nil && d.is != nil && d.was.isSameAs(d.is) }
-
-// compare appends the differences at a name and below it. It does not go into a folder that only one side has.
-func compare(found []difference, name string, was, is *node) []difference {
-	if was == nil || is == nil || !was.isSameAs(is) {
-		return append(found, difference{name, was, is})
-	}
-	if was.Mode != is.Mode {
-		found = append(found, difference{name, was, is})
-	}
-	for _, entry := range was.Entries {
-		found = compare(found, filepath.Join(name, entry.Name), entry, is.entry(entry.Name))
-	}
-	for _, entry := range is.Entries {
-		if was.entry(entry.Name) == nil {
-			found = append(found, difference{name: filepath.Join(name, entry.Name), is: entry})
-		}
-	}
-	return found
-}
-
-// differences returns how the folder stands now, and how that differs from the baseline.
-func (b *Baseline) differences() (*Baseline, []difference, error) {
-	now, err := b.again()
+// note appends the node of a name, and those of all that is below it.
+func (t *tree) note(nodes []node, name string) ([]node, error) {
+	now, err := t.stat(name)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return now, compare(nil, ".", b.root, now.root), nil
+	own := len(nodes)
+	nodes = append(nodes, node{name: name, state: now.noted(t.opened)})
+	if !now.isFolder() {
+		return nodes, nil
+	}
+	entries, err := t.list(name)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(entries)
+	for _, entry := range entries {
+		nodes, err = t.note(nodes, entry)
+		if err != nil {
+			return nil, err
+		}
+	}
+	nodes[own].inside = len(nodes) - own - 1
+	return nodes, nil
+}
+
+// NewBaseline notes what is below top, reading no file.
+func NewBaseline(top string) (*Baseline, error) {
+	t, err := openTree(top)
+	if err != nil {
+		return nil, err
+	}
+	defer t.close()
+	nodes, err := t.note(nil, ".")
+	return &Baseline{top: top, nodes: nodes}, err
+}
+
+// change is the way in which a name differs from the baseline.
+type change int
+
+const (
+	added change = iota
+	removed
+	// replaced is a file that was touched, or a name that is now another kind of thing.
+	replaced
+	// otherMode is a folder with other permissions.
+	otherMode
+)
+
+// difference is one name that is not as it was. Unless the change is otherMode, it stands for
+// all that is below the name too.
+type difference struct {
+	name   string
+	change change
+}
+
+// differences returns how the folder differs from the baseline. It looks at every noted name, but
+// lists only the folders whose entries may have changed, and does not go into those that are new.
+func (b *Baseline) differences() (found []difference, _ error) {
+	t, err := openTree(b.top)
+	if err != nil {
+		return nil, err
+	}
+	defer t.close()
+	for i := 0; i < len(b.nodes); i++ {
+		was := &b.nodes[i]
+		now, err := t.stat(was.name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			found = append(found, difference{was.name, removed})
+			i += was.inside
+		case err != nil:
+			return nil, err
+		case now == was.state:
+		case !now.isFolder() || !was.isFolder():
+			found = append(found, difference{was.name, replaced})
+			i += was.inside
+		default:
+			inFolder, err := t.compareFolder(b.nodes[i:i+1+was.inside], now)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, inFolder...)
+		}
+	}
+	return found, nil
+}
+
+// compareFolder returns a change to a folder's mode, and its new entries. The nodes are the folder
+// and all that was in it. If it finds nothing, it notes the folder afresh, to spare the next listing.
+func (t *tree) compareFolder(nodes []node, now state) (found []difference, _ error) {
+	folder := &nodes[0]
+	entries, err := t.list(folder.name)
+	if err != nil {
+		return nil, err
+	}
+	if now.mode != folder.mode {
+		found = append(found, difference{folder.name, otherMode})
+	}
+	known := make(map[string]bool, len(entries))
+	for i := 1; i < len(nodes); i += 1 + nodes[i].inside {
+		known[nodes[i].name] = true
+	}
+	entries = slices.DeleteFunc(entries, func(entry string) bool { return known[entry] })
+	slices.Sort(entries)
+	for _, entry := range entries {
+		found = append(found, difference{entry, added})
+	}
+	if len(found) == 0 {
+		folder.state = now.noted(t.opened)
+	}
+	return found, nil
 }

@@ -1,9 +1,83 @@
 package source
 
 import (
+	"errors"
+	"hash/crc32"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"testing"
+
+	"github.com/corbel-iac/corbel/internal/testenv"
 )
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// settledBaseline returns that of a new folder with some files, once it relies on every folder's time.
+func settledBaseline(t *testing.T, names ...string) *Baseline {
+	top := t.TempDir()
+	for _, name := range names {
+		check(t, testenv.WriteFile(filepath.Join(top, name), "text"))
+	}
+	b, err := NewBaseline(top)
+	check(t, err)
+	testenv.Eventually(t, "the folders to settle", func() bool {
+		found, err := b.differences()
+		if err != nil || len(found) > 0 {
+			t.Fatalf("an untouched folder differs in %v: %v", found, err)
+		}
+		return !slices.ContainsFunc(b.nodes, func(n node) bool { return n.changed == 0 })
+	})
+	return b
+}
+
+func TestEachDifferenceIsFoundEveryTime(t *testing.T) {
+	b := settledBaseline(t, "a/deep/f", "a.txt", "b/f", "c/f", "gone/f", "linked/f", "mode/f")
+	at := func(name string) string { return filepath.Join(b.top, name) }
+	check(t, errors.Join(
+		testenv.WriteFile(at("a/deep/new/f"), "text"),
+		// The two files have one size, and are likely to have one time.
+		os.Rename(at("b"), at("x")), os.Rename(at("c"), at("b")), os.Rename(at("x"), at("c")),
+		os.RemoveAll(at("gone")),
+		os.Rename(at("linked"), at("moved")), os.Symlink("moved", at("linked")),
+		os.Chmod(at("mode"), 0o777),
+	))
+	want := []difference{
+		{"moved", added}, {"a/deep/new", added}, {"b/f", replaced}, {"c/f", replaced},
+		{"gone", removed}, {"linked", replaced}, {"mode", otherMode},
+	}
+	for range 2 {
+		if found, err := b.differences(); err != nil || !slices.Equal(found, want) {
+			t.Errorf("got %v, want %v: %v", found, want, err)
+		}
+	}
+}
+
+func TestAStoredBaselineIsWholeOrRefused(t *testing.T) {
+	b := settledBaseline(t, "dir/é \n", "file")
+	data := b.encode()
+	if got := decodeBaseline(data, b.top); got == nil || !slices.Equal(got.nodes, b.nodes) {
+		t.Fatalf("got %+v, want %+v", got, b)
+	}
+	for i := range data {
+		damaged := slices.Clone(data)
+		damaged[i] ^= 0x80
+		if decodeBaseline(data[:i], b.top) != nil || decodeBaseline(damaged, b.top) != nil {
+			t.Fatalf("damage at byte %d went unseen", i)
+		}
+		// Even with a checksum that fits, nothing panics.
+		body := damaged[:len(data)-checksumBytes]
+		if odd := decodeBaseline(byteOrder.AppendUint32(body, crc32.ChecksumIEEE(body)), b.top); odd != nil {
+			_, _ = odd.differences()
+		}
+	}
+}
 
 func TestReplayRepeatsChanges(t *testing.T) {
 	sh := func(dir, script string) string {

@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // MaxChangesBytes is the most that Changes returns.
@@ -22,8 +23,8 @@ const typeRemoved = tar.TypeFifo
 // Changes returns what has been written and removed since, as a compressed tar
 // archive for Replay, or nil if nothing has.
 func (b *Baseline) Changes() ([]byte, error) {
-	_, found, err := b.differences()
-	found = slices.DeleteFunc(found, difference.isOfMode)
+	found, err := b.differences()
+	found = slices.DeleteFunc(found, func(d difference) bool { return d.change == otherMode })
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -31,11 +32,11 @@ func (b *Baseline) Changes() ([]byte, error) {
 	zipped, _ := gzip.NewWriterLevel(&buf, gzip.BestSpeed) // the level is valid
 	w := tar.NewWriter(zipped)
 	for _, d := range found {
-		if err == nil && d.was != nil {
+		if err == nil && d.change != added {
 			err = w.WriteHeader(&tar.Header{Typeflag: typeRemoved, Name: d.name})
 		}
-		if err == nil && d.is != nil {
-			err = b.write(w, d.name, d.is)
+		if err == nil && d.change != removed {
+			err = b.write(w, d.name)
 		}
 	}
 	if err == nil {
@@ -48,30 +49,37 @@ func (b *Baseline) Changes() ([]byte, error) {
 }
 
 // write adds a name to an archive, with all that is below it.
-func (b *Baseline) write(w *tar.Writer, name string, m *node) error {
-	path := filepath.Join(b.top, name)
-	if m.Mode.IsDir() {
-		err := w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
-		for _, entry := range m.Entries {
-			if err == nil {
-				err = b.write(w, filepath.Join(name, entry.Name), entry)
-			}
-		}
+func (b *Baseline) write(w *tar.Writer, name string) error {
+	t, err := openTree(b.top)
+	if err != nil {
 		return err
 	}
-	if !m.Mode.IsRegular() && m.Mode&fs.ModeSymlink == 0 {
-		return nil // a socket or a pipe
+	defer t.close()
+	nodes, err := t.note(nil, name)
+	for _, n := range nodes {
+		if err == nil {
+			err = writeNode(w, filepath.Join(b.top, n.name), n)
+		}
 	}
-	if !m.Mode.IsRegular() {
+	return err
+}
+
+func writeNode(w *tar.Writer, path string, n node) error {
+	switch {
+	case n.isFolder():
+		return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: n.name})
+	case n.is(unix.S_IFLNK):
 		target, err := os.Readlink(path)
-		return errors.Join(err, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}))
+		return errors.Join(err, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: n.name, Linkname: target}))
+	case !n.is(unix.S_IFREG):
+		return nil // a socket or a pipe
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	err = w.WriteHeader(&tar.Header{Name: name, Mode: int64(m.Mode.Perm()), Size: m.Size})
+	err = w.WriteHeader(&tar.Header{Name: n.name, Mode: int64(n.mode & 0o777), Size: n.size})
 	if err == nil {
 		_, err = io.Copy(w, f)
 	}

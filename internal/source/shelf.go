@@ -1,9 +1,7 @@
 package source
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/gob"
 	"errors"
 	"io"
 	"os"
@@ -56,7 +54,7 @@ func (s Shelf) Return(commit string, b *Baseline) {
 }
 
 // A spare is a folder with the checkout, and with the baseline that it had when it was shelved.
-const spareFiles, spareBaseline = "files", "baseline-1"
+const spareFiles, spareBaseline = "files", "baseline-2"
 
 // takeSpare moves a spare's checkout to top. It returns nil if another job has taken
 // the spare, or if it has changed on the shelf.
@@ -66,35 +64,34 @@ func (s Shelf) takeSpare(name, top string) (*Baseline, error) {
 		return nil, nil //nolint:nilerr // there may be another spare
 	}
 	defer os.RemoveAll(own)
-	shelved := &Baseline{top: top}
 	noted, _ := os.ReadFile(filepath.Join(own, spareBaseline))
 	files := filepath.Join(own, spareFiles)
-	if gob.NewDecoder(bytes.NewReader(noted)).Decode(&shelved.root) != nil || os.Rename(files, top) != nil {
-		return nil, nil //nolint:nilerr // the spare is damaged
+	shelved := decodeBaseline(noted, top)
+	if shelved == nil || os.Rename(files, top) != nil {
+		return nil, nil //nolint:nilerr // the spare is damaged, or is another release's
 	}
-	if now, found, err := shelved.differences(); err == nil && len(found) == 0 {
-		return now, nil
+	if found, err := shelved.differences(); err == nil && len(found) == 0 {
+		return shelved, nil
 	}
 	return nil, os.Rename(top, files)
 }
 
 // shelve restores a checkout to its baseline and moves it onto the shelf.
 func (s Shelf) shelve(commit string, b *Baseline) error {
-	_, found, err := b.differences()
-	if slices.ContainsFunc(found, func(d difference) bool { return d.was != nil }) {
+	found, err := b.differences()
+	if slices.ContainsFunc(found, func(d difference) bool { return d.change != added }) {
 		return errors.New("a file has changed")
 	}
-	for _, added := range found {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(b.top, added.name)))
+	for _, d := range found {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(b.top, d.name)))
 	}
 	if err != nil {
 		return err
 	}
 	own := b.top + "." + rand.Text()
-	var noted bytes.Buffer
-	err = errors.Join(gob.NewEncoder(&noted).Encode(b.root), os.MkdirAll(string(s), 0o700), os.Mkdir(own, 0o700))
+	err = errors.Join(os.MkdirAll(string(s), 0o700), os.Mkdir(own, 0o700))
 	if err == nil {
-		err = os.WriteFile(filepath.Join(own, spareBaseline), noted.Bytes(), 0o600)
+		err = os.WriteFile(filepath.Join(own, spareBaseline), b.encode(), 0o600)
 	}
 	if err == nil {
 		err = os.Rename(b.top, filepath.Join(own, spareFiles))

@@ -77,3 +77,20 @@ func TestShelfGivesEachJobItsCommitAlone(t *testing.T) {
 		t.Errorf("the shelf has %v", spares)
 	}
 }
+
+func TestAFolderIsOccupiedByAProcessAtOrBelowIt(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	stays := exec.Command("sleep", "60")
+	stays.Dir = filepath.Join(dir, "top", "deep")
+	check(t, os.MkdirAll(stays.Dir, 0o755))
+	check(t, stays.Start())
+	t.Cleanup(func() { _, _ = stays.Process.Kill(), stays.Wait() })
+	for name, want := range map[string]bool{
+		"top": true, "top/deep": true, "to": false, "top/dee": false, "top/deep/er": false, "top/deeper": false,
+	} {
+		if got := occupied(filepath.Join(dir, name)); got != want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
