@@ -21,63 +21,88 @@ func Pack(top string) (archive []byte, leftOut []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	var buf bytes.Buffer
-	buf.Grow(min(sizeOfArchive(top), MaxArchiveBytes))
-	w := tar.NewWriter(&buf)
-	err = fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == ".git" && !entry.IsDir() {
-			return err
+	headers, leftOut, err := headersOf(top)
+	if err != nil {
+		return nil, nil, err
+	}
+	size, err := sizeOfArchive(headers)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A buffer that had to grow would take three times the memory.
+	buf := bytes.NewBuffer(make([]byte, 0, size))
+	w, scratch := tar.NewWriter(buf), make([]byte, 64<<10)
+	for _, header := range headers {
+		err := w.WriteHeader(header)
+		if err == nil && header.Typeflag == tar.TypeReg {
+			err = copyFile(w, filepath.Join(top, header.Name), scratch)
 		}
-		if entry.Name() == ".git" {
-			return fs.SkipDir
-		}
-		path := filepath.Join(top, name)
-		info, err := entry.Info()
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
+	}
+	err = w.Close()
+	return buf.Bytes(), leftOut, err
+}
+
+// headersOf lists what Pack takes from a folder, and the links that it leaves out.
+func headersOf(top string) (headers []*tar.Header, leftOut []string, _ error) {
+	err := fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
+		case err != nil:
+			return err
+		case entry.Name() == ".git" && entry.IsDir():
+			return fs.SkipDir
+		case entry.Name() == ".git":
 		case entry.IsDir():
-			return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
-		case info.Mode()&fs.ModeSymlink != 0:
+			headers = append(headers, &tar.Header{Typeflag: tar.TypeDir, Name: name})
+		case entry.Type()&fs.ModeSymlink != 0:
+			path := filepath.Join(top, name)
 			target, err := os.Readlink(path)
 			real, dangles := filepath.EvalSymlinks(path)
 			if err != nil || dangles != nil || filepath.IsAbs(target) || !Fence(top).holds(real) {
 				leftOut = append(leftOut, name)
 				return err
 			}
-			return w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target})
-		case int64(buf.Len())+info.Size() > MaxArchiveBytes:
-			return fmt.Errorf("the repository's files take more than %d MB, which is the limit; deploy from a smaller repository",
-				MaxArchiveBytes>>20)
-		}
-		content, err := os.ReadFile(path)
-		if err == nil {
-			err = w.WriteHeader(&tar.Header{Name: name, Mode: int64(info.Mode().Perm()), Size: int64(len(content))})
-		}
-		if err == nil {
-			_, err = w.Write(content)
-		}
-		return err
-	})
-	err = errors.Join(err, w.Close())
-	return buf.Bytes(), leftOut, err
-}
-
-// sizeOfArchive is enough room for nearly any archive of a folder. A buffer that had to grow
-// would take three times the memory.
-func sizeOfArchive(top string) (size int) {
-	const headersAndPadding = 2048
-	_ = fs.WalkDir(os.DirFS(top), ".", func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == ".git" && entry.IsDir() {
-			return fs.SkipDir // Pack meets the same error
-		}
-		if info, err := entry.Info(); err == nil {
-			size += headersAndPadding + int(info.Size())
+			headers = append(headers, &tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target})
+		default:
+			info, err := entry.Info()
+			if err != nil {
+				return err
+			}
+			mode := int64(info.Mode().Perm())
+			headers = append(headers, &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: mode, Size: info.Size()})
 		}
 		return nil
 	})
-	return size
+	return headers, leftOut, err
+}
+
+// sizeOfArchive returns enough room for nearly any archive with these headers. It refuses files that
+// are too large together, before any of them is read.
+func sizeOfArchive(headers []*tar.Header) (int64, error) {
+	// A long or accented name takes two more blocks, and so does the archive's end.
+	const block = 512
+	var size int64
+	for _, header := range headers {
+		if size+header.Size > MaxArchiveBytes {
+			return 0, fmt.Errorf("the repository's files take more than %d MB, which is the limit; "+
+				"deploy from a smaller repository", MaxArchiveBytes>>20)
+		}
+		size += block + (header.Size+block-1)/block*block
+	}
+	return size + 2*block*int64(len(headers)+1), nil
+}
+
+func copyFile(w io.Writer, path string, scratch []byte) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// A bare file would copy itself, through a new buffer each time.
+	_, err = io.CopyBuffer(w, struct{ io.Reader }{f}, scratch)
+	return err
 }
 
 // Unpack writes what Pack returned into a new folder, and nowhere else.
