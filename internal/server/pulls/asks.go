@@ -48,7 +48,7 @@ func (r *review) findAsk(ctx context.Context) (ask *store.Delivery, _ error) {
 			ignored("This comment, or a later one, has had the pull request planned already.").give(d)
 			continue
 		}
-		mayAsk, err := r.forge.CanWrite(ctx, d.Said.Sender)
+		mayAsk, err := r.canWrite(ctx, d.Said.Sender)
 		if err != nil {
 			return nil, err
 		}
@@ -77,9 +77,22 @@ func (r *review) whyUntrusted(ctx context.Context) (string, error) {
 	if r.pull.Fork {
 		return "it comes from a fork", nil
 	}
-	canWrite, err := r.forge.CanWrite(ctx, r.pull.Author)
+	canWrite, err := r.canWrite(ctx, r.pull.Author)
 	if canWrite || err != nil {
 		return "", err
 	}
 	return "its author has no write access", nil
+}
+
+// canWrite asks the forge about each user once in a review. The next review asks again, since
+// access may have been taken away.
+func (r *review) canWrite(ctx context.Context, user forge.User) (bool, error) {
+	if can, asked := r.writers[user]; asked {
+		return can, nil
+	}
+	can, err := r.forge.CanWrite(ctx, user)
+	if err == nil {
+		r.writers[user] = can
+	}
+	return can, err
 }

@@ -1,10 +1,13 @@
 package pulls
 
 import (
+	"context"
+	"maps"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/corbel-iac/corbel/internal/server/api"
 	"github.com/corbel-iac/corbel/internal/server/forge"
 	"github.com/corbel-iac/corbel/internal/server/store"
 )
@@ -44,6 +47,38 @@ func TestWhichCommitACommentIsAbout(t *testing.T) {
 		d.Time = noon.Add(c.delivered)
 		if got := isAbout(d, head); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+// countingForge lets all but "stranger" write, and counts the questions about each login.
+type countingForge struct {
+	forge.Forge
+	asked map[string]int
+}
+
+func (f countingForge) CanWrite(_ context.Context, user forge.User) (bool, error) {
+	f.asked[user.Login]++
+	return user.Login != "stranger", nil
+}
+
+func TestTheForgeIsAskedAboutEachUserOnceInAReview(t *testing.T) {
+	asked := map[string]int{}
+	e := &errand{forge: countingForge{asked: asked}}
+	for i, login := range []string{"member", "stranger", "author", "member", "stranger"} {
+		said := forge.Event{Kind: forge.Commented, Sender: forge.User{Login: login}}
+		said.Comment = forge.Comment{ID: int64(i + 1), Body: "corbel plan"}
+		e.waiting = append(e.waiting, &store.Delivery{Said: said})
+	}
+	for reviews := 1; reviews <= 2; reviews++ {
+		r := newReview(e)
+		r.known, r.pull = &store.Pull{}, &forge.Pull{Author: forge.User{Login: "author"}}
+		ask, err := r.findAsk(t.Context())
+		if err != nil || ask != e.waiting[3] || e.waiting[4].Status != api.DeliveryIgnored {
+			t.Fatalf("the comment that asks is %+v: %v", ask, err)
+		}
+		if want := map[string]int{"member": reviews, "stranger": reviews, "author": reviews}; !maps.Equal(asked, want) {
+			t.Errorf("after %d reviews the questions are %v", reviews, asked)
 		}
 	}
 }

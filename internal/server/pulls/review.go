@@ -18,14 +18,18 @@ type review struct {
 	// pull is what the forge says now, and known what was stored before.
 	pull  *forge.Pull
 	known *store.Pull
+	// writers has the forge's answers on who has write access.
+	writers map[forge.User]bool
 }
+
+func newReview(e *errand) *review { return &review{errand: e, writers: map[forge.User]bool{}} }
 
 // reviewPull starts or cancels a pull request's plan as need be, and then reports on it.
 func (e *errand) reviewPull(ctx context.Context, number int) (err error) {
 	if !e.settings.PullRequests {
 		return e.settle(ctx, ignored(pullsAreOff))
 	}
-	r := &review{errand: e}
+	r := newReview(e)
 	r.known, err = e.Pull(ctx, e.name(), number)
 	if err != nil {
 		return err
