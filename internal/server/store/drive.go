@@ -1,6 +1,8 @@
 package store
 
 import (
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/corbel-iac/corbel/internal/addr"
@@ -26,6 +28,34 @@ type runDriver struct {
 
 // drive restores a run's machine from the rows of its turns.
 func (c *session) drive(deployment *Deployment, run *runRow) *runDriver {
+	return c.restore(deployment, run, run.schedule.Stacks, `address <> ''`)
+}
+
+// largestPart is the most turns that are worth reading by name.
+const largestPart = 100
+
+// driveToFinish returns a driver that is good only for reporting the end of one turn. While other turns
+// keep the pass going, it reads just those rows that the report can move or depends on.
+func (c *session) driveToFinish(d *Deployment, run *runRow, finished addr.Stack, report flow.Report) *runDriver {
+	var active string
+	const another = `SELECT address FROM corbel_turns
+		WHERE run = $1 AND state IN ('queued', 'running') AND address NOT IN ('', $2) LIMIT 1`
+	if run.cancels > 0 || !c.row(another, run.id, finished.String())(&active) {
+		return c.drive(d, run)
+	}
+	part := flow.Part(run.schedule.Stacks, finished, report, addr.Parse(active), largestPart)
+	if part == nil {
+		return c.drive(d, run)
+	}
+	places, addresses := make([]string, len(part)), make([]any, len(part))
+	for i, member := range part {
+		places[i], addresses[i] = "$"+strconv.Itoa(i+2), member.Address.String()
+	}
+	return c.restore(d, run, part, `address IN (`+strings.Join(places, ", ")+`)`, addresses...)
+}
+
+// restore takes a condition that finds the members' rows, whose arguments start at $2.
+func (c *session) restore(d *Deployment, run *runRow, members []flow.Member, where string, args ...any) *runDriver {
 	snapshot := flow.Snapshot{
 		Pass:    run.pass,
 		Stopped: run.cancels > 0,
@@ -34,8 +64,8 @@ func (c *session) drive(deployment *Deployment, run *runRow) *runDriver {
 	}
 	// Only a stack that is held can hold others, so only its result has to be opened.
 	const query = `SELECT address, state, status, CASE WHEN status = 'held' THEN result END
-		FROM corbel_turns WHERE run = $1 AND address <> ''`
-	for scan := range c.rows(query, run.id) {
+		FROM corbel_turns WHERE run = $1 AND `
+	for scan := range c.rows(query+where, append([]any{run.id}, args...)...) {
 		var address string
 		var position flow.Position
 		var sealed []byte
@@ -45,8 +75,8 @@ func (c *session) drive(deployment *Deployment, run *runRow) *runDriver {
 		position.Holds, position.Declined = result.Holds, flow.WasDeclined(result)
 		snapshot.Turns[addr.Parse(address)] = position
 	}
-	machine := flow.Restore(run.workflow(), run.schedule.Stacks, snapshot)
-	return &runDriver{session: c, deployment: deployment, run: run, machine: machine}
+	machine := flow.Restore(run.workflow(), members, snapshot)
+	return &runDriver{session: c, deployment: d, run: run, machine: machine}
 }
 
 // perform carries out the machine's actions, and then emits their events.

@@ -55,6 +55,25 @@ func TestATurnIsQueuedWhenItsUpstreamIsDone(t *testing.T) {
 	b.Expect(id, "failed a=applied b=applied x=failed y=blocked")
 }
 
+func TestTheEndOfATurnReadsNoUnrelatedRow(t *testing.T) {
+	b := storetest.New(t)
+	id := b.Begin(unseenRun, "a b:a c far")
+	b.Finish(id, "far", storetest.Outcome(plan.Held))
+	// Whatever reads this row now fails, since the result of a held stack is opened.
+	execute(b, `UPDATE corbel_turns SET result = x'00' WHERE address = 'far'`)
+	b.Finish(id, "a", applied)
+	b.Finish(id, "b", applied)
+	if err := b.Take(id, "c").Finish(t.Context(), job.Report{Outcome: applied}); err == nil {
+		t.Error("the last turn ended the run without reading every row")
+	}
+}
+
+func execute(b storetest.Bench, statement string) {
+	b.T.Helper()
+	_, err := b.Ledger(storetest.Deployment).DB().ExecContext(b.T.Context(), statement)
+	b.Check(err)
+}
+
 func TestOnlyTheDigestOfTheOpenQuestionApproves(t *testing.T) {
 	b := storetest.New(t)
 	id := b.Begin(applyRun, "a b:a")

@@ -86,7 +86,7 @@ func (c *session) finish(d *Deployment, r *runRow, l *Lease, report job.Report) 
 	member, _ := r.schedule.Find(l.Job.Address)
 	result := report.Result
 	result.Address, result.Kind = l.Job.Address, member.Kind
-	driver := c.drive(d, r)
+	driver := c.driveToFinish(d, r, member.Address, report.Report())
 	driver.reported = result
 	driver.perform(driver.machine.Finish(member.Address, report.Report()))
 }

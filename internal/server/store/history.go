@@ -15,17 +15,21 @@ import (
 // briefs takes what follows WHERE.
 func (c *session) briefs(where string, args ...any) (all []api.RunBrief) {
 	const columns = `SELECT id, deployment, action, status, digest, commit_id, actor, approved_by,
-		cancels, drifted, created_us, started_ms, ended_ms, ref, pull, CASE WHEN action <> 'state' THEN terms END
+		cancels, drifted, created_us, started_ms, ended_ms, ref, pull,
+		coalesce(plans_destroy, FALSE), coalesce(targeted, FALSE),
+		CASE WHEN targeted IS NULL AND action <> 'state' THEN terms END
 		FROM corbel_server_runs WHERE `
 	for scan := range c.rows(columns+where, args...) {
 		var b api.RunBrief
 		var created, started, ended int64
 		var sealed []byte
-		var spec RunSpec
 		scan(&b.ID, &b.Deployment, &b.Action, &b.Status, &b.Digest, &b.Commit, &b.Actor, &b.ApprovedBy,
-			&b.Cancels, &b.Drifted, &created, &started, &ended, &b.Ref, &b.PullRequest, &sealed)
-		c.open("terms/"+b.ID, sealed, &spec)
-		b.NoteOptions(spec.Request.Options())
+			&b.Cancels, &b.Drifted, &created, &started, &ended, &b.Ref, &b.PullRequest, &b.Destroy, &b.Partial, &sealed)
+		if sealed != nil { // the run is from before version 7
+			var spec RunSpec
+			c.open("terms/"+b.ID, sealed, &spec)
+			b.NoteOptions(spec.Request.Options())
+		}
 		b.Stopping = b.Cancels > 0 && ended == 0
 		b.Created = time.UnixMicro(created).UTC()
 		b.Started = timeOf(started)

@@ -7,13 +7,19 @@ import (
 	"github.com/corbel-iac/corbel/internal/server/api"
 )
 
+// Each of these has an index with the same condition, which is empty once the rows are filled.
+const (
+	unfilledDeployments = `SELECT DISTINCT deployment FROM corbel_deployed WHERE whole_us < 0`
+	unfilledChecks      = `SELECT id FROM corbel_server_runs WHERE drifted < 0`
+)
+
 // fillOldRows completes the migration to version 5, which needs the key. It may be cut short and
 // repeated, and several processes may do it at once.
 func (s *Store) fillOldRows(ctx context.Context) error {
 	var deployments, checks []string
 	err := s.read(ctx, func(c *session) error {
-		deployments = c.texts(`SELECT DISTINCT deployment FROM corbel_deployed WHERE whole_us < 0`)
-		checks = c.texts(`SELECT id FROM corbel_server_runs WHERE drifted < 0`)
+		deployments = c.texts(unfilledDeployments)
+		checks = c.texts(unfilledChecks)
 		return nil
 	})
 	for _, name := range deployments {

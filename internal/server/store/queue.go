@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -100,20 +99,7 @@ func (c *session) cancelJob(id int64) {
 	}
 }
 
-// jobsInQueue returns those of some jobs that have yet to be handed to a worker.
-func (s *Store) jobsInQueue(ctx context.Context, ids []int64) (map[int64]bool, error) {
-	const perQuery = 1000
-	waiting := river.NewJobListParams().First(perQuery).
-		States(rivertype.JobStateAvailable, rivertype.JobStateScheduled, rivertype.JobStateRetryable)
-	found := map[int64]bool{}
-	for some := range slices.Chunk(ids, perQuery) {
-		list, err := s.queue.JobList(ctx, waiting.IDs(some...))
-		if err != nil {
-			return nil, s.ledger.Explain(err)
-		}
-		for _, job := range list.Jobs {
-			found[job.ID] = true
-		}
-	}
-	return found, nil
-}
+// jobIsInQueue is true of a turn whose job has yet to be handed to a worker. River's own way to ask
+// would decode every waiting job, once a second in each process.
+const jobIsInQueue = `EXISTS (SELECT 1 FROM river_job
+	WHERE river_job.id = corbel_turns.job AND river_job.state IN ('available', 'scheduled', 'retryable'))`

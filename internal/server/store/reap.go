@@ -20,24 +20,23 @@ const (
 // is how long the caller has reached the database without a break: after an outage
 // the workers get a third of their timeout to show that they live.
 func (s *Store) reap(ctx context.Context, now time.Time, inTouch time.Duration) error {
-	var lost, queued []*Lease
+	var lost, jobless []*Lease
 	err := s.read(ctx, func(c *session) error {
 		c.giveUpSilentWorkers(inTouch)
 		lost = c.leasesWhere(`state = 'running' AND worker NOT IN (SELECT id FROM corbel_workers)`)
-		queued = c.leasesWhere(`state = 'queued'`)
+		jobless = c.leasesWhere(`state = 'queued' AND NOT ` + jobIsInQueue)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	jobless, err := s.withoutJobs(ctx, now, queued)
-	for _, l := range append(lost, jobless...) {
+	for _, l := range append(lost, s.overdue(now, jobless)...) {
 		// One run's trouble is no outage, and must not keep other workers from being given up.
 		if err := s.change(ctx, l.Job.Run, l.recover); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			s.log.Warn("a lost job cannot be recovered yet", "run", l.Job.Run, "stack", l.Job.Address, "error", err)
 		}
 	}
-	return err
+	return nil
 }
 
 func (c *session) giveUpSilentWorkers(inTouch time.Duration) {
@@ -59,29 +58,18 @@ func (c *session) leasesWhere(condition string) (all []*Lease) {
 	return all
 }
 
-// withoutJobs returns the queued turns whose jobs have been out of the queue for
+// overdue returns those of the queued turns without a job that have had none for
 // leasePatience, as happens when a worker dies just as it is handed one.
-func (s *Store) withoutJobs(ctx context.Context, now time.Time, queued []*Lease) (overdue []*Lease, _ error) {
-	ids := make([]int64, len(queued))
-	for i, l := range queued {
-		ids[i] = l.jobID
-	}
-	inQueue, err := s.jobsInQueue(ctx, ids)
-	if err != nil {
-		return nil, err
-	}
+func (s *Store) overdue(now time.Time, jobless []*Lease) (overdue []*Lease) {
 	since := map[int64]time.Time{}
-	for _, l := range queued {
-		if inQueue[l.jobID] {
-			continue
-		}
+	for _, l := range jobless {
 		since[l.jobID] = cmp.Or(s.outOfQueueSince[l.jobID], now)
 		if now.Sub(since[l.jobID]) >= leasePatience {
 			overdue = append(overdue, l)
 		}
 	}
 	s.outOfQueueSince = since
-	return overdue, nil
+	return overdue
 }
 
 // recover queues a lost turn again if that is safe, and otherwise abandons it.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -60,26 +59,6 @@ func (c *session) runRow(id string) (*runRow, error) {
 	c.open("terms/"+id, spec, &r.spec)
 	r.schedule = c.openSchedule(id, schedule)
 	return r, c.err
-}
-
-// openedSchedule is a run's schedule, and the sealed form that it came from.
-type openedSchedule struct {
-	runID    string
-	sealed   []byte
-	schedule flow.Schedule
-}
-
-// openSchedule spares most turns of a large run the decoding of its schedule, which must not be changed.
-func (c *session) openSchedule(runID string, sealed []byte) flow.Schedule {
-	if last := c.lastSchedule.Load(); last != nil && last.runID == runID && bytes.Equal(last.sealed, sealed) {
-		return last.schedule
-	}
-	opened := &openedSchedule{runID: runID, sealed: sealed}
-	c.open("outline/"+runID, sealed, &opened.schedule)
-	if c.err == nil && sealed != nil {
-		c.lastSchedule.Store(opened)
-	}
-	return opened.schedule
 }
 
 // change calls f in a transaction, with a run and its deployment locked.
@@ -163,12 +142,14 @@ func (c *session) createRun(d *Deployment, n NewRun) string {
 	var latest int64
 	c.row(`SELECT coalesce(max(created_us), 0) FROM corbel_server_runs WHERE deployment = $1`, d.Name)(&latest)
 	r.created = max(now.UnixMicro(), latest+1)
+	brief := api.RunBrief{Action: r.action}
+	brief.NoteOptions(n.Request.Options())
 	c.exec(`INSERT INTO corbel_server_runs
 			(id, deployment, action, status, actor, idempotency_key, commit_id, source, created_us, terms,
-			ref, pull, pushed)
-		VALUES ($1, $2, $3, 'queued', $4, nullif($5, ''), $6, $7, $8, $9, $10, $11, $12)`,
+			ref, pull, pushed, plans_destroy, targeted)
+		VALUES ($1, $2, $3, 'queued', $4, nullif($5, ''), $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 		r.id, d.Name, string(r.action), n.Actor, n.IdempotencyKey, spec.Commit, c.sourceName(spec.Pinned),
-		r.created, c.seal("terms/"+r.id, spec), n.Request.Ref, n.Pull, n.Push != nil)
+		r.created, c.seal("terms/"+r.id, spec), n.Request.Ref, n.Pull, n.Push != nil, brief.Destroy, brief.Partial)
 	c.auditNewRun(n.Actor, r)
 	for _, warning := range n.Warnings {
 		c.warn(r.id, "", warning)

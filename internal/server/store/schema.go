@@ -103,4 +103,11 @@ var migrations = [][]string{{
 		source TEXT NOT NULL, part TEXT NOT NULL, noted_ms BIGINT NOT NULL, PRIMARY KEY (source, part))`,
 	`CREATE INDEX corbel_part_uses_by_part ON corbel_part_uses (part)`,
 	`ALTER TABLE corbel_turns ADD COLUMN vicinity BLOB`,
+}, {
+	// These two are NULL for the runs from before them, whose terms say the same.
+	`ALTER TABLE corbel_server_runs ADD COLUMN plans_destroy BOOLEAN`,
+	`ALTER TABLE corbel_server_runs ADD COLUMN targeted BOOLEAN`,
+	// These let fillOldRows, at each start, find that nothing is left without reading every row.
+	`CREATE INDEX corbel_server_runs_unfilled ON corbel_server_runs (id) WHERE drifted < 0`,
+	`CREATE INDEX corbel_deployed_unfilled ON corbel_deployed (deployment) WHERE whole_us < 0`,
 }}

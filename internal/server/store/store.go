@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -37,10 +36,10 @@ type Store struct {
 	driver riverdriver.Driver[*sql.Tx]
 	queue  *river.Client[*sql.Tx]
 	// postgres is nil on SQLite.
-	postgres     *postgres
-	signals      signals
-	feeds        feeds
-	lastSchedule atomic.Pointer[openedSchedule]
+	postgres  *postgres
+	signals   signals
+	feeds     feeds
+	schedules schedules
 	// outOfQueueSince is used by Maintain alone. It has the jobs that have left the queue
 	// while their turns are still not leased.
 	outOfQueueSince map[int64]time.Time

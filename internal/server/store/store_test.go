@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +33,36 @@ func TestSeveralMayMakeOneStoreAtOnce(t *testing.T) {
 			})
 		}
 		openers.Wait()
+	}
+}
+
+func TestOpeningAStoreDoesNotReadEveryRow(t *testing.T) {
+	s, err := Open(t.Context(), newOptions(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	for _, query := range []string{unfilledChecks, unfilledDeployments} {
+		var how string
+		err := s.db.QueryRowContext(t.Context(), `EXPLAIN QUERY PLAN `+query).Scan(new(int), new(int), new(int), &how)
+		if err != nil || !strings.Contains(how, "_unfilled") {
+			t.Errorf("%s is answered by %q: %v", query, how, err)
+		}
+	}
+}
+
+func TestRunsThatTakeTurnsKeepTheirSchedules(t *testing.T) {
+	var kept schedules
+	large := &openedSchedule{runID: "large", sealed: []byte("sealed")}
+	kept.add(large)
+	for i := range 3 * keptSchedules {
+		kept.add(&openedSchedule{runID: strconv.Itoa(i)})
+		if kept.find("large", large.sealed) != large {
+			t.Fatalf("the schedule in use was dropped after %d others", i+1)
+		}
+	}
+	if kept.find("large", []byte("another")) != nil || kept.find("0", nil) != nil || len(kept.recent) != keptSchedules {
+		t.Errorf("a schedule that was replaced or unused is among the %d that are kept", len(kept.recent))
 	}
 }
 
