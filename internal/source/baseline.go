@@ -16,6 +16,8 @@ type Baseline struct {
 	top string
 	// nodes starts with the folder itself. Each folder is followed by all that is in it, in order of name.
 	nodes []node
+	// final has the differences that Changes found, and is nil before that.
+	final *[]difference
 }
 
 // node is what a Baseline notes of one name.

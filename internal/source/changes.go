@@ -21,12 +21,18 @@ const MaxChangesBytes = 64 << 20
 const typeRemoved = tar.TypeFifo
 
 // Changes returns what has been written and removed since, as a compressed tar
-// archive for Replay, or nil if nothing has.
+// archive for Replay, or nil if nothing has. It is for when the work in the folder is over:
+// Shelf.Return goes by what it found.
 func (b *Baseline) Changes() ([]byte, error) {
 	found, err := b.differences()
-	found = slices.DeleteFunc(found, func(d difference) bool { return d.change == otherMode })
-	if err != nil || len(found) == 0 {
+	if err != nil {
 		return nil, err
+	}
+	final := slices.Clone(found)
+	b.final = &final
+	found = slices.DeleteFunc(found, func(d difference) bool { return d.change == otherMode })
+	if len(found) == 0 {
+		return nil, nil
 	}
 	var buf cappedBuffer
 	zipped, _ := gzip.NewWriterLevel(&buf, gzip.BestSpeed) // the level is valid

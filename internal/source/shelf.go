@@ -76,9 +76,18 @@ func (s Shelf) takeSpare(name, top string) (*Baseline, error) {
 	return nil, os.Rename(top, files)
 }
 
+// finalDifferences does not look again if Changes has just done so. Take refuses a spare that
+// was touched after that, as it does one that was touched on the shelf.
+func (b *Baseline) finalDifferences() ([]difference, error) {
+	if b.final != nil {
+		return *b.final, nil
+	}
+	return b.differences()
+}
+
 // shelve restores a checkout to its baseline and moves it onto the shelf.
 func (s Shelf) shelve(commit string, b *Baseline) error {
-	found, err := b.differences()
+	found, err := b.finalDifferences()
 	if slices.ContainsFunc(found, func(d difference) bool { return d.change != added }) {
 		return errors.New("a file has changed")
 	}

@@ -94,3 +94,44 @@ func TestAFolderIsOccupiedByAProcessAtOrBelowIt(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckoutIsShelvedByWhatChangesFound(t *testing.T) {
+	archive, _, err := Pack(settledBaseline(t, "own").top)
+	check(t, err)
+	for _, c := range []struct {
+		before, after string
+		shelved       bool
+	}{
+		{"echo > built", "", true},
+		{"echo edited > own", "", false},
+		{"chmod 777 .", "", false},
+		{"", "echo edited > own", true},
+		{"", "echo > late", true},
+	} {
+		shelf, top := Shelf(filepath.Join(t.TempDir(), "shelf")), filepath.Join(t.TempDir(), "top")
+		sh := func(script string) {
+			cmd := exec.Command("sh", "-ec", script)
+			cmd.Dir = top
+			check(t, cmd.Run())
+		}
+		b, err := shelf.Take("a", bytes.NewReader(archive), top)
+		check(t, err)
+		sh(c.before)
+		_, err = b.Changes()
+		check(t, err)
+		sh(c.after)
+		shelf.Return("a", b)
+		spares, _ := os.ReadDir(string(shelf))
+		built, _ := filepath.Glob(filepath.Join(string(shelf), "*", spareFiles, "built"))
+		if (len(spares) == 1) != c.shelved || len(built) > 0 {
+			t.Errorf("%+v: the shelf has %v and %v", c, spares, built)
+		}
+		top = filepath.Join(t.TempDir(), "top")
+		_, err = shelf.Take("a", bytes.NewReader(archive), top)
+		check(t, err)
+		entries, _ := os.ReadDir(top)
+		if text, _ := os.ReadFile(filepath.Join(top, "own")); len(entries) != 1 || string(text) != "text" {
+			t.Errorf("%+v: the next checkout has %v, and its file %q", c, entries, text)
+		}
+	}
+}
