@@ -65,6 +65,12 @@ func (l *Ledger) Migrate(ctx context.Context, versionTable string, steps [][]str
 	})
 }
 
+// Version returns the version of the set of tables that versionTable belongs to, or 0 if they are not there.
+func (l *Ledger) Version(ctx context.Context, versionTable string) (int, error) {
+	version, err := l.version(ctx, l.db, versionTable)
+	return version, l.fail(err)
+}
+
 // version is 0 for a new database.
 func (l *Ledger) version(ctx context.Context, db querier, table string) (version int, err error) {
 	var exists bool

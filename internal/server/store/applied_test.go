@@ -98,6 +98,7 @@ func TestAnUpgradeGivesEachStackItsCommit(t *testing.T) {
 	b.Store, err = store.Open(t.Context(), options)
 	b.Check(err)
 	defer b.Close()
+	b.AddWorker()
 	if found := b.Expect(check, "succeeded a=changes").Drifted; found != 1 {
 		t.Errorf("the old check found drift in %d stacks", found)
 	}

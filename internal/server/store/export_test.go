@@ -17,6 +17,7 @@ func (s *Store) CancelJob(ctx context.Context, id int64) error {
 }
 
 // Downgrade takes away the tables, indexes and columns that the migrations after a version have added.
+// It removes the workers too, since they are stopped before an upgrade.
 func (s *Store) Downgrade(ctx context.Context, version int) error {
 	made := regexp.MustCompile(`^CREATE (?:UNIQUE )?(TABLE|INDEX) (\w+)`)
 	added := regexp.MustCompile(`^ALTER TABLE (\w+) ADD COLUMN (\w+)`)
@@ -28,6 +29,7 @@ func (s *Store) Downgrade(ctx context.Context, version int) error {
 				c.exec(`ALTER TABLE ` + m[1] + ` DROP COLUMN ` + m[2])
 			}
 		}
+		c.exec(`DELETE FROM corbel_workers`)
 		c.exec(`UPDATE corbel_server_version SET version = $1`, version)
 		return nil
 	})

@@ -123,7 +123,7 @@ func (s *Store) setUp(ctx context.Context, o Options) error {
 	} else if err := s.setUpPostgres(o.URL); err != nil {
 		return err
 	}
-	if err := s.ledger.Migrate(ctx, "corbel_server_version", migrations); err != nil {
+	if err := s.migrate(ctx); err != nil {
 		return err
 	}
 	if err := s.gatherOldSecrets(ctx); err != nil {
