@@ -1,9 +1,9 @@
 package server_test
 
 import (
-	"bytes"
 	"net/http"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/proc"
@@ -12,6 +12,16 @@ import (
 	. "github.com/corbel-iac/corbel/internal/server/servertest"
 	"github.com/corbel-iac/corbel/internal/testenv"
 )
+
+// restore loads what pg_dump wrote into a site's empty database.
+func restore(t *testing.T, site *Site, dump string) {
+	t.Helper()
+	psql := exec.Command(testenv.Tool(t, "psql"), "--set", "ON_ERROR_STOP=1", site.DatabaseURL())
+	psql.Stdin = strings.NewReader(dump)
+	if out, err := psql.CombinedOutput(); err != nil {
+		t.Fatalf("restoring: %v\n%s", err, out)
+	}
+}
 
 // It follows docs/operations.md, to another PostgreSQL and to another key.
 func TestRestoreAndChangeOfKey(t *testing.T) {
@@ -27,11 +37,7 @@ func TestRestoreAndChangeOfKey(t *testing.T) {
 	old.Postgres.Stop()
 
 	restored := OnPostgres(t, corbel, "-F")
-	psql := exec.Command(testenv.Tool(t, "psql"), "--set", "ON_ERROR_STOP=1", restored.DatabaseURL())
-	psql.Stdin = bytes.NewReader(dump)
-	if out, err := psql.CombinedOutput(); err != nil {
-		t.Fatalf("restoring: %v\n%s", err, out)
-	}
+	restore(t, restored, string(dump))
 	exits(t, restored.Command("token", "list"), 1, "is encrypted for the key")
 	key, err := secret.NewKey()
 	Check(t, err)
