@@ -46,6 +46,32 @@ func withHub(n int, others string) map[string]string {
 	}
 }
 
+// sharedVars has the table as a map and as a list.
+const sharedVars = `vars {
+  all   = yamldecode(file("table.yaml"))
+  list  = [for name, entry in var.all : merge(entry, { name = name })]
+  extra = { spare = { cidr = "none" } }
+  on    = true
+}
+`
+
+// ofRootVar is the layout in which each stack has an expression of the sharedVars as its input.
+func ofRootVar(name, expression string) layout {
+	return layout{name, func(n int) map[string]string {
+		files := inFolders(n, sharedVars, "inputs = { v = "+expression+" }")
+		files["entry.tpl"] = "${all[name].cidr}"
+		files["table.tpl"] = strings.ReplaceAll(table(n), "team", "${team}")
+		return files
+	}}
+}
+
+// ofOutput is the layout in which each stack has an expression of a hub's output as its input.
+func ofOutput(name, expression string) layout {
+	return layout{name, func(n int) map[string]string {
+		return withHub(n, execStack("s", forEach(n)+"inputs = { v = "+expression+" }"))
+	}}
+}
+
 var layouts = []layout{
 	{"nothing shared", func(n int) map[string]string { return inFolders(n, "", "inputs = { name = self.folder }") }},
 	{"a root var from a file", func(n int) map[string]string {
@@ -78,6 +104,25 @@ var layouts = []layout{
 		root := "vars {\nall = yamldecode(file(\"table.yaml\"))\n}\n" + execStack("first", "")
 		return inFolders(n, root, "inputs = merge(var.all[self.folder], { first = stack.first })")
 	}},
+	{"a decoded file beside an unknown", func(n int) map[string]string {
+		const inputs = `inputs = merge(jsondecode(file("../table.yaml"))[self.folder], { first = stack.first })`
+		return inFolders(n, execStack("first", ""), inputs)
+	}},
+	ofRootVar("try() and can()", `can(var.all) ? try(var.all, {})[self.folder] : null`),
+	ofRootVar("merge()", `merge(var.all, var.extra)[self.folder]`),
+	ofRootVar("contains(keys())", `contains(keys(var.all), self.folder)`),
+	ofRootVar("element(), index() and length()",
+		`element(var.list, index(var.list[*].name, self.folder) + length(var.all))`),
+	ofRootVar("one() of a loop's matches", `one([for entry in var.list : entry if entry.name == self.folder])`),
+	ofRootVar("a loop in each stack", `{ for entry in var.list : entry.name => entry.cidr }[self.folder]`),
+	ofRootVar("a conditional", `(var.on && var.all != null ? var.all : {})[self.folder]`),
+	ofRootVar("a template that is given the var", `templatefile("../entry.tpl", { all = var.all, name = self.folder })`),
+	ofRootVar("a template decoded in each stack",
+		`jsondecode(templatefile("../table.tpl", { team = "t" }))[self.folder]`),
+	ofOutput("a whole output, through contains(keys())",
+		`contains(keys(stack.hub.subnets), each.key) ? stack.hub.subnets[each.key] : null`),
+	ofOutput("a whole output, through try() and merge()",
+		`lookup(merge(try(stack.hub.subnets, {}), { spare = null }), each.key, null)`),
 	{"one instance of another stack", func(n int) map[string]string {
 		stacks := execStack("a", forEach(n/2)) + execStack("b", forEach(n/2)+"inputs = { a = stack.a[each.key] }")
 		return map[string]string{"corbel.hcl": header + stacks}

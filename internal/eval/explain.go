@@ -33,7 +33,8 @@ type layer struct {
 }
 
 type explainer struct {
-	s     *scope
+	s *scope
+	// vars finds the vars that the settings use. It is nil if they are not wanted.
 	vars  *walker
 	found []Explained
 }
@@ -60,6 +61,14 @@ func (p *Project) Explain(n *Node) []Explained {
 			x.explain("var."+name, x.layers(setting), false)
 		}
 	}
+	x.hide(n.sensitive)
+	return x.found
+}
+
+// ExplainSettings is Explain without the vars, which may be large and shared by every stack.
+func (p *Project) ExplainSettings(n *Node) []Explained {
+	x := &explainer{s: &scope{p: p, node: n, depth: Offline, selfOutputs: cty.DynamicVal}}
+	x.body("", n.body, &p.Engine(n.Kind).Schema().Body)
 	x.hide(n.sensitive)
 	return x.found
 }
@@ -96,7 +105,9 @@ func (x *explainer) hide(names []string) {
 func (x *explainer) body(prefix string, body *config.Body, schema *engine.Body) {
 	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
 		spec := config.AttributeSpec(schema, name)
-		x.vars.setting(body.Attributes[name])
+		if x.vars != nil {
+			x.vars.setting(body.Attributes[name])
+		}
 		x.explain(prefix+name, x.layers(body.Attributes[name]), spec != nil && (spec.Credential || spec.Sensitive))
 	}
 	for _, block := range body.Blocks {

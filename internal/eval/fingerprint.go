@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/config"
+	"github.com/corbel-iac/corbel/internal/eval/funcs"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
@@ -125,12 +125,12 @@ func (f *fingerprint) expression(name string, e hclsyntax.Expression) {
 		if ok && len(call.Args) > 0 && (call.Name == "sops" || strings.Contains(call.Name, "file")) {
 			arg, _ := f.s.expr(call.Args[0], nil)
 			path, _ := value.Text(arg)
-			var content []byte
+			hash := source.Hash(nil)
 			abs := source.Resolve(cfg.Root, filepath.Join(cfg.Root, config.ParentDir(at.Filename)), path).Abs(cfg.Root)
 			if cfg.Fence.Check(abs) == nil {
-				content, _ = os.ReadFile(abs) // evaluation reports a file that cannot be read
+				hash = funcs.HashFile(abs) // evaluation reports a file that cannot be read
 			}
-			parts = append(parts, source.Hash(content))
+			parts = append(parts, hash)
 		}
 		return nil
 	})
@@ -167,7 +167,9 @@ func (f *fingerprint) names(e hclsyntax.Expression) []byte {
 	return value.CanonicalObject(written)
 }
 
+var writtenForms value.Memo[[]byte]
+
 // writtenForm is a value as a fingerprint has it, which does not depend on where the checkout is.
 func writtenForm(v cty.Value, root string) []byte {
-	return value.Canonical(source.Rebase(v, root, "/"))
+	return writtenForms.Do(root, func() []byte { return value.Canonical(source.Rebase(v, root, "/")) }, v)
 }

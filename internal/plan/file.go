@@ -16,8 +16,9 @@ import (
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
-// FileVersion is the version of the plan file that this release writes.
-const FileVersion = 1
+// FileVersion is the latest version of the plan file. Version 2 added shared outputs, and a plan
+// that has none is still written as version 1.
+const FileVersion = 2
 
 const (
 	fileMagic    = "corbel-plan"
@@ -117,13 +118,17 @@ func (e *Entry) Shown() []Change {
 
 // Encode returns the file as it is stored.
 func (f *File) Encode(key *secret.Key) ([]byte, error) {
+	stored, version := f.withOutputsShared(), 1
+	if len(stored.Outputs) > 0 {
+		version = FileVersion
+	}
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	if err := errors.Join(json.NewEncoder(w).Encode(f), w.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(w).Encode(stored), w.Close()); err != nil {
 		return nil, err
 	}
 	sealed, err := key.Encrypt(packed.Bytes())
-	return append(fmt.Appendf(nil, "%s %d %s\n", fileMagic, FileVersion, key.Recipient()), sealed...), err
+	return append(fmt.Appendf(nil, "%s %d %s\n", fileMagic, version, key.Recipient()), sealed...), err
 }
 
 // DecodeFile opens a stored plan. name is what errors call it.
@@ -141,10 +146,14 @@ func DecodeFile(data []byte, name string, keys *secret.Keyring) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{}
+	stored := &storedFile{}
+	f := &stored.File
 	r, err := gzip.NewReader(bytes.NewReader(packed))
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(r, maxFileBytes)).Decode(f)
+		err = json.NewDecoder(io.LimitReader(r, maxFileBytes)).Decode(stored)
+	}
+	if err == nil {
+		err = stored.restoreOutputs()
 	}
 	if err == nil {
 		err = f.check()

@@ -68,10 +68,10 @@ func FuzzDecodeFile(f *testing.F) {
 	}
 	f.Add(good)
 	f.Add(good[:len(good)-1])
-	f.Add(bytes.Replace(good, []byte("plan 1"), []byte("plan 2"), 1))
+	f.Add(bytes.Replace(good, []byte("plan 1"), []byte("plan 3"), 1))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := DecodeFile(data, "p", keys)
-		if bytes.Equal(data, good) && err != nil || err == nil && (file.Project != "p" || !bytes.HasSuffix(data, good[len(good)-50:]) || bytes.HasPrefix(data, []byte("corbel-plan 2"))) {
+		if bytes.Equal(data, good) && err != nil || err == nil && (file.Project != "p" || !bytes.HasSuffix(data, good[len(good)-50:]) || bytes.HasPrefix(data, []byte("corbel-plan 3"))) {
 			t.Errorf("got %v, %v", file, err)
 		}
 	})

@@ -185,7 +185,7 @@ func (e *earlyPlan) gather(ctx context.Context) (seenOutputs, error) {
 func (e *earlyPlan) compare(edge eval.Edge, outputs cty.Value) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if expected, read := e.seen[edge.Upstream]; read && !expected.RawEquals(narrow(outputs, edge)) {
+	if expected, read := e.seen[edge.Upstream]; read && !value.Identical(expected, narrow(outputs, edge)) {
 		e.isWrong = true
 		e.cancel()
 	}
@@ -200,7 +200,7 @@ func (e *earlyPlan) confirm(stack *prepared, announce func()) {
 	e.mu.Lock()
 	digest := e.digest
 	digest.Generated = stack.digest.Generated // the plan itself may have written those
-	e.isConfirmed = e.seen != nil && digest == stack.digest && maps.EqualFunc(e.seen, stack.seen, cty.Value.RawEquals)
+	e.isConfirmed = e.seen != nil && digest == stack.digest && maps.EqualFunc(e.seen, stack.seen, value.Identical)
 	e.mu.Unlock()
 	if !e.isConfirmed {
 		return

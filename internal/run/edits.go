@@ -181,7 +181,7 @@ func (r *Runner) editedSettings(stack *prepared, applied *engine.Stack, hidden c
 	}
 	short := slices.Concat(shortSecrets(was), shortSecrets(now))
 	differences := r.maskedDiff(secret.MarkLikely(was), secret.MarkLikely(now), short)
-	written := r.Project.Explain(stack.node)
+	written := r.Project.ExplainSettings(stack.node)
 	for i, d := range differences {
 		if !bytes.Contains(d.After, []byte(value.Unknown)) {
 			continue

@@ -24,6 +24,8 @@ type Scrubber struct {
 	mu sync.RWMutex
 	// added has the secrets, and known the patterns that were made of them.
 	added, known map[string]bool
+	// addedValues has the large values that were added lately, since many stacks may each add the same one.
+	addedValues value.Memo[bool]
 	// byStart holds each pattern under its first MinLength bytes. anchors and lastLines
 	// have such keys too, for base64. starts is a filter over them all, so that the
 	// time to scrub does not grow with the number of secrets.
@@ -110,11 +112,14 @@ func (s *Scrubber) AddValue(v cty.Value) {
 	if !value.IsSensitive(v) {
 		return
 	}
-	value.Leaves(v, func(leaf cty.Value) {
-		if text, ok := value.Text(leaf); ok && leaf.HasMark(value.Sensitive) {
-			s.Add(text)
-		}
-	})
+	s.addedValues.Do("", func() bool {
+		value.Leaves(v, func(leaf cty.Value) {
+			if text, ok := value.Text(leaf); ok && leaf.HasMark(value.Sensitive) {
+				s.Add(text)
+			}
+		})
+		return true
+	}, v)
 }
 
 // span is a stretch of text that a secret covers.

@@ -9,8 +9,12 @@ import (
 // MaxDepth is how deeply a value or a configuration may nest.
 const MaxDepth = 200
 
+var depths Memo[bool]
+
 // TooDeep reports whether a value nests more than MaxDepth deep.
-func TooDeep(v cty.Value) bool { return v != cty.NilVal && deeper(v.Type(), MaxDepth) }
+func TooDeep(v cty.Value) bool {
+	return v != cty.NilVal && depths.Do("", func() bool { return deeper(v.Type(), MaxDepth) }, v)
+}
 
 func deeper(t cty.Type, room int) bool {
 	switch {

@@ -31,15 +31,28 @@ const Unknown = "(known after apply)"
 func IsSensitive(v cty.Value) bool { return Has(v, Sensitive) }
 
 // Has reports whether v, or anything inside it, carries the mark.
-func Has(v cty.Value, m Mark) bool { return v != cty.NilVal && v.HasMarkDeep(m) }
+func Has(v cty.Value, m Mark) bool { return slices.Contains(Summarise(v).marks, m) }
+
+var plainValues Memo[cty.Value]
 
 // Plain returns v with no marks at any depth.
 func Plain(v cty.Value) cty.Value {
-	if v == cty.NilVal || !v.ContainsMarked() {
+	if !Summarise(v).Marked {
 		return v
 	}
-	v, _ = v.UnmarkDeep()
-	return v
+	if IsMap(v) && v.Type().IsObjectType() && len(v.Type().AttributeTypes()) < fewMembers {
+		// The object may be one stack's own, and a large field of it shared by all.
+		object, _ := v.Unmark()
+		fields := Fields(object)
+		for name, field := range fields {
+			fields[name] = Plain(field)
+		}
+		return cty.ObjectVal(fields)
+	}
+	return plainValues.Do("", func() cty.Value {
+		plain, _ := v.UnmarkDeep()
+		return plain
+	}, v)
 }
 
 // present reports whether v is known and not null.
@@ -168,7 +181,7 @@ func Leaves(v cty.Value, f func(cty.Value)) {
 }
 
 // Known reports whether every part of v is known.
-func Known(v cty.Value) bool { return v == cty.NilVal || Plain(v).IsWhollyKnown() }
+func Known(v cty.Value) bool { return !Summarise(v).Unknown }
 
 // KnownPart returns v without the entries of its maps that are unknown. A member
 // of a list that is unknown becomes null, so that the others keep their places.

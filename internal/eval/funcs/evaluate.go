@@ -6,8 +6,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/corbel-iac/corbel/internal/value"
 )
 
 // Evaluate is e.Value with two guards, and every expression of a project goes through it.
@@ -22,6 +20,8 @@ type evaluation struct {
 	steps int
 	// refusal is set once a limit is passed. Nothing is evaluated after that, so try() cannot hide it.
 	refusal *hcl.Diagnostic
+	// sharesNothing leaves all the work to HCL, however large the values. Tests compare the two ways.
+	sharesNothing bool
 }
 
 func (ev *evaluation) run(e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
@@ -74,6 +74,10 @@ type part struct {
 	*evaluation
 	parent *part
 	role   role
+	// written is the node of which Expression is the copy.
+	written hclsyntax.Expression
+	// ahead is set by the parent, if that has evaluated the part before HCL asks for it.
+	ahead outcome
 	latest
 }
 
@@ -87,6 +91,12 @@ type latest struct {
 	overSecret bool
 	// failed is true of a loop once one of its rounds has given an error.
 	failed bool
+	// waiting has the operands that were evaluated ahead.
+	waiting []*part
+	// isAttempt is true of try() and can(). withheld is the large value, if any, for which
+	// their latest argument gave them a small one.
+	isAttempt bool
+	withheld  cty.Value
 }
 
 // operand returns a part for one of p's operands.
@@ -94,7 +104,7 @@ func (p *part) operand(e hclsyntax.Expression, as role) hclsyntax.Expression {
 	if e == nil {
 		return nil
 	}
-	child := &part{evaluation: p.evaluation, parent: p, role: as}
+	child := &part{evaluation: p.evaluation, parent: p, role: as, written: e}
 	child.Expression = child.withParts(e)
 	return child
 }
@@ -207,6 +217,10 @@ func rendersTemplate(call *hclsyntax.FunctionCallExpr) bool {
 
 // Value evaluates the part, and tells its parent of the result.
 func (p *part) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	if p.ahead.isWaiting {
+		p.ahead.isWaiting = false
+		return p.ahead.value, p.ahead.diags
+	}
 	inLoop := p.role > loopCollection
 	if inLoop {
 		p.parent.beginRound(ctx)
@@ -214,12 +228,12 @@ func (p *part) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	if p.refusal != nil {
 		return cty.DynamicVal, nil
 	}
-	p.latest = latest{operands: p.operands[:0]}
-	v, diags := p.Expression.Value(ctx)
-	diags = p.vet(diags, ctx)
-	if p.overSecret && v.HasMark(value.Sensitive) {
-		v = withoutMark(v, fromSecret)
+	p.latest = latest{operands: p.operands[:0], waiting: p.waiting[:0]}
+	v, diags := p.evaluate(ctx)
+	for _, operand := range p.waiting {
+		operand.ahead = outcome{}
 	}
+	diags = p.vet(diags, ctx)
 	p.report(v)
 	switch {
 	case p.refusal != nil:
@@ -228,6 +242,8 @@ func (p *part) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		return v, nil // one error says enough, and a million would fill the memory
 	case inLoop && diags.HasErrors():
 		p.parent.failed = true
+	case p.parent.isAttempt:
+		v = p.parent.withhold(v, diags)
 	case p.role == templateVars:
 		v = v.Mark(p.evaluation) // render takes this off, and goes on with the same evaluation
 	}

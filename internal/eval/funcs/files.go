@@ -4,32 +4,22 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/corbel-iac/corbel/internal/safehcl"
 	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/textfile"
-	"github.com/corbel-iac/corbel/internal/value"
 )
 
-const (
-	maxFileBytes     = 64 << 20
-	maxTemplateDepth = 16
-)
+const maxFileBytes = 64 << 20
 
 // Files is where the functions that take a path start from.
 type Files struct {
@@ -71,24 +61,23 @@ func (f Files) Table() Table {
 			}
 			return source.Path(p).Abs(f.Root)
 		})),
-		"file": Define(cty.String, func(args []cty.Value) (cty.Value, error) {
-			text, err := f.text(args[0])
-			return cty.StringVal(string(text)), err
-		}, Text("path")),
+		"file": f.fileFunction("file", func(written cty.Value) (string, error) {
+			text, err := f.text(written)
+			return string(text), err
+		}),
 		"findup":         DefineVariadic(cty.String, f.findUp, Text("dir"), Text("name"), Text("fallback")),
 		"relpath":        Define(cty.String, f.relPath, Text("from"), Text("to")),
 		"fileexists":     Define(cty.Bool, f.exists, Text("path")),
 		"fileset":        Define(cty.Set(cty.String), f.set, Text("path"), Text("pattern")),
-		"filebase64":     Define(cty.String, f.base64, Text("path")),
+		"filebase64":     f.fileFunction("filebase64", f.base64),
 		"jinjafile":      Define(cty.String, f.jinjaFile, Text("path"), vars),
 		"templatefile":   Define(cty.DynamicPseudoType, f.templateFile, Text("path"), vars),
 		"templatestring": Define(cty.DynamicPseudoType, f.templateString, Text("template"), vars),
 	}
 	for name, d := range digests {
-		t["file"+name] = Define(cty.String, func(args []cty.Value) (cty.Value, error) {
-			sum, err := f.digest(d, args[0])
-			return cty.StringVal(sum), err
-		}, Text("path"))
+		t["file"+name] = f.fileFunction("file"+name, func(written cty.Value) (string, error) {
+			return f.digest(d, written)
+		})
 	}
 	if f.Command != nil {
 		t["command"], t["commandin"] = f.command(), f.commandIn()
@@ -124,9 +113,9 @@ func (f Files) text(written cty.Value) ([]byte, error) {
 	return data, nil
 }
 
-func (f Files) base64(args []cty.Value) (cty.Value, error) {
-	data, err := f.read(args[0])
-	return cty.StringVal(base64.StdEncoding.EncodeToString(data)), err
+func (f Files) base64(written cty.Value) (string, error) {
+	data, err := f.read(written)
+	return base64.StdEncoding.EncodeToString(data), err
 }
 
 // digest streams a regular file, which may be of any size.
@@ -204,81 +193,4 @@ func (f Files) set(args []cty.Value) (cty.Value, error) {
 		found[i] = cty.StringVal(path.Join(base, name))
 	}
 	return cty.SetVal(found), nil
-}
-
-func (f Files) templateFile(args []cty.Value) (cty.Value, error) {
-	text, err := f.text(args[0])
-	if err != nil {
-		return cty.NilVal, err
-	}
-	name := f.display(args[0])
-	f.Dir = filepath.Dir(f.Abs(args[0]))
-	return f.render(text, name, args[1])
-}
-
-func (f Files) templateString(args []cty.Value) (cty.Value, error) {
-	return f.render([]byte(args[0].AsString()), "template", args[1])
-}
-
-func (f Files) render(text []byte, name string, vars cty.Value) (cty.Value, error) {
-	if !value.IsMap(vars) {
-		return cty.NilVal, function.NewArgErrorf(1, "the template's variables must be a map")
-	}
-	f.depth++
-	if f.depth > maxTemplateDepth {
-		return cty.NilVal, fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
-	}
-	template, err := ParseTemplate(text, name)
-	if err != nil {
-		return cty.NilVal, err
-	}
-	ev, vars := evaluationOf(vars)
-	ev.steps += stepsPerTemplate + len(text)/bytesPerStep
-	ctx := f.Outer.NewChild()
-	ctx.Variables = value.Fields(vars)
-	ctx.Functions = f.Table()
-	v, diags := ev.run(template, ctx)
-	if diags.HasErrors() {
-		return cty.NilVal, diags
-	}
-	if v.Type().IsPrimitiveType() {
-		return convert.Convert(v, cty.String)
-	}
-	return v, nil
-}
-
-// ParseTemplate parses the text of a template. name is what errors call it.
-func ParseTemplate(text []byte, name string) (hclsyntax.Expression, error) {
-	// CheckNesting reads a configuration file, so the template is wrapped in a heredoc.
-	heredoc := slices.Concat([]byte("x=<<\u0394END\n"), text, []byte("\n\u0394END\n"))
-	if d := safehcl.CheckNesting(heredoc, name); d != nil {
-		return nil, fmt.Errorf("%s: %s", name, d.Detail)
-	}
-	if err := checkLineEnds(text, name); err != nil {
-		return nil, err
-	}
-	template, diags := hclsyntax.ParseTemplate(text, name, hcl.InitialPos)
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	return template, nil
-}
-
-// checkLineEnds refuses a template that HCL would misread: it takes all that follows a lone CR
-// for plain text. Rendering it would change settings that have been applied, and so run commands again.
-func checkLineEnds(text []byte, name string) error {
-	if bytes.Count(text, []byte("\r")) == bytes.Count(text, []byte("\r\n")) {
-		return nil
-	}
-	tokens, _ := hclsyntax.LexTemplate(text, name, hcl.InitialPos) // the parser reports these faults
-	escapes := strings.NewReplacer("$${", "", "%%{", "")
-	for _, token := range tokens {
-		literal := escapes.Replace(string(token.Bytes))
-		hasDirective := strings.Contains(literal, "${") || strings.Contains(literal, "%{")
-		if token.Type == hclsyntax.TokenStringLit && hasDirective {
-			return fmt.Errorf("line %d of %s ends in a carriage return (CR) alone, so the rest would not be "+
-				"filled in; save it with LF or CRLF line ends", token.Range.Start.Line, name)
-		}
-	}
-	return nil
 }

@@ -54,8 +54,18 @@ type Size struct {
 	hugeNumber    bool
 }
 
-// SizeOf measures a value. It stops once a limit is passed.
-func SizeOf(v cty.Value) (s Size) {
+// SizeOf measures a value.
+func SizeOf(v cty.Value) Size {
+	summary := value.Summarise(v)
+	size := Size{summary.Values, summary.Bytes, summary.Exponent > maxExponent}
+	if size.Check() != nil {
+		return measure(v)
+	}
+	return size
+}
+
+// measure stops at the first limit that a value passes, so that an error names that one.
+func measure(v cty.Value) (s Size) {
 	s.add(v)
 	return s
 }
