@@ -213,7 +213,16 @@ func TestOutages(t *testing.T) {
 		client.Expect(client.Await(id, api.Failed), "network=failed first=blocked second=blocked")
 		c.workers[worker].Signal(syscall.SIGTERM)
 		testenv.Eventually(t, "the worker's end", c.workers[worker].Exited)
-		client.Expect(client.Finish(name, apply, api.Succeeded), "network=unchanged first=applied second=applied")
+		// Had one of these runs pushed the state, the next would not be held, and the apply would not push it.
+		for _, request := range []api.RunRequest{{Action: api.Plan, Ref: "main"}, plan, {Action: api.Drift}} {
+			request.Select = []string{"network"}
+			held := client.Finish(name, request, api.Failed)
+			client.Expect(held, "network=held")
+			contains(t, "the reason", held.Stacks[0].Error, "could not save its state", "Start an apply")
+		}
+		applied := client.Finish(name, apply, api.Succeeded)
+		client.Expect(applied, "network=unchanged first=applied second=applied")
+		contains(t, "the log", logOf(client.Events(applied.ID)), "now written to the backend")
 		g.expect("network=1")
 		if got := resources(client, name); len(got) != 2 {
 			t.Errorf("the resources are %v", got)

@@ -13,6 +13,9 @@ type Hosting struct {
 	// Database returns the place for a stack's default state. It is nil if that
 	// is still Session.StateDir.
 	Database func(Identity) (Database, error)
+	// RunApplies is true in a run that was asked to apply or destroy. Only then may an engine finish
+	// what an earlier apply left undone, such as saving its state.
+	RunApplies bool
 	// AllowRepo refuses a git URL that may not be fetched.
 	AllowRepo func(url string) error
 }

@@ -98,7 +98,7 @@ func (w *workdir) explainFailure(ctx context.Context, err error) error {
 	}
 	held := w.checkErrored()
 	if held != nil && w.Hosting != nil {
-		err = fmt.Errorf("%w\nThe stack's state could not be saved; the next plan writes it to the backend", err)
+		err = fmt.Errorf("%w\nThe stack's state could not be saved; the next apply writes it to the backend", err)
 		return errors.Join(err, w.moveErroredToMemory(ctx))
 	}
 	if held != nil {

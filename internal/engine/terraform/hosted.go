@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
 	"github.com/corbel-iac/corbel/internal/value"
 )
 
@@ -47,7 +48,7 @@ func (st *stack) hostedBackend() (block cty.Value, own *declaredBackend, err err
 }
 
 // On a server nobody is at the machine where a state that could not be saved is
-// left, and the next plan may be on another. So it goes to the stack's memory,
+// left, and the next run may be on another. So it goes to the stack's memory,
 // and from there to the backend.
 
 // moveErroredToMemory moves a rescued state into the stack's memory. The file is removed
@@ -74,9 +75,25 @@ func (w *workdir) unsavedState(ctx context.Context) ([]byte, error) {
 	return w.s.Memory.Load(ctx)
 }
 
+// checkUnsaved holds a server's stack that has a state which could not be saved. It leaves the backend alone.
+func (w *workdir) checkUnsaved(ctx context.Context) error {
+	data, err := w.unsavedState(ctx)
+	// The run of a pull request may not write the memory, so there the state stays in its file.
+	isInFile := err != nil && source.Exists(w.erroredPath())
+	if len(data) == 0 && !isInFile {
+		return err
+	}
+	return engine.Held("an apply could not save its state, so the backend's copy is out of date, and a plan may " +
+		"not change it. Start an apply of the deployment, which writes the newer state to the backend before it plans")
+}
+
 // pushErrored writes a state that could not be saved to the backend. That is safe
-// because the tool refuses a state older than the backend's.
+// because the tool refuses a state older than the backend's. A run that only plans, or
+// checks for drift, holds the stack instead.
 func (w *workdir) pushErrored(ctx context.Context) error {
+	if w.Hosting == nil || !w.Hosting.RunApplies {
+		return w.checkUnsaved(ctx)
+	}
 	data, err := w.unsavedState(ctx)
 	if err != nil || len(data) == 0 {
 		return err

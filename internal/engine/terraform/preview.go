@@ -178,6 +178,9 @@ func (p *previewer) prepare(ctx context.Context, opts initOptions) error {
 	if err := p.build(); err != nil {
 		return err
 	}
+	if err := p.checkUnsaved(ctx); err != nil {
+		return err
+	}
 	if err := p.checkErrored(); err != nil {
 		return err
 	}

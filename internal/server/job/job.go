@@ -146,7 +146,7 @@ func (j *job) inCheckout(ctx context.Context, name string, f func(r *run.Runner,
 
 func (j *job) host(plain bool) (h *run.Host, err error) {
 	h = &run.Host{
-		Hosting:      &engine.Hosting{AllowRepo: j.Repos.Allow},
+		Hosting:      &engine.Hosting{AllowRepo: j.Repos.Allow, RunApplies: j.Request.Action.Changes()},
 		Run:          j.Run,
 		OwnCommit:    j.OwnCommit,
 		Reaches:      func(pool string) bool { return pool == j.Pool || !j.Shared },
