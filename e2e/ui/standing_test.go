@@ -68,6 +68,17 @@ func TestHowADeploymentStands(t *testing.T) {
 	admin.Finish("a", api.RunRequest{Action: api.Drift, Select: []string{"flie"}}, api.Failed)
 	expect("healthy drift=[] orphans=[] first=true partial=false ahead=false")
 
+	// A check of one stack says nothing of the others.
+	admin.Finish("a", drift, api.Succeeded)
+	page("/")
+	p.See(".rows tr", "2 never checked")
+	p.Click(".rows a", "2 never checked")
+	p.See(".rows tr", "machines", "spare")
+	p.Lacks(".rows tr", "file")
+	admin.Finish("a", api.RunRequest{Action: api.Drift, Select: []string{"machines", "spare"}}, api.Succeeded)
+	page("/")
+	p.See(".rows tr", "None None")
+
 	check(t, os.WriteFile(place+".broken", nil, 0o644))
 	admin.Finish("a", drift, api.Failed)
 	page("/")

@@ -102,10 +102,13 @@ const (
 // apply or destroy did.
 func (d *Deployment) SumUp(stacks []Stack, failed bool) {
 	d.Health, d.Stacks, d.Drift, d.Orphans = Undeployed, 0, []string{}, []string{}
-	d.Unchecked = []string{}
+	d.Unchecked, d.NeverChecked = []string{}, []string{}
 	for _, s := range stacks {
 		if s.FailedCheck != "" {
 			d.Unchecked = append(d.Unchecked, s.Address)
+		}
+		if s.NeverChecked {
+			d.NeverChecked = append(d.NeverChecked, s.Address)
 		}
 		if s.Orphan {
 			d.Orphans = append(d.Orphans, s.Address)
@@ -153,6 +156,7 @@ type Deployment struct {
 	Stacks         int                        `json:"stacks" doc:"How many stacks it had at its last run."`
 	Drift          []string                   `json:"drift" nullable:"false" doc:"The stacks in which drift was found, and that were not applied since."`
 	Unchecked      []string                   `json:"unchecked" nullable:"false" doc:"The stacks whose last check for drift failed, and that were not applied since."`
+	NeverChecked   []string                   `json:"never_checked" nullable:"false" doc:"The other applied stacks of which no check has told whether they have drifted."`
 	Checked        time.Time                  `json:"checked,omitzero" doc:"When a check for drift last succeeded."`
 	Orphans        []string                   `json:"orphans" nullable:"false"`
 	LastRun        *RunBrief                  `json:"last_run,omitempty"`
@@ -186,18 +190,19 @@ type Flow struct {
 // Stack is a stack with what the ledger says of it.
 type Stack struct {
 	Node
-	Status      plan.Status `json:"status,omitempty" doc:"That of its last apply. A stack that is not applied has none."`
-	Running     bool        `json:"running,omitempty" doc:"It is being applied now."`
-	Error       string      `json:"error,omitempty"`
-	Orphan      bool        `json:"orphan,omitempty"`
-	Drifted     bool        `json:"drifted,omitempty"`
-	FailedCheck string      `json:"failed_check,omitempty" doc:"The run in which its last check for drift failed, if that did."`
-	Partial     bool        `json:"partial,omitempty" doc:"Its last apply was limited to targets."`
-	Targets     []string    `json:"targets,omitempty" doc:"All that was applied since its last whole apply."`
-	Commit      string      `json:"commit,omitempty" doc:"On a server, that of its last whole apply that succeeded."`
-	Selector    string      `json:"selector,omitempty" doc:"For an orphan, what selects it in a run with orphans."`
-	Run         string      `json:"run,omitempty" doc:"The run that last applied it."`
-	Updated     time.Time   `json:"updated,omitzero"`
+	Status       plan.Status `json:"status,omitempty" doc:"That of its last apply. A stack that is not applied has none."`
+	Running      bool        `json:"running,omitempty" doc:"It is being applied now."`
+	Error        string      `json:"error,omitempty"`
+	Orphan       bool        `json:"orphan,omitempty"`
+	Drifted      bool        `json:"drifted,omitempty"`
+	FailedCheck  string      `json:"failed_check,omitempty" doc:"The run in which its last check for drift failed, if that did."`
+	NeverChecked bool        `json:"never_checked,omitempty" doc:"It is applied, and no check for drift has told how it stands, or has failed."`
+	Partial      bool        `json:"partial,omitempty" doc:"Its last apply was limited to targets."`
+	Targets      []string    `json:"targets,omitempty" doc:"All that was applied since its last whole apply."`
+	Commit       string      `json:"commit,omitempty" doc:"On a server, that of its last whole apply that succeeded."`
+	Selector     string      `json:"selector,omitempty" doc:"For an orphan, what selects it in a run with orphans."`
+	Run          string      `json:"run,omitempty" doc:"The run that last applied it."`
+	Updated      time.Time   `json:"updated,omitzero"`
 }
 
 // StackDetail is a stack with the settings of its last apply.

@@ -43,6 +43,16 @@ func FailedCheckAfter(failed, runID string, task flow.Task, options plan.Options
 	return ""
 }
 
+// CheckedAfter reports whether a check for drift has ever told how a stack stands, given whether
+// one had before a turn. A stack that is destroyed starts afresh.
+func CheckedAfter(checked bool, task flow.Task, options plan.Options, result event.Result) bool {
+	if task != flow.Drift {
+		return checked && (result.Status != plan.Destroyed || len(options.Targets) > 0)
+	}
+	// A check that can tell gives the same answer whatever was thought before.
+	return checked || DriftAfter(true, task, options, result) == DriftAfter(false, task, options, result)
+}
+
 // AppliesWhole reports whether a turn has left all of its stack as the run's configuration has it.
 func AppliesWhole(task flow.Task, options plan.Options, result event.Result) bool {
 	whole := task.Traits().Applies && options.Mode == plan.Apply && len(options.Targets) == 0

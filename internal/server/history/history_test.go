@@ -59,7 +59,7 @@ func TestACheckThatCannotTellLeavesWhatWasFound(t *testing.T) {
 		{flow.Drift, event.Result{Status: plan.Deferred}, Finding{Drifted: true}},
 		{flow.Drift, event.Result{Status: plan.Failed}, Finding{Drifted: true, FailedCheck: "this"}},
 		{flow.Drift, event.Result{Status: plan.Interrupted}, before},
-		{flow.Drift, event.Result{Status: plan.Unchanged}, Finding{}},
+		{flow.Drift, event.Result{Status: plan.Unchanged}, Finding{Checked: true}},
 		{flow.Plan, event.Result{Status: plan.Failed}, before},
 		{flow.ApplyUnseen, event.Result{Status: plan.Failed}, before},
 		{flow.ApplyUnseen, event.Result{Status: plan.Applied}, Finding{}},
@@ -107,6 +107,30 @@ func TestAnUnfinishedTurn(t *testing.T) {
 		stack := Run(api.RunBrief{Status: test.run}, api.RunRequest{}, progress).Stacks[0]
 		if stack.Status != test.want || len(stack.Changes) != 1 {
 			t.Errorf("%+v: the stack reads as %+v", test, stack)
+		}
+	}
+}
+
+func TestAStackCountsAsCheckedOnlyOnceACheckCouldTell(t *testing.T) {
+	for _, test := range []struct {
+		task          flow.Task
+		result        event.Result
+		before, after bool
+	}{
+		{flow.Drift, event.Result{Status: plan.Unchanged}, false, true},
+		{flow.Drift, event.Result{Status: plan.Changes}, false, true},
+		{flow.Drift, event.Result{Status: plan.Changes, DriftUnknown: true}, false, false},
+		{flow.Drift, event.Result{Status: plan.Deferred}, false, false},
+		{flow.Drift, event.Result{Status: plan.Skipped}, false, false},
+		{flow.Drift, event.Result{Status: plan.Failed}, false, false},
+		{flow.Drift, event.Result{Status: plan.Failed}, true, true},
+		{flow.Plan, event.Result{Status: plan.Unchanged}, false, false},
+		{flow.ApplyUnseen, event.Result{Status: plan.Applied}, false, false},
+		{flow.ApplyUnseen, event.Result{Status: plan.Applied}, true, true},
+		{flow.ApplyUnseen, event.Result{Status: plan.Destroyed}, true, false},
+	} {
+		if got := (Finding{Checked: test.before}).After("r", test.task, plan.Options{}, test.result); got.Checked != test.after {
+			t.Errorf("%s with %+v leaves Checked as %t", test.task, test.result, got.Checked)
 		}
 	}
 }

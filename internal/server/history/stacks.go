@@ -37,6 +37,8 @@ type Survey struct {
 // Finding is what the runs have found of one stack.
 type Finding struct {
 	Drifted bool
+	// Checked is that of CheckedAfter.
+	Checked bool
 	// FailedCheck is that of FailedCheckAfter.
 	FailedCheck string
 	// Whole is what the stack's last whole apply worked from. Only a server knows it.
@@ -46,6 +48,7 @@ type Finding struct {
 // After returns the finding after a turn of the run runID. It leaves Whole as it is.
 func (f Finding) After(runID string, task flow.Task, options plan.Options, result event.Result) Finding {
 	f.Drifted = DriftAfter(f.Drifted, task, options, result)
+	f.Checked = CheckedAfter(f.Checked, task, options, result)
 	f.FailedCheck = FailedCheckAfter(f.FailedCheck, runID, task, options, result)
 	return f
 }
@@ -128,6 +131,9 @@ func (s *Survey) Stacks(records []*ledger.Record) []api.Stack {
 		stack.Updated = record.Updated.UTC()
 		finding := s.Findings[record.ID]
 		stack.Drifted, stack.FailedCheck, stack.Commit = finding.Drifted, finding.FailedCheck, finding.Whole.Commit
+		// A check leaves out the orphans and the removed stacks.
+		isCheckable := !stack.Orphan && !stack.Removed && !stack.External
+		stack.NeverChecked = isCheckable && !finding.Checked && finding.FailedCheck == ""
 		if record.Targeted != nil {
 			stack.Partial, stack.Targets = true, record.Targeted.Targets
 		}

@@ -30,12 +30,12 @@ func (s *Store) Survey(ctx context.Context, name string) (*history.Survey, error
 }
 
 func (c *session) surveyStacks(name string, survey *history.Survey) {
-	const findings = `SELECT id, drifted, failed_check, whole_commit, whole_sum, whole_us
+	const findings = `SELECT id, drifted, checked, failed_check, whole_commit, whole_sum, whole_us
 		FROM corbel_deployed WHERE deployment = $1`
 	for scan := range c.rows(findings, name) {
 		var id string
 		var f history.Finding
-		scan(&id, &f.Drifted, &f.FailedCheck, &f.Whole.Commit, &f.Whole.Sum, &f.Whole.Order)
+		scan(&id, &f.Drifted, &f.Checked, &f.FailedCheck, &f.Whole.Commit, &f.Whole.Sum, &f.Whole.Order)
 		survey.Findings[id] = f
 	}
 	const running = `SELECT id, task FROM corbel_turns WHERE deployment = $1 AND state = 'running'`
@@ -135,8 +135,8 @@ func (c *session) noteFindings(r *runRow, l *Lease, outcome run.Outcome) {
 	var sealed []byte
 	var resources []engine.Resource
 	label := resourcesLabel(l.Deployment, l.StackID)
-	c.row(`SELECT drifted, failed_check, resources FROM corbel_deployed WHERE deployment = $1 AND id = $2`,
-		l.Deployment, l.StackID)(&finding.Drifted, &finding.FailedCheck, &sealed)
+	c.row(`SELECT drifted, checked, failed_check, resources FROM corbel_deployed WHERE deployment = $1 AND id = $2`,
+		l.Deployment, l.StackID)(&finding.Drifted, &finding.Checked, &finding.FailedCheck, &sealed)
 	c.open(label, sealed, &resources)
 
 	options := r.spec.Request.Options()
@@ -146,10 +146,11 @@ func (c *session) noteFindings(r *runRow, l *Lease, outcome run.Outcome) {
 	} else {
 		resources = history.ResourcesAfter(resources, outcome.Result)
 	}
-	c.exec(`INSERT INTO corbel_deployed (deployment, id, drifted, failed_check, resources) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (deployment, id) DO UPDATE
-		SET drifted = excluded.drifted, failed_check = excluded.failed_check, resources = excluded.resources`,
-		l.Deployment, l.StackID, finding.Drifted, finding.FailedCheck, c.seal(label, resources))
+	c.exec(`INSERT INTO corbel_deployed (deployment, id, drifted, checked, failed_check, resources)
+		VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (deployment, id) DO UPDATE
+		SET drifted = excluded.drifted, checked = excluded.checked, failed_check = excluded.failed_check,
+			resources = excluded.resources`,
+		l.Deployment, l.StackID, finding.Drifted, finding.Checked, finding.FailedCheck, c.seal(label, resources))
 	if history.AppliesWhole(l.Task, options, outcome.Result) {
 		c.pinStack(l.Deployment, l.StackID, appliedAsIn(r, l), r.spec.Pinned)
 		c.noteWhole(l.Deployment, l.StackID, r.spec.Pinned, r.created)

@@ -110,4 +110,9 @@ var migrations = [][]string{{
 	// These let fillOldRows, at each start, find that nothing is left without reading every row.
 	`CREATE INDEX corbel_server_runs_unfilled ON corbel_server_runs (id) WHERE drifted < 0`,
 	`CREATE INDEX corbel_deployed_unfilled ON corbel_deployed (deployment) WHERE whole_us < 0`,
+}, {
+	`ALTER TABLE corbel_deployed ADD COLUMN checked BOOLEAN NOT NULL DEFAULT FALSE`,
+	// A turn with changes and no drift may have been unable to tell, so only the next check settles its stack.
+	`UPDATE corbel_deployed SET checked = TRUE WHERE drifted OR (deployment, id) IN (
+		SELECT deployment, id FROM corbel_turns WHERE task = 'drift' AND status = 'unchanged')`,
 }}

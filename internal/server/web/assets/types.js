@@ -34,6 +34,7 @@
  * @property {number} stacks
  * @property {string[]} drift
  * @property {string[]} unchecked
+ * @property {string[]} never_checked
  * @property {string} [checked]
  * @property {string[]} orphans
  * @property {RunBrief} [last_run]
@@ -69,6 +70,7 @@
  * @property {boolean} [orphan]
  * @property {string} [selector]
  * @property {boolean} [drifted]
+ * @property {boolean} [never_checked]
  * @property {string} [failed_check]
  * @property {boolean} [partial]
  * @property {string[]} [targets]

@@ -27,10 +27,13 @@ const quiet = (text) => html`<span class="faint wide">${text}</span>`;
 /** @param {{d: Deployment}} props */
 function Drift({ d }) {
   const stacks = `${paths.deployment(d.name)}/stacks`;
-  if (!d.drift.length && !d.unchecked.length) return quiet(d.checked ? 'None' : 'Not checked');
+  const flagged = d.drift.length + d.unchecked.length > 0;
+  if (!flagged && !d.checked) return quiet('Not checked');
+  if (!flagged && !d.never_checked.length) return quiet('None');
   return html`
     <${Flag} stacks=${d.drift} icon="drift" href="${stacks}?q=drifted" words="${d.drift.length} drifted" />
-    <${Flag} stacks=${d.unchecked} icon="unknown" href="${stacks}?q=check+failed" words="Check failed for ${d.unchecked.length}" />`;
+    <${Flag} stacks=${d.unchecked} icon="unknown" href="${stacks}?q=check+failed" words="Check failed for ${d.unchecked.length}" />
+    <${Flag} stacks=${d.never_checked} icon="unknown" href="${stacks}?q=never+checked" words="${d.never_checked.length} never checked" />`;
 }
 
 /** A run that has not ended, and that others may be waiting for, comes before the latest. @param {{d: Deployment}} props */

@@ -9,7 +9,7 @@ import { stackStatus, Status } from '../parts/status.js';
 import { paths } from '../router.js';
 
 /** All that holds of a stack, although only the most pressing shows. @param {Stack} s */
-const statusesOf = (s) => [stackStatus(s), s.orphan ? 'orphan' : '', s.drifted ? 'drifted' : '', s.failed_check && 'unchecked'];
+const statusesOf = (s) => [stackStatus(s), s.orphan ? 'orphan' : '', s.drifted ? 'drifted' : '', s.failed_check && 'unchecked', s.never_checked ? 'never_checked' : ''];
 
 /** The graph as a table. @param {{name: string, stacks: Stack[]}} props */
 export function StackList({ name, stacks }) {

@@ -19,6 +19,7 @@ const LOOKS = {
   drifted: ['warn', 'drift'],
   drift_found: ['warn', 'drift', 'Drift found'],
   unchecked: ['warn', 'unknown', 'Drift check failed'],
+  never_checked: ['plain', 'unknown', 'Never checked'],
   orphan: ['warn', 'orphan'],
   partial: ['warn', 'done', 'Applied in part'],
   deferred: ['later', 'deferred'],
