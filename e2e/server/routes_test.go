@@ -75,7 +75,7 @@ func fetch(t *testing.T, url string) string {
 func TestWhoMayUseEachRoute(t *testing.T) {
 	t.Parallel()
 	site := New(t, corbel)
-	server := site.Server()
+	server := site.Server(withIdentityProvider(t, site)...)
 	admin, repo := site.Admin(server), site.Repo("commands", commands)
 	for _, name := range []string{"own", "other"} {
 		admin.Deploy(name, api.Settings{GitURL: repo.Dir, Env: newGates(t).env()})
@@ -140,6 +140,7 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 	if len(untried) > 0 {
 		t.Errorf("the OpenAPI document lacks %v", untried)
 	}
+	checkSignInRoutes(t, server.URL, tokens)
 
 	other := admin.As(issue(api.Admin, "other").Secret)
 	admin.As("").Refused(http.StatusUnauthorized, "token", http.MethodGet, "/no/such/route", nil)
