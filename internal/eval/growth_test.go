@@ -58,6 +58,7 @@ func allocationsOfAStack(t *testing.T, expression string, size int) float64 {
 		}
 		p.Unsettled(n, result)
 		p.UnsettledReads(n, result, outputs, Full)
+		p.Reads(n, result, outputs, Full)
 		p.ExplainSettings(n)
 	}
 	planNext()

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -33,6 +34,8 @@ type Reads struct {
 	Variables []string
 	// Lookups has a sum of what each call of command() prints, by its program and a sum of the call.
 	Lookups map[string]string
+	// FoundPaths has a sum of what each call of findup() or pathexpand() gives, by its name and a sum of the call.
+	FoundPaths map[string]string
 	// PossibleFiles and PossibleVariables fit a path or a name of which a part is not known yet.
 	PossibleFiles     []source.Path
 	PossibleVariables []*regexp.Regexp
@@ -170,12 +173,6 @@ func (pr *probe) value(e hclsyntax.Expression, locals map[string]cty.Value) cty.
 	return value.Plain(v)
 }
 
-func readsOutside(function string) bool {
-	return strings.HasPrefix(function, "file") || strings.HasPrefix(function, "template") ||
-		function == "jinjafile" || function == "env" || function == "sops" || function == "command" ||
-		function == "commandin"
-}
-
 // mayRead reports whether a walk of an expression could find anything.
 func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 	if e == nil {
@@ -281,18 +278,22 @@ func (pr *probe) call(call *hclsyntax.FunctionCallExpr, locals map[string]cty.Va
 	if text, known := value.Text(arguments[0]); known {
 		first = []shape{{text}} // the argument may be a list that is expanded
 	}
-	switch call.Name {
-	case "env":
+	switch readings[call.Name] {
+	case readsVariable:
 		pr.variables(first)
-	case "command", "commandin":
+	case readsCommand:
 		pr.lookup(call, locals)
-	case "fileset":
+	case readsFileSet:
 		pr.fileSets(call, first, arguments[1])
-	case "templatestring":
+	case readsFoldersAbove:
+		pr.findUp(call, arguments[0], arguments[1], locals)
+	case readsHome:
+		pr.foundPath(call, locals)
+	case readsTemplateText:
 		if text, ok := value.Text(arguments[0]); ok {
 			pr.template([]byte(text), call.Range().Filename, arguments[1])
 		}
-	default:
+	case readsFile:
 		for _, sh := range first {
 			pr.file(call, sh, arguments[1])
 		}
@@ -372,13 +373,10 @@ func (pr *probe) file(call *hclsyntax.FunctionCallExpr, path shape, vars cty.Val
 		if call.Name == "jinjafile" {
 			pr.jinjaIncludes(found, !path.isKnown(), call.Range())
 		}
-		if call.Name != "templatefile" {
+		if call.Name != "templatefile" || !templateMayRead(found.Abs(root)) {
 			continue
 		}
-		text, err := textfile.ReadRaw(found.Abs(root), maxProbedTemplateBytes)
-		if err == nil {
-			text, err = textfile.Clean(text)
-		}
+		text, err := readTemplate(found.Abs(root))
 		name, _ := filepath.Rel(root, found.Abs(root)) // both are absolute
 		if err == nil {
 			outer := pr.possible
@@ -387,6 +385,28 @@ func (pr *probe) file(call *hclsyntax.FunctionCallExpr, path shape, vars cty.Val
 			pr.possible = outer
 		}
 	}
+}
+
+func readTemplate(abs string) ([]byte, error) {
+	text, err := textfile.ReadRaw(abs, maxProbedTemplateBytes)
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Clean(text)
+}
+
+// templateMayRead reports whether a probe of a template file could find anything. The answer
+// is remembered for a large one, which every stack may render.
+func templateMayRead(abs string) bool {
+	answer, _ := funcs.OnceForFile("may read", abs, func() (string, error) { // evaluation reports a fault
+		text, err := readTemplate(abs)
+		if err != nil {
+			return "", err
+		}
+		e, err := funcs.ParseTemplate(text, "")
+		return strconv.FormatBool(err == nil && callsOutside(e)), nil
+	})
+	return answer.AsString() == "true"
 }
 
 func (pr *probe) filesForCall(path shape, at hcl.Range) []source.Path {

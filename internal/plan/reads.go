@@ -12,6 +12,9 @@ type Reads struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// Lookups has what command() printed for such an expression, by its program and a sum of the call.
 	Lookups map[string]string `json:"lookups,omitempty"`
+	// FoundPaths has what findup() and pathexpand() gave for such an expression, by the function's name
+	// and a sum of the call. A plan of an earlier release has none.
+	FoundPaths map[string]string `json:"found_paths,omitempty"`
 	// HookFiles are named by the commands of the stack's hooks.
 	HookFiles map[string]string `json:"hook_files,omitempty"`
 	// Hooks sums up how the commands are written that wait for the stack's own outputs.

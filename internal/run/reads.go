@@ -24,6 +24,7 @@ func (r *Runner) readsOf(stack *prepared) (*plan.Reads, error) {
 		Variables:         r.variableHashes(unsettled.Variables),
 		PossibleVariables: r.variableHashes(r.variablesLike(unsettled.PossibleVariables)),
 		Lookups:           unsettled.Lookups,
+		FoundPaths:        unsettled.FoundPaths,
 		ToolVariables:     toolVariables(stack),
 		Hooks:             r.Project.UnsettledHooks(stack.node, stack.Result),
 		Opaque:            unsettled.Opaque != "" || stack.Unresolved,
@@ -146,6 +147,11 @@ func (r *Runner) checkReads(planned *plan.Reads, stack *prepared) error {
 	}
 	if r.Host != nil {
 		return nil // a server's run has the files of one commit
+	}
+	for _, call := range differingKeys(planned.FoundPaths, now.FoundPaths) {
+		if function, _, _ := strings.Cut(call, " "); planned.FoundPaths[call] != "" {
+			return staleError("the path that " + function + "() gives")
+		}
 	}
 	inHooks := slices.DeleteFunc(differingKeys(planned.HookFiles, now.HookFiles), func(path string) bool {
 		// What a hook leaves behind, such as its log, is in one checkout and not in another.

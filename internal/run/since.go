@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -136,6 +137,9 @@ func (r *Runner) fingerprint(
 	d := p.Digest(engine.Target{})
 	parts := []string{
 		p.Stack.Key(), d.Settings, d.Source, d.Hooks, d.Generated, r.Project.Unsettled(n, p.Result), others.Digest(),
+	}
+	for _, call := range slices.Sorted(maps.Keys(unsettled.FoundPaths)) {
+		parts = append(parts, call, unsettled.FoundPaths[call])
 	}
 	for _, e := range n.Edges {
 		parts = append(parts, r.Project.Node(e.Upstream).ID)

@@ -1,6 +1,8 @@
 package run_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/corbel-iac/corbel/internal/run/flow"
@@ -86,6 +88,17 @@ func TestADeferredStackIsStaleOnceItsOwnSettingsChange(t *testing.T) {
 	progress := p.applySaved(saved, flow.AllowAll)
 	p.expect(progress, "net=applied db=held", "create net")
 	p.expectError(progress, "db", "the plan is stale")
+}
+
+func TestADeferredStackIsStaleOnceFindupFindsAnotherPath(t *testing.T) {
+	p := newProject(t, pair("", `zone = "${stack.net.id}${findup("a/b", "corbel-zone", "none")}"`))
+	saved := p.save(toApply)
+	if err := os.WriteFile(filepath.Join(p.Root, "corbel-zone"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	progress := p.applySaved(saved, flow.AllowAll)
+	p.expect(progress, "net=applied db=held", "create net")
+	p.expectError(progress, "db", "the path that findup() gives changed")
 }
 
 func TestAnOutputThatChangesDuringTheQuestionHoldsItsReader(t *testing.T) {

@@ -28,8 +28,8 @@ func versionOf(abs string) (version string, size int64) {
 	return abs + "\x00" + source.Stamp(info), info.Size()
 }
 
-// onceForFile returns the result of work, which must depend on nothing but label and the file's content.
-func onceForFile(label, abs string, work func() (string, error)) (cty.Value, error) {
+// OnceForFile returns the result of work, which must depend on nothing but label and the file's content.
+func OnceForFile(label, abs string, work func() (string, error)) (cty.Value, error) {
 	version, size := versionOf(abs)
 	if size < minSharedFileBytes {
 		text, err := work()
@@ -54,13 +54,13 @@ func (f Files) fileFunction(name string, work func(written cty.Value) (string, e
 		if err != nil {
 			return cty.NilVal, err
 		}
-		return onceForFile(name, abs, func() (string, error) { return work(args[0]) })
+		return OnceForFile(name, abs, func() (string, error) { return work(args[0]) })
 	}, Text("path"))
 }
 
 // HashFile returns the source.Hash of a file's content. A file that cannot be read counts as empty.
 func HashFile(abs string) string {
-	hash, _ := onceForFile("source hash", abs, func() (string, error) {
+	hash, _ := OnceForFile("source hash", abs, func() (string, error) {
 		content, err := os.ReadFile(abs)
 		return source.Hash(content), err
 	})

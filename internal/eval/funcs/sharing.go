@@ -195,8 +195,9 @@ func (p *part) conditional(e *hclsyntax.ConditionalExpr, ctx *hcl.EvalContext) (
 	agreement := value.KeyOf("types agree", branches...)
 	if _, agree := results.Get(agreement); !agree {
 		v, diags := p.byHCL(ctx)
-		if len(diags) == 0 {
+		if len(diags) == 0 && p.refusal == nil {
 			results.Put(agreement, result{})
+			results.Put(value.KeyOf("conditional", p.operands...), result{value: v}, v) // the condition is the last
 		}
 		return v, diags
 	}
