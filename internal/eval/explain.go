@@ -65,10 +65,12 @@ func (p *Project) Explain(n *Node) []Explained {
 	return x.found
 }
 
-// ExplainSettings is Explain without the vars, which may be large and shared by every stack.
+// ExplainSettings is Explain without for_each and the vars, which may be large and shared by every stack.
 func (p *Project) ExplainSettings(n *Node) []Explained {
 	x := &explainer{s: &scope{p: p, node: n, depth: Offline, selfOutputs: cty.DynamicVal}}
-	x.body("", n.body, &p.Engine(n.Kind).Schema().Body)
+	own := &config.Body{Attributes: maps.Clone(n.body.Attributes), Blocks: n.body.Blocks}
+	delete(own.Attributes, "for_each")
+	x.body("", own, &p.Engine(n.Kind).Schema().Body)
 	x.hide(n.sensitive)
 	return x.found
 }
