@@ -110,6 +110,7 @@ var layouts = []layout{
 	}},
 	ofRootVar("try() and can()", `can(var.all) ? try(var.all, {})[self.folder] : null`),
 	ofRootVar("merge()", `merge(var.all, var.extra)[self.folder]`),
+	ofRootVar("merge() with an entry of its own", `merge(var.all, { own = self.folder })[self.folder]`),
 	ofRootVar("contains(keys())", `contains(keys(var.all), self.folder)`),
 	ofRootVar("element(), index() and length()",
 		`element(var.list, index(var.list[*].name, self.folder) + length(var.all))`),

@@ -71,6 +71,8 @@ func TestAStackCostsTheSameHoweverLargeAValueThatItShares(t *testing.T) {
 		`try(lookup(ALL, "absent-${each.key}"), null)`,
 		`can(ALL) ? try(ALL, {})[each.key] : null`,
 		`merge(ALL, { extra = 1 })[each.key]`,
+		`merge(var.all, { own = each.key })[each.key]`,
+		`sensitive(ALL)[each.key]`,
 		`merge([ALL, var.all]...)[each.key]`,
 		`contains(keys(ALL), each.key)`,
 		`element(values(ALL), index(keys(ALL), each.key) + length(ALL))`,

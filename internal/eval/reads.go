@@ -178,6 +178,15 @@ func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 	if e == nil {
 		return false
 	}
+	// A long expression, such as a for_each that is written out, may be that of many stacks.
+	const longBytes = 1 << 10
+	at, key := e.Range(), expressionIn{pr.s.folder(), e}
+	isLong := at.End.Byte-at.Start.Byte > longBytes && len(pr.open) == 0
+	if isLong {
+		if known, ok := pr.s.p.mayRead.Load(key); ok {
+			return known.(bool)
+		}
+	}
 	_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
 		switch n := n.(type) {
 		case *hclsyntax.FunctionCallExpr:
@@ -187,7 +196,16 @@ func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 		}
 		return nil
 	})
+	if isLong {
+		pr.s.p.mayRead.Store(key, may)
+	}
 	return may
+}
+
+// expressionIn is an expression of the configuration, as one folder sees it.
+type expressionIn struct {
+	folder *config.Folder
+	e      hclsyntax.Expression
 }
 
 func (pr *probe) walk(e hclsyntax.Expression, locals map[string]cty.Value) {

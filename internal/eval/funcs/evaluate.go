@@ -20,6 +20,9 @@ type evaluation struct {
 	steps int
 	// refusal is set once a limit is passed. Nothing is evaluated after that, so try() cannot hide it.
 	refusal *hcl.Diagnostic
+	// isTrial is true of the evaluation of an operand before its time. It makes no trials of its own,
+	// because those would multiply with each level of an expression, and count as no steps.
+	isTrial bool
 	// sharesNothing leaves all the work to HCL, however large the values. Tests compare the two ways.
 	sharesNothing bool
 }
@@ -93,6 +96,8 @@ type latest struct {
 	failed bool
 	// waiting has the operands that were evaluated ahead.
 	waiting []*part
+	// leftOut is the size of the entries that a call of merge() did not make, because nothing reads them.
+	leftOut Size
 	// isAttempt is true of try() and can(). withheld is the large value, if any, for which
 	// their latest argument gave them a small one.
 	isAttempt bool
@@ -299,7 +304,7 @@ func (p *part) sizeOfResult(v cty.Value) Size {
 	case *hclsyntax.TupleConsExpr, *hclsyntax.ObjectConsExpr, *hclsyntax.ForExpr:
 		return p.held.Plus(Size{values: 1})
 	case *hclsyntax.FunctionCallExpr:
-		size := SizeOf(v)
+		size := SizeOf(v).Plus(p.leftOut)
 		if err := size.Check(); err != nil {
 			p.refuse(p.Range(), err)
 		}

@@ -133,8 +133,8 @@ func narrowLoop(e *hclsyntax.ForExpr, collection cty.Value, ctx *hcl.EvalContext
 	if own == nil || !keepsKeys || summary.Marked || summary.Unknown || !callsOnlyPure(other, ctx) {
 		return cty.NilVal, 0, false
 	}
-	apart := &evaluation{}
-	wanted, diags := apart.run(other, ctx)
+	trial := &evaluation{isTrial: true}
+	wanted, diags := trial.run(other, ctx)
 	text, isText := stringIn(wanted)
 	if len(diags) > 0 || !isText || wanted.IsMarked() {
 		return cty.NilVal, 0, false
@@ -150,7 +150,7 @@ func narrowLoop(e *hclsyntax.ForExpr, collection cty.Value, ctx *hcl.EvalContext
 			fields[m.key.AsString()] = m.value
 		}
 	}
-	steps = (collection.LengthInt() - len(elements)) * (1 + apart.steps)
+	steps = (collection.LengthInt() - len(elements)) * (1 + trial.steps)
 	if value.IsMap(collection) {
 		return cty.ObjectVal(fields), steps, true
 	}

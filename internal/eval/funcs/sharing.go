@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/corbel-iac/corbel/internal/value"
 )
@@ -102,18 +103,25 @@ func (ev *evaluation) recall(key value.Key) (result, bool) {
 
 func anyLarge(values []cty.Value) bool { return slices.ContainsFunc(values, value.IsLarge) }
 
-// isPure reports whether a name stands for one of the Pure functions in a context.
-func isPure(name string, ctx *hcl.EvalContext) bool {
+func functionIn(ctx *hcl.EvalContext, name string) (function.Function, bool) {
 	for ; ctx != nil; ctx = ctx.Parent() {
 		if f, ok := ctx.Functions[name]; ok {
-			return f == Pure()[name]
+			return f, true
 		}
 	}
-	return false
+	return function.Function{}, false
+}
+
+// isPure reports whether a name stands for one of the Pure functions in a context.
+func isPure(name string, ctx *hcl.EvalContext) bool {
+	f, exists := functionIn(ctx, name)
+	return exists && f == Pure()[name]
 }
 
 func (p *part) call(e *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	switch {
+	case e.Name == "sensitive" && len(e.Args) == 1 && !e.ExpandFinal:
+		return p.markingCall(e, ctx)
 	case !isPure(e.Name, ctx):
 		return p.byHCL(ctx)
 	case e.Name == "try" || e.Name == "can":
@@ -135,6 +143,9 @@ func (p *part) call(e *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) (cty.Va
 			return position, nil
 		}
 	}
+	if e.Name == "merge" && p.narrowMerge(e, args, ctx) {
+		return p.byHCL(ctx)
+	}
 	if narrowed, ok := narrowArgument(e.Name, args); ok {
 		args[0], e.Args[0].(*part).ahead.value = narrowed, narrowed
 		if !anyLarge(args) {
@@ -142,6 +153,17 @@ func (p *part) call(e *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) (cty.Va
 		}
 	}
 	return p.once(value.KeyOf("call "+e.Name, args...), ctx)
+}
+
+// markingCall is for sensitive(). cty searches an argument until it finds a mark, so a large one is marked first.
+func (p *part) markingCall(e *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	if _, exists := functionIn(ctx, e.Name); exists {
+		args, ok := p.evaluateAhead(ctx, e.Args...)
+		if ok && anyLarge(args) {
+			e.Args[0].(*part).ahead.value = args[0].Mark(value.Sensitive)
+		}
+	}
+	return p.byHCL(ctx)
 }
 
 // expandedCall is for f(a, list...). HCL evaluates the list first, and the others only if it is a known list.
@@ -228,10 +250,13 @@ func (p *part) loop(e *hclsyntax.ForExpr, ctx *hcl.EvalContext) (cty.Value, hcl.
 		return p.byHCL(ctx)
 	}
 	written := *p.written.(*hclsyntax.ForExpr)
-	if matching, steps, ok := narrowLoop(&written, collection[0], ctx); ok && p.steps+steps <= MaxSteps {
-		p.steps += steps
-		e.CollExpr.(*part).ahead.value = matching
-		return p.byHCL(ctx)
+	if !p.isTrial {
+		matching, steps, ok := narrowLoop(&written, collection[0], ctx)
+		if ok && p.steps+steps <= MaxSteps {
+			p.steps += steps
+			e.CollExpr.(*part).ahead.value = matching
+			return p.byHCL(ctx)
+		}
 	}
 	written.CollExpr = &hclsyntax.LiteralValueExpr{Val: collection[0]}
 	return p.onceAsWritten(&written, ctx)

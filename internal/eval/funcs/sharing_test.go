@@ -45,7 +45,10 @@ var grammar = map[string][]string{
 	},
 	"<A>": {
 		"<M>", "<L>", "<C>", "<M>[<K>]", "lookup(<M>, <K>)", "lookup(<M>, <K>, null)", "lookup(<M>, <K>, <L>)",
-		"lookup(<L>, <K>)", "lookup(<M>)", "length(<M>)", "length(<L>, <M>)", "element(<L>, <N>)", "element(<M>, <N>)",
+		"lookup(<L>, <K>)",
+		`merge(<M>, { s1 = <K>, own = key })[<K>]`, `lookup(merge({ s3 = 1, s4 = <K> }, <M>, { s5 = 2 }), <K>)`,
+		`merge(maps.plain, { "${key}" = <K> })[<K>]`, "sensitive(<M>)[<K>]", "sensitive(<L>)",
+		"lookup(<M>)", "length(<M>)", "length(<L>, <M>)", "element(<L>, <N>)", "element(<M>, <N>)",
 		"index(<L>, <K>)", "contains(<L>, <K>)", "contains(<M>, <K>)", "one(<L>)", "try(<A>, <A>)", "try([<A>]...)",
 		"[for key in [<K>, <K>] : <A>]", `templatestring("$${all[key].name}", { all = <M>, key = <K> })`,
 		`templatestring("$${s3.name}", <M>)`, `templatestring("$${s3x}", <M>)`,
@@ -112,6 +115,11 @@ func writeSettled(t *testing.T, path, text string) {
 func contextIn(dir string) *hcl.EvalContext {
 	ctx := &hcl.EvalContext{Functions: maps.Clone(Pure())}
 	maps.Copy(ctx.Functions, Files{Root: dir, Dir: dir, Outer: ctx}.Table())
+	anything := Anything("value")
+	anything.AllowMarked, anything.AllowUnknown = true, true
+	ctx.Functions["sensitive"] = Define(cty.DynamicPseudoType, func(args []cty.Value) (cty.Value, error) {
+		return args[0].Mark(value.Sensitive), nil
+	}, anything)
 	return ctx
 }
 
