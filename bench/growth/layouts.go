@@ -93,6 +93,9 @@ var layouts = []layout{
 		stack := execStack("s", "for_each = yamldecode(file(\"table.yaml\"))\ninputs = each.value")
 		return map[string]string{"corbel.hcl": header + stack, "table.yaml": table(n)}
 	}},
+	{"for_each, written out", func(n int) map[string]string {
+		return map[string]string{"corbel.hcl": header + execStack("s", "for_each = "+table(n)+"inputs = each.value")}
+	}},
 	{"an entry of a hub's output", func(n int) map[string]string {
 		return withHub(n, execStack("s", forEach(n)+"inputs = stack.hub.subnets[each.key]"))
 	}},

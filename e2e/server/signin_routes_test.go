@@ -58,8 +58,8 @@ func checkSignInRoutes(t *testing.T, url string, tokens []api.IssuedToken) {
 		method, path, _ := strings.Cut(route, " ")
 		for _, token := range tokens {
 			status, header := send(method, path, token.Secret, http.Header{})
-			cookies := header.Values("Set-Cookie")
-			hasCookie := len(cookies) == min(1, len(want.cookie)) && strings.HasPrefix(header.Get("Set-Cookie"), want.cookie)
+			hasCookie := len(header.Values("Set-Cookie")) == min(1, len(want.cookie)) &&
+				strings.HasPrefix(header.Get("Set-Cookie"), want.cookie)
 			leadsThere := strings.Contains(header.Get("Location"), want.leadsTo)
 			if status != want.status || !hasCookie || !leadsThere || header.Get("Cache-Control") != "no-store" {
 				t.Errorf("%s as %q of %q: %d %v, want %+v", route, token.Role, token.Deployment, status, header, want)

@@ -86,9 +86,9 @@ type Project struct {
 	folderVars sync.Map
 	// varFacts holds a varFacts, and layerFacts a *layerFacts, by varIn.
 	varFacts, layerFacts sync.Map
-	// mayRead holds what probe.mayRead says of a long expression, by expressionIn.
-	mayRead  sync.Map
-	contexts sync.Map
+	// forEachReads holds what probe.forEachMayRead says, by the address of a stack block.
+	forEachReads sync.Map
+	contexts     sync.Map
 }
 
 // Node is one enabled stack, with what is known of it without any output.

@@ -137,6 +137,9 @@ func (pr *probe) attribute(spec *engine.Attribute, setting *config.Setting, fina
 	if spec != nil && spec.Static && pr.onlyUnknown {
 		return // the graph was built from it, so it is known
 	}
+	if spec == config.Common.Attribute("for_each") && !pr.forEachMayRead(setting) {
+		return
+	}
 	eachExpression("", setting, final, func(_ string, e hclsyntax.Expression) {
 		if spec != nil {
 			pr.namedFiles(spec.Role, e)
@@ -178,15 +181,6 @@ func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 	if e == nil {
 		return false
 	}
-	// A long expression, such as a for_each that is written out, may be that of many stacks.
-	const longBytes = 1 << 10
-	at, key := e.Range(), expressionIn{pr.s.folder(), e}
-	isLong := at.End.Byte-at.Start.Byte > longBytes && len(pr.open) == 0
-	if isLong {
-		if known, ok := pr.s.p.mayRead.Load(key); ok {
-			return known.(bool)
-		}
-	}
 	_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
 		switch n := n.(type) {
 		case *hclsyntax.FunctionCallExpr:
@@ -196,16 +190,19 @@ func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 		}
 		return nil
 	})
-	if isLong {
-		pr.s.p.mayRead.Store(key, may)
-	}
 	return may
 }
 
-// expressionIn is an expression of the configuration, as one folder sees it.
-type expressionIn struct {
-	folder *config.Folder
-	e      hclsyntax.Expression
+// forEachMayRead is mayRead for the stack's for_each. It is worked out once for all the instances,
+// since it may have an entry for each.
+func (pr *probe) forEachMayRead(setting *config.Setting) (may bool) {
+	block := pr.s.node.Address.Group()
+	if known, ok := pr.s.p.forEachReads.Load(block); ok {
+		return known.(bool)
+	}
+	eachExpression("", setting, cty.NilVal, func(_ string, e hclsyntax.Expression) { may = may || pr.mayRead(e) })
+	pr.s.p.forEachReads.Store(block, may)
+	return may
 }
 
 func (pr *probe) walk(e hclsyntax.Expression, locals map[string]cty.Value) {

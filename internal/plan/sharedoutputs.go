@@ -47,7 +47,8 @@ func (f *File) withOutputsShared() *storedFile {
 				if !isShared {
 					i = len(stored.Outputs)
 					positions[key] = i
-					stored.Outputs = append(stored.Outputs, sharedOutput{Upstream: upstream, Name: name, Value: value.Store(v)})
+					output := sharedOutput{Upstream: upstream, Name: name, Value: value.Store(v)}
+					stored.Outputs = append(stored.Outputs, output)
 				}
 				stored.Outputs[i].Readers = append(stored.Outputs[i].Readers, reader)
 				delete(fields, name)

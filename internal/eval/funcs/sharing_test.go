@@ -34,7 +34,8 @@ var grammar = map[string][]string{
 	},
 	"<L>": {
 		"lists.<V>", "texts.<V>", "keys(<M>)", "values(<M>)", "toset(<L>)", "tolist(<L>)", "concat(<L>, <L>)",
-		"<L>[*].name", "<L>[*].zones[*]", "<L>[*]", "[for v in <L> : v if v.name == <K>]", "[for v in <L> : v if v == <K>]",
+		"<L>[*].name", "<L>[*].zones[*]", "<L>[*]", "[for v in <L> : v if v.name == <K>]",
+		"[for v in <L> : v if v == <K>]",
 		"[for i, v in <L> : i if v == <K>]", "[for v in <L> : length(v)]", "[for v in <L> : [v, <K>]]",
 		"[for k, v in <M> : upper(k)]", "[for k, v in <M> : lower(k)]", "flatten([<L>, <L>])", "try(<L>, [])",
 	},

@@ -129,7 +129,8 @@ func TestAStackCountsAsCheckedOnlyOnceACheckCouldTell(t *testing.T) {
 		{flow.ApplyUnseen, event.Result{Status: plan.Applied}, true, true},
 		{flow.ApplyUnseen, event.Result{Status: plan.Destroyed}, true, false},
 	} {
-		if got := (Finding{Checked: test.before}).After("r", test.task, plan.Options{}, test.result); got.Checked != test.after {
+		got := Finding{Checked: test.before}.After("r", test.task, plan.Options{}, test.result)
+		if got.Checked != test.after {
 			t.Errorf("%s with %+v leaves Checked as %t", test.task, test.result, got.Checked)
 		}
 	}
