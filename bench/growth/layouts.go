@@ -46,6 +46,16 @@ func withHub(n int, others string) map[string]string {
 	}
 }
 
+// decodeEach reads the files that withFileEach adds.
+const decodeEach = `{ for f in fileset("each", "*.yaml") : trimsuffix(f, ".yaml") => yamldecode(file("each/${f}")) }`
+
+func withFileEach(n int, files map[string]string) map[string]string {
+	for i := range n {
+		files[fmt.Sprintf("each/s%d.yaml", i)] = fmt.Sprintf("owner: team-%d\n", i)
+	}
+	return files
+}
+
 // sharedVars has the table as a map and as a list.
 const sharedVars = `vars {
   all   = yamldecode(file("table.yaml"))
@@ -92,6 +102,14 @@ var layouts = []layout{
 	{"for_each over a file", func(n int) map[string]string {
 		stack := execStack("s", "for_each = yamldecode(file(\"table.yaml\"))\ninputs = each.value")
 		return map[string]string{"corbel.hcl": header + stack, "table.yaml": table(n)}
+	}},
+	{"for_each over a file for each stack", func(n int) map[string]string {
+		return withFileEach(n, map[string]string{
+			"corbel.hcl": header + execStack("s", "for_each = "+decodeEach+"\ninputs = each.value"),
+		})
+	}},
+	{"a root var from a file for each stack", func(n int) map[string]string {
+		return withFileEach(n, inFolders(n, "vars {\nall = "+decodeEach+"\n}\n", "inputs = var.all[self.folder]"))
 	}},
 	{"for_each, written out", func(n int) map[string]string {
 		return map[string]string{"corbel.hcl": header + execStack("s", "for_each = "+table(n)+"inputs = each.value")}

@@ -88,7 +88,9 @@ type Project struct {
 	varFacts, layerFacts sync.Map
 	// forEachReads holds what probe.forEachMayRead says, by the address of a stack block.
 	forEachReads sync.Map
-	contexts     sync.Map
+	// bulkReads holds whether FilesToWatch passes over a for_each, by that address, or a var, by folderVar.
+	bulkReads sync.Map
+	contexts  sync.Map
 }
 
 // Node is one enabled stack, with what is known of it without any output.

@@ -65,7 +65,9 @@ func (p *Project) UnsettledReads(n *Node, r *Result, outputs Outputs, depth Dept
 type probe struct {
 	s           *scope
 	onlyUnknown bool
-	reads       Reads
+	// skipsBulk is true for FilesToWatch.
+	skipsBulk bool
+	reads     Reads
 	// possible is true within a template that may or may not be the one that is meant.
 	possible bool
 	seenVars map[string]bool
@@ -137,7 +139,7 @@ func (pr *probe) attribute(spec *engine.Attribute, setting *config.Setting, fina
 	if spec != nil && spec.Static && pr.onlyUnknown {
 		return // the graph was built from it, so it is known
 	}
-	if spec == config.Common.Attribute("for_each") && !pr.forEachMayRead(setting) {
+	if spec == config.Common.Attribute("for_each") && (!pr.forEachMayRead(setting) || pr.isBulkForEach(setting)) {
 		return
 	}
 	eachExpression("", setting, final, func(_ string, e hclsyntax.Expression) {
@@ -195,14 +197,11 @@ func (pr *probe) mayRead(e hclsyntax.Expression) (may bool) {
 
 // forEachMayRead is mayRead for the stack's for_each. It is worked out once for all the instances,
 // since it may have an entry for each.
-func (pr *probe) forEachMayRead(setting *config.Setting) (may bool) {
-	block := pr.s.node.Address.Group()
-	if known, ok := pr.s.p.forEachReads.Load(block); ok {
-		return known.(bool)
-	}
-	eachExpression("", setting, cty.NilVal, func(_ string, e hclsyntax.Expression) { may = may || pr.mayRead(e) })
-	pr.s.p.forEachReads.Store(block, may)
-	return may
+func (pr *probe) forEachMayRead(setting *config.Setting) bool {
+	return once(&pr.s.p.forEachReads, pr.s.node.Address.Group(), func() (may bool) {
+		eachExpression("", setting, cty.NilVal, func(_ string, e hclsyntax.Expression) { may = may || pr.mayRead(e) })
+		return may
+	})
 }
 
 func (pr *probe) walk(e hclsyntax.Expression, locals map[string]cty.Value) {
@@ -234,7 +233,7 @@ func (pr *probe) vars(t hcl.Traversal) {
 			continue
 		}
 		pr.seenVars[name] = true
-		if !pr.s.factsOf(name).readsOutside || pr.onlyUnknown && pr.s.isKnownOffline(name) {
+		if !pr.s.factsOf(name).readsOutside || pr.onlyUnknown && pr.s.isKnownOffline(name) || pr.isBulkVar(name) {
 			continue
 		}
 		eachExpression("", pr.s.folder().Var(name), cty.NilVal, func(_ string, e hclsyntax.Expression) {

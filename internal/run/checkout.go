@@ -11,7 +11,6 @@ import (
 
 	"github.com/corbel-iac/corbel/internal/addr"
 	"github.com/corbel-iac/corbel/internal/engine"
-	"github.com/corbel-iac/corbel/internal/eval"
 	"github.com/corbel-iac/corbel/internal/plan"
 	"github.com/corbel-iac/corbel/internal/source"
 )
@@ -66,7 +65,7 @@ func (r *Runner) newCheckoutGuard(ctx context.Context, reviewed bool) *checkoutG
 
 // pathsOf returns all that a stack reads, and the part of that which its expressions read.
 func (g *checkoutGuard) pathsOf(stack *prepared) (all, byExpressions []source.Path) {
-	byExpressions = g.runner.Project.Reads(stack.node, stack.Result, stack.seen.lookup, eval.Full).Files
+	byExpressions = g.runner.Project.FilesToWatch(stack.node, stack.Result, stack.seen.lookup)
 	all = slices.Concat(stack.Paths, stack.ToolReads, stack.HookScripts, byExpressions)
 	return all, byExpressions
 }

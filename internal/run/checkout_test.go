@@ -1,6 +1,7 @@
 package run_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,6 +77,58 @@ func TestAFileThatIsEditedAfterThePlanHoldsItsReader(t *testing.T) {
 				p.expectError(progress, "db", "the plan is stale")
 			})
 		}
+	}
+}
+
+// A for_each or a var that reads many files is not watched during the apply, so it must keep its planned value.
+func TestAnEditToOneOfManyFilesIsHeldOrHasNoEffect(t *testing.T) {
+	const all = `{ for f in fileset("t", "*") : f => file("t/${f}") }`
+	for _, c := range []struct {
+		name, vars, settings string
+		files                int
+		isHeld               bool
+	}{
+		{"a var", all, `size = var.all["0"]`, 40, false},
+		{"a var beside an id", all, `size = stack.net.id == "" ? "" : var.all["0"]`, 40, false},
+		{"a for_each", `{}`, "for_each = { k = " + all + " }\nsize = each.value[\"0\"]", 40, false},
+		{"a var with few files", all, `size = var.all["0"]`, 3, true},
+		{"a var that each stack works out", `merge(` + all + `, { n = self.name })`, `size = var.all["0"]`, 40, true},
+		{"a file that is also read by itself", all, `size = "${var.all["1"]}${file("t/0")}"`, 40, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t, "vars {\nall = "+c.vars+"\n}\n"+pair("", "zone = stack.net.id\n"+c.settings))
+			for i := range c.files {
+				p.write(fmt.Sprint("t/", i), "planned")
+			}
+			saved := p.save(toApply)
+			db := saved.Entries[1].Address.String()
+			p.duringApplyOf("net", func() { p.write("t/0", "changed") })
+			progress := p.applySaved(saved, flow.AllowAll)
+			if c.isHeld {
+				p.expect(progress, "net=applied db=held", "create net")
+				return
+			}
+			p.expect(progress, "net=applied "+db+"=applied", "create "+db+", create net")
+			outputs, err := p.Ledger.Outputs(t.Context(), db)
+			p.check(err)
+			if size := outputs.GetAttr("size").AsString(); size != "planned" {
+				t.Errorf("the stack was applied with the size %q", size)
+			}
+		})
+	}
+}
+
+func TestAnEditToOneOfManyFilesBeforeTheApplyHoldsItsReader(t *testing.T) {
+	const vars = "vars {\nall = { for f in fileset(\"t\", \"*\") : f => file(\"t/${f}\") }\n}\n"
+	for _, size := range []string{`var.all["0"]`, `stack.net.id == "" ? "" : var.all["0"]`} {
+		p := newProject(t, vars+pair("", "zone = stack.net.id\nsize = "+size))
+		for i := range 40 {
+			p.write(fmt.Sprint("t/", i), "planned")
+		}
+		saved := p.save(toApply)
+		p.write("t/0", "changed")
+		p.expect(p.applySaved(saved, flow.AllowAll), "net=applied db=held", "create net")
 	}
 }
 
