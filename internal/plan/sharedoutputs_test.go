@@ -2,7 +2,9 @@ package plan
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/zclconf/go-cty/cty"
@@ -62,6 +64,26 @@ func TestASharedOutputOfNoEntryIsRefused(t *testing.T) {
 		stored.Outputs = []sharedOutput{{Name: "nets", Value: value.Store(cty.True), Readers: []int{reader}}}
 		if stored.restoreOutputs() == nil {
 			t.Errorf("the reader %d is accepted", reader)
+		}
+	}
+}
+
+// The file was written by the first corbel that had version 2. Never write it again: if this fails,
+// users' saved plans would too.
+func TestAReleasedPlanWithSharedOutputsStillOpens(t *testing.T) {
+	key, errKey := os.ReadFile("testdata/released/2/test-key.txt")
+	data, err := os.ReadFile("testdata/released/2/saved.plan")
+	if err := errors.Join(errKey, err); err != nil {
+		t.Fatal(err)
+	}
+	f, err := DecodeFile(data, "saved.plan", &secret.Keyring{Text: string(key)})
+	if err != nil || len(f.Entries) != 3 {
+		t.Fatalf("the plan opens as %+v, %v", f, err)
+	}
+	for _, e := range f.Entries[1:] {
+		nets := value.Fields(e.Seen[addr.Parse("hub")].GetAttr("nets"))
+		if len(nets) != 200 || !nets["n7"].RawEquals(cty.StringVal("10.0.7.0/24")) {
+			t.Errorf("%s has seen %d nets, and n7 as %#v", e.Address, len(nets), nets["n7"])
 		}
 	}
 }
