@@ -7,6 +7,6 @@
 package heapfloor
 
 // ballast counts as part of the heap. Its pages are never touched, so it takes no memory itself.
-var ballast []byte
+var ballast []byte //nolint:unused // it only has to stay alive
 
 func init() { ballast = make([]byte, 8<<20) }
