@@ -137,6 +137,6 @@ func (w *walker) mayReadOtherEntries() bool {
 		return !slices.Contains(atHand, t.RootName()) || t.RootName() == "self" && attributeOf(t) == "outputs"
 	}
 	return w.skippedReferences || slices.ContainsFunc(w.walked, func(e hclsyntax.Expression) bool {
-		return e != nil && (callsOutside(e) || slices.ContainsFunc(e.Variables(), comesLater))
+		return e != nil && (callsAny(e, readsContent) || slices.ContainsFunc(e.Variables(), comesLater))
 	})
 }

@@ -49,6 +49,12 @@ var readings = map[string]reading{
 
 func readsOutside(function string) bool { return readings[function] != readsNothing }
 
+// readsContent is readsOutside without the functions that only give a path. Those do not widen an edge from
+// some entries of an output to all of it: a saved plan that has seen just the entries would then look stale.
+func readsContent(function string) bool {
+	return readsOutside(function) && readings[function] != readsFoldersAbove && readings[function] != readsHome
+}
+
 // foundPath notes the path that a call gives, or that it gives none, if its arguments are known.
 func (pr *probe) foundPath(call *hclsyntax.FunctionCallExpr, locals map[string]cty.Value) {
 	arguments := cty.TupleVal(pr.arguments(call, locals))

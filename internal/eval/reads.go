@@ -418,7 +418,7 @@ func templateMayRead(abs string) bool {
 			return "", err
 		}
 		e, err := funcs.ParseTemplate(text, "")
-		return strconv.FormatBool(err == nil && callsOutside(e)), nil
+		return strconv.FormatBool(err == nil && callsAny(e, readsOutside)), nil
 	})
 	return answer.AsString() == "true"
 }

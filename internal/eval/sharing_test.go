@@ -90,12 +90,16 @@ func TestAnEdgeNamesTheEntriesThatAreRead(t *testing.T) {
 		`true ? stack.hub.nets.a : null`:                      "map[nets:[a]]",
 		`stack.hub.nets[var.own]`:                             "map[]",
 		`stack.hub.nets[var.filed]`:                           "map[]",
+		`[stack.hub.nets.a, findup(".", "marker", "")]`:       "map[nets:[a]]",
+		`[stack.hub.nets.a, pathexpand("~/key")]`:             "map[nets:[a]]",
+		`[stack.hub.nets.a, var.found]`:                       "map[nets:[a]]",
 		`stack.hub.nets[*].a`:                                 "map[]",
 		`[for k, v in stack.hub.nets : stack.hub.nets[k].a]`:  "map[]",
 	} {
 		p := mustLoad(t, map[string]string{"corbel.hcl": "project \"p\" {}\n" +
 			"vars {\nnets = stack.hub.nets\ncount = length(var.nets)\n" +
-			"own = try(self.outputs.net, \"a\")\nfiled = try(file(self.name), \"a\")\n}\n" +
+			"own = try(self.outputs.net, \"a\")\nfiled = try(file(self.name), \"a\")\n" +
+			"found = findup(self.dir, \"marker\", \"\")\n}\n" +
 			stackWithInputs("hub", "{}") + stackWithInputs("s", "{ v = "+inputs+" }")})
 		edge := p.Node(addr.Parse("s")).Edge(addr.Parse("hub"))
 		if got := fmt.Sprint(edge.Entries); got != want || !edge.Uses("nets") {

@@ -17,9 +17,10 @@ type varFacts struct {
 	home string
 	// isLocal is true if the var may depend on the folder from which it is seen.
 	isLocal bool
-	// namesStacks is true if any of them refers to a stack, and readsOutside if any
-	// calls a function that reads a file, the environment or a command.
-	namesStacks, readsOutside bool
+	// namesStacks is true if any of them refers to a stack.
+	namesStacks bool
+	// readsOutside and readsContent are true if any of them calls a function of which that holds.
+	readsOutside, readsContent bool
 	// namesOwnOutputs is true if any of them has self.outputs.
 	namesOwnOutputs bool
 	// isLayered is true if the var itself is set more than once.
@@ -82,6 +83,7 @@ func (f *varFacts) add(other varFacts) {
 	f.namesOwnOutputs = f.namesOwnOutputs || other.namesOwnOutputs
 	f.namesStacks = f.namesStacks || other.namesStacks
 	f.readsOutside = f.readsOutside || other.readsOutside
+	f.readsContent = f.readsContent || other.readsContent
 }
 
 // layersOf returns the facts of each setting of a var that a folder sees.
@@ -122,18 +124,19 @@ func readLayer(folder *config.Folder, setting *config.Setting) *layerFacts {
 	return layer
 }
 
-// callsOutside reports whether an expression itself reads a file, the environment or a command.
-func callsOutside(e hclsyntax.Expression) (does bool) {
+// callsAny reports whether an expression itself calls a function of some sort.
+func callsAny(e hclsyntax.Expression, isOfSort func(function string) bool) (does bool) {
 	_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
 		call, isCall := n.(*hclsyntax.FunctionCallExpr)
-		does = does || isCall && readsOutside(call.Name)
+		does = does || isCall && isOfSort(call.Name)
 		return nil
 	})
 	return does
 }
 
 func (l *layerFacts) read(e hclsyntax.Expression) {
-	l.readsOutside = l.readsOutside || callsOutside(e)
+	l.readsOutside = l.readsOutside || callsAny(e, readsOutside)
+	l.readsContent = l.readsContent || callsAny(e, readsContent)
 	for _, t := range e.Variables() {
 		switch root, name := t.RootName(), attributeOf(t); {
 		case root == "var" && name != "":
@@ -152,7 +155,7 @@ func (l *layerFacts) read(e hclsyntax.Expression) {
 
 // mayChange reports whether the var may have another value later in a run than when the graph was built.
 // One that is not local is evaluated once, so a file that it reads cannot change it.
-func (f varFacts) mayChange() bool { return f.namesOwnOutputs || f.isLocal && f.readsOutside }
+func (f varFacts) mayChange() bool { return f.namesOwnOutputs || f.isLocal && f.readsContent }
 
 // anyVar reports whether a traversal names a var with some fact.
 func (s *scope) anyVar(t hcl.Traversal, has func(varFacts) bool) bool {
