@@ -20,9 +20,11 @@ const maxWatchedFiles = 32
 // It leaves out the files of a for_each or a shared var that reads many, such as one for each stack,
 // because every stack would then check them all. That is safe: such a value is fixed. It has been worked
 // out once and compared with the plan, and no later edit can change it.
-func (p *Project) FilesToWatch(n *Node, r *Result, outputs Outputs) []source.Path {
+//
+// The files that findup() looks for are among them only if withSought is true.
+func (p *Project) FilesToWatch(n *Node, r *Result, outputs Outputs, withSought bool) []source.Path {
 	pr := p.newProbe(n, outputs, Full)
-	pr.skipsBulk = true
+	pr.skipsBulk, pr.skipsSought = true, !withSought
 	pr.stack(r)
 	return pr.result().Files
 }

@@ -72,6 +72,9 @@ func (pr *probe) foundPath(call *hclsyntax.FunctionCallExpr, locals map[string]c
 // findUp notes what a call of findup() finds, and the files that it looks for. start is its first argument.
 func (pr *probe) findUp(call *hclsyntax.FunctionCallExpr, start, name cty.Value, locals map[string]cty.Value) {
 	pr.foundPath(call, locals)
+	if pr.skipsSought {
+		return
+	}
 	dir, isDirKnown := value.Text(start)
 	text, isNameKnown := value.Text(name)
 	if isDirKnown && isNameKnown {

@@ -65,9 +65,9 @@ func (p *Project) UnsettledReads(n *Node, r *Result, outputs Outputs, depth Dept
 type probe struct {
 	s           *scope
 	onlyUnknown bool
-	// skipsBulk is true for FilesToWatch.
-	skipsBulk bool
-	reads     Reads
+	// skipsBulk and skipsSought are for FilesToWatch.
+	skipsBulk, skipsSought bool
+	reads                  Reads
 	// possible is true within a template that may or may not be the one that is meant.
 	possible bool
 	seenVars map[string]bool

@@ -15,6 +15,9 @@ type Reads struct {
 	// FoundPaths has what findup() and pathexpand() gave for such an expression, by the function's name
 	// and a sum of the call. A plan of an earlier release has none.
 	FoundPaths map[string]string `json:"found_paths,omitempty"`
+	// HasSoughtFiles is true if PossibleFiles has those that findup() may look for, as it does not in a plan
+	// of an earlier release.
+	HasSoughtFiles bool `json:"has_sought_files,omitempty"`
 	// HookFiles are named by the commands of the stack's hooks.
 	HookFiles map[string]string `json:"hook_files,omitempty"`
 	// Hooks sums up how the commands are written that wait for the stack's own outputs.

@@ -47,6 +47,8 @@ type approvedFiles struct {
 	paths []source.Path
 	// complete is true if they include every file of the project that an expression can read.
 	complete bool
+	// lacksSought is true if the plan does not say which files findup() may look for, so none can be compared.
+	lacksSought bool
 	// rebuilt lists those that the stack's planning wrote, and so will write again.
 	rebuilt []string
 }
@@ -64,8 +66,8 @@ func (r *Runner) newCheckoutGuard(ctx context.Context, reviewed bool) *checkoutG
 }
 
 // pathsOf returns all that a stack reads, and the part of that which its expressions read.
-func (g *checkoutGuard) pathsOf(stack *prepared) (all, byExpressions []source.Path) {
-	byExpressions = g.runner.Project.FilesToWatch(stack.node, stack.Result, stack.seen.lookup)
+func (g *checkoutGuard) pathsOf(stack *prepared, lacksSought bool) (all, byExpressions []source.Path) {
+	byExpressions = g.runner.Project.FilesToWatch(stack.node, stack.Result, stack.seen.lookup, !lacksSought)
 	all = slices.Concat(stack.Paths, stack.ToolReads, stack.HookScripts, byExpressions)
 	return all, byExpressions
 }
@@ -76,7 +78,8 @@ func (g *checkoutGuard) approve(stack *prepared, planned *plan.Reads) error {
 	if g == nil || stack.isRestored() {
 		return nil
 	}
-	paths, _ := g.pathsOf(stack)
+	lacksSought := planned != nil && !planned.HasSoughtFiles
+	paths, _ := g.pathsOf(stack, lacksSought)
 	hashes, err := g.runner.fileHashes(paths)
 	if err != nil {
 		return err
@@ -84,7 +87,7 @@ func (g *checkoutGuard) approve(stack *prepared, planned *plan.Reads) error {
 	for _, f := range stack.Stack.Source {
 		hashes[string(f.Path)] = f.Hash // this is the reading that was compared with the plan
 	}
-	files := approvedFiles{hashes: hashes, paths: paths}
+	files := approvedFiles{hashes: hashes, paths: paths, lacksSought: lacksSought}
 	if planned != nil {
 		files.possible, files.complete, files.rebuilt = planned.PossibleFiles, !planned.Opaque, planned.Written
 	}
@@ -118,7 +121,10 @@ func (g *checkoutGuard) check(ctx context.Context, stack *prepared) error {
 	if g == nil || stack.isRestored() || !g.reviewed && len(g.moves.files(ctx)) == 0 {
 		return nil
 	}
-	paths, byExpressions := g.pathsOf(stack)
+	g.mu.Lock()
+	lacksSought := g.approved[stack.node.Address].lacksSought
+	g.mu.Unlock()
+	paths, byExpressions := g.pathsOf(stack, lacksSought)
 	return g.checkPaths(ctx, stack, paths, byExpressions, true)
 }
 

@@ -267,6 +267,24 @@ func TestAPlanOfTheFirstReleaseStillApplies(t *testing.T) {
 	p.expect(p.applySaved(saved, flow.AllowSafe), "net=applied db=applied", "create db, create net")
 }
 
+func TestAFileThatFindupFindsLaterHoldsAStackOnlyIfItIsNew(t *testing.T) {
+	for _, history := range []string{"planned", "planned by an earlier release", "new"} {
+		p := newProject(t, pair("", `zone = findup("t/a/${stack.net.id}", "marker")`))
+		p.write("t/marker", "")
+		saved := p.save(toApply)
+		want, calls := "net=applied db=applied", "create db, create net"
+		switch history {
+		case "planned by an earlier release":
+			reads := saved.Entries[1].Reads
+			reads.HasSoughtFiles, reads.PossibleFiles = false, nil
+		case "new":
+			p.write("t/a/marker", "")
+			want, calls = "net=applied db=held", "create net"
+		}
+		p.expect(p.applySaved(saved, flow.AllowAll), want, calls)
+	}
+}
+
 func TestChangedPlansAStackWhoseHookScriptWasEdited(t *testing.T) {
 	p := newProject(t, pair("", readers["a hook's file"]))
 	p.write("t/a.txt", "# one")

@@ -25,6 +25,7 @@ func (r *Runner) readsOf(stack *prepared) (*plan.Reads, error) {
 		PossibleVariables: r.variableHashes(r.variablesLike(unsettled.PossibleVariables)),
 		Lookups:           unsettled.Lookups,
 		FoundPaths:        unsettled.FoundPaths,
+		HasSoughtFiles:    true,
 		ToolVariables:     toolVariables(stack),
 		Hooks:             r.Project.UnsettledHooks(stack.node, stack.Result),
 		Opaque:            unsettled.Opaque != "" || stack.Unresolved,
