@@ -8,13 +8,19 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/corbel-iac/corbel/internal/engine"
+	"github.com/corbel-iac/corbel/internal/source"
 )
 
 // MayPlanEarly implements engine.EarlyPlanner. A plan makes an empty state where it finds none, so the
 // state's place must not depend on an output. With a hosted backend, a plan is a run that others see.
+// A local state must exist: the tool locks a missing one by making an empty file, and may leave
+// that behind if it is stopped, as an early plan often is.
 func (e *Engine) MayPlanEarly(ctx context.Context, s *engine.Session) bool {
 	w, err := e.locate(ctx, s)
-	return err == nil && w.isBackendCertain() && w.backend.kind != "cloud" && w.backend.kind != "remote"
+	if err != nil || !w.isBackendCertain() || w.backend.kind == "cloud" || w.backend.kind == "remote" {
+		return false
+	}
+	return w.backend.statePath == "" || source.Exists(w.backend.statePath)
 }
 
 // noteNewFiles returns a function to call after a plan. It sets the session's Undo to remove the
